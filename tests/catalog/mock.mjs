@@ -1,5 +1,4 @@
 // Catalogs behind an injected `fetch`, for what the real test servers do not do. Their files are on SeaweedFS.
-import { createHash, createHmac } from 'node:crypto'
 import { useSeaweed } from '../support/seaweed.mjs'
 
 export const CATALOG = 'https://catalog.invalid'
@@ -34,30 +33,3 @@ export const failure = (status, message) => Response.json({ error: { message, co
 /** Answers a read from SeaweedFS, whatever it was signed with. `path` starts with the bucket. */
 export const relay = ({ url, headers: { range } }, path = url.pathname) =>
   seaweed.fetch(path + url.search, { headers: range ? { range } : {} })
-
-const escaped = text =>
-  encodeURIComponent(text).replace(/[!'()*]/g, c => `%${c.charCodeAt(0).toString(16).toUpperCase()}`)
-
-/** SigV4 as Amazon describes it, written apart from the product's. Every header given is signed. */
-export function authorization({ method, url, headers, body }, { service, region, credentials }) {
-  const sha256 = data => createHash('sha256').update(data).digest('hex')
-  const hmac = (key, data) => createHmac('sha256', key).update(data).digest()
-  const names = Object.keys(headers).sort()
-  const time = headers['x-amz-date']
-  const scope = [time.slice(0, 8), region, service, 'aws4_request']
-  const canonical = [
-    method,
-    service === 's3' ? url.pathname : url.pathname.split('/').map(escaped).join('/'),
-    [...url.searchParams]
-      .map(pair => pair.map(escaped).join('='))
-      .sort()
-      .join('&'),
-    names.map(name => `${name}:${headers[name]}\n`).join(''),
-    names.join(';'),
-    service === 's3' ? headers['x-amz-content-sha256'] : sha256(body),
-  ].join('\n')
-  const toSign = ['AWS4-HMAC-SHA256', time, scope.join('/'), sha256(canonical)].join('\n')
-  const signature = [...scope, toSign].reduce(hmac, `AWS4${credentials.secretAccessKey}`).toString('hex')
-  const credential = [credentials.accessKeyId, ...scope].join('/')
-  return `AWS4-HMAC-SHA256 Credential=${credential}, SignedHeaders=${names.join(';')}, Signature=${signature}`
-}

@@ -6,8 +6,9 @@ import { test } from 'node:test'
 import { createTable, openCatalog } from 'lakelet'
 import { assertDenied, assertRefused, idsOf } from '../storage/helpers.mjs'
 import { useSeaweed } from '../support/seaweed.mjs'
+import { amzDate, authorization } from '../support/sigv4.mjs'
 import { tempDir } from '../support/temp.mjs'
-import { authorization, CATALOG, failure, mockCatalog, relay } from './mock.mjs'
+import { CATALOG, failure, mockCatalog, relay } from './mock.mjs'
 
 const seaweed = await useSeaweed()
 const { storage, endpoint } = seaweed
@@ -219,7 +220,7 @@ for (const [where, offer, signer, bearer] of SIGNERS) {
     const sign = ({ body }) => {
       const { uri, method, region, headers: given } = JSON.parse(body)
       const url = new URL(uri)
-      const headers = { host: url.host, 'x-amz-date': new Date().toISOString().replace(/[-:]|\.\d+/g, '') }
+      const headers = { host: url.host, 'x-amz-date': amzDate() }
       for (const [name, [value]] of Object.entries(given)) headers[name] = value
       const Authorization = authorization({ method, url, headers }, { ...storage, service: 's3', region })
       return {

@@ -6,9 +6,8 @@ import { injectFaults } from '../support/faults.mjs'
 import { useSeaweed } from '../support/seaweed.mjs'
 import { FORMATS } from '../support/sites.mjs'
 import { assertDenied, assertRefused, exerciseStore, exerciseUpload, idsOf, noise, range, readIds } from './helpers.mjs'
-import { presign } from './presign.mjs'
 
-const { location, storage, endpoint, bucket, fetch: signedFetch } = await useSeaweed()
+const { location, storage, endpoint, bucket, presign, fetch: signedFetch } = await useSeaweed()
 const { credentials } = storage
 const ONE_ROW = { format: 'delta', schema: { id: 'int' }, primaryKey: 'id', data: [{ id: 1 }] }
 const existing = (await createTable(location(), { ...ONE_ROW, storage })).location

@@ -4,23 +4,26 @@
 //   await createTable(seaweed.location(), { format, data, storage: seaweed.storage })
 //   await openCatalog(seaweed.catalog)
 //   await seaweed.fetch('/bucket/key', { method: 'PUT', body })   // a signed S3 request
+//   seaweed.presign({ method, url })                              // what an application's backend does
 //
 // It takes 15 idle seconds to start, so a runner shares one with
 // `process.env.LAKELET_SEAWEED = (await useSeaweed()).shared`.
 import { spawn } from 'node:child_process'
-import { createHash, createHmac, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { openSync, readFileSync, rmSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ensureSeaweed } from '../../scripts/lib/tools.mjs'
+import { amzDate, authorization, presignedUrl, sha256 } from './sigv4.mjs'
 import { tempDir } from './temp.mjs'
 
 const BUCKET = 'tables'
 const CATALOG_BUCKET = 'warehouse'
 const region = 'us-east-1'
 const credentials = { accessKeyId: 'lakelet-test-key', secretAccessKey: 'lakelet-test-secret' }
+const signer = { service: 's3', region, credentials }
 const PORT_FLAGS = ['s3.port.iceberg'].concat(
   ['s3', 'master', 'volume', 'filer'].flatMap(part => [`${part}.port`, `${part}.port.grpc`]),
 )
@@ -36,7 +39,7 @@ export function useSeaweed() {
 
 function describe(endpoint, catalogUrl) {
   const storage = { endpoint, region, credentials }
-  const auth = { type: 'sigv4', service: 's3', region, credentials }
+  const auth = { type: 'sigv4', ...signer }
   return {
     endpoint,
     storage,
@@ -51,6 +54,7 @@ function describe(endpoint, catalogUrl) {
     },
     location: (name = 't') => `s3://${BUCKET}/${randomUUID().slice(0, 13)}/${name}`,
     fetch: (path, init) => signedFetch(new URL(path, endpoint), init),
+    presign: request => presignedUrl(request, signer),
     shared: `${endpoint},${catalogUrl}`,
   }
 }
@@ -126,19 +130,7 @@ async function freePorts(count) {
 }
 
 function signedFetch(url, { method = 'GET', headers = {}, body } = {}) {
-  const sha256 = data => createHash('sha256').update(data).digest('hex')
-  const hmac = (key, text) => createHmac('sha256', key).update(text).digest()
-  const time = new Date().toISOString().replace(/[-:]|\.\d+/g, '')
-  const scope = [time.slice(0, 8), region, 's3', 'aws4_request']
-  const payload = sha256(body ?? '')
-  const signed = { host: url.host, 'x-amz-content-sha256': payload, 'x-amz-date': time }
-  const names = Object.keys(signed).join(';')
-  const query = [...url.searchParams].map(pair => pair.map(encodeURIComponent).join('=')).sort()
-  const lines = Object.entries(signed).map(([name, value]) => `${name}:${value}\n`)
-  const request = [method, url.pathname, query.join('&'), lines.join(''), names, payload].join('\n')
-  const key = scope.reduce(hmac, `AWS4${credentials.secretAccessKey}`)
-  const signature = hmac(key, ['AWS4-HMAC-SHA256', time, scope.join('/'), sha256(request)].join('\n')).toString('hex')
-  const credential = [credentials.accessKeyId, ...scope].join('/')
-  const authorization = `AWS4-HMAC-SHA256 Credential=${credential}, SignedHeaders=${names}, Signature=${signature}`
-  return fetch(url, { method, body, headers: { ...headers, ...signed, authorization } })
+  const signed = { host: url.host, 'x-amz-content-sha256': sha256(body ?? ''), 'x-amz-date': amzDate() }
+  const signature = authorization({ method, url, headers: signed }, signer)
+  return fetch(url, { method, body, headers: { ...headers, ...signed, authorization: signature } })
 }

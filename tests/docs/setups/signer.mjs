@@ -1,7 +1,8 @@
 // An application's backend at /api/sign, which presigns for SeaweedFS.
-import { presign } from '../../storage/presign.mjs'
+import { useSeaweed } from '../../support/seaweed.mjs'
 
 export default async () => {
+  const { presign } = await useSeaweed()
   const others = globalThis.fetch
   const fetch = async (url, init) =>
     url === '/api/sign' ? new Response(presign(JSON.parse(init.body))) : others(url, init)
