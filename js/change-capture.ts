@@ -30,6 +30,9 @@ type Reader = (record: Row, name: string, orderBy?: string) => Change | undefine
 
 const DELETED = '_lakelet_deleted'
 
+const truncation = (name: string) =>
+  new LakeError('UNSUPPORTED', `${name} truncates the table: apply it with table.delete('TRUE')`)
+
 function collect(what: string, records: Iterable<unknown>, options: ChangeBatchOptions, read: Reader): ChangeBatch {
   const { on, orderBy } = checkOptions(what, options, { on: key, orderBy: text }, ['on'])
   if (typeof records !== 'object' || !records?.[Symbol.iterator])
@@ -85,10 +88,25 @@ function exactInteger(value: unknown): bigint {
   return BigInt(value as number)
 }
 
+const UNAVAILABLE = '__debezium_unavailable_value'
+const UNAVAILABLE_BYTES = Array.from(UNAVAILABLE, letter => letter.charCodeAt(0))
+/** As text, bytes, a UUID made from those, and an `hstore`. */
+const STAND_INS = [
+  UNAVAILABLE,
+  btoa(UNAVAILABLE),
+  'b68a35a7-17ad-35b3-af2a-ae46edb4545a',
+  JSON.stringify({ [UNAVAILABLE]: UNAVAILABLE }),
+]
+
+/** Debezium writes a stand-in of the column's type for a large value that an update did not change. */
+function isStandIn(value: unknown): boolean {
+  if (!Array.isArray(value)) return STAND_INS.includes(value as string)
+  return value.length === UNAVAILABLE_BYTES.length && value.every((item, i) => item === UNAVAILABLE_BYTES[i])
+}
+
 /** Undoes the JSON converter's encodings, which only the message's schema names. */
 function connectValue(value: unknown, schema: ConnectField | undefined): unknown {
-  if (value === '__debezium_unavailable_value')
-    throw new Error('an unchanged value was left out; set REPLICA IDENTITY FULL')
+  if (isStandIn(value)) throw new Error('an unchanged value was left out; set REPLICA IDENTITY FULL')
   if (value == null) return value
   switch (schema?.name?.replace(/^(io\.debezium\.(time|data)|org\.apache\.kafka\.connect\.data)\./, '')) {
     case 'Date':
@@ -128,7 +146,7 @@ const readDebezium: Reader = (record, name) => {
   if (event === null) return undefined
   const { op, source, ...sides } = isObject(event) ? event : ({} as Row)
   if (op === 'm') return undefined
-  if (op === 't') throw new LakeError('UNSUPPORTED', `${name} truncates the table: apply it with table.delete('TRUE')`)
+  if (op === 't') throw truncation(name)
   const side = op === 'd' ? 'before' : 'after'
   const row = sides[side]
   if (!['c', 'r', 'u', 'd'].includes(op as string) || !isObject(row)) {
@@ -152,9 +170,7 @@ const readDms: Reader = (record, name, orderBy) => {
     return { row, deleted: Op === 'D', position: orderBy && row[orderBy] }
   }
   const { operation, timestamp } = metadata
-  if (operation === 'truncate-table') {
-    throw new LakeError('UNSUPPORTED', `${name} truncates the table: apply it with table.delete('TRUE')`)
-  }
+  if (operation === 'truncate-table') throw truncation(name)
   if (metadata['record-type'] === 'control') return undefined
   if (!['load', 'insert', 'update', 'delete'].includes(operation as string) || !isObject(data)) {
     throw invalid(`${name} is not a DMS change record: it needs "data" and "metadata.operation"`)

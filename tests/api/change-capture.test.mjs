@@ -127,3 +127,21 @@ test('a record that cannot be applied is refused by its number', () => {
   refused({ op: 'c', after: { id: 1 } }, 'INVALID_ARGUMENT', 'no position', { orderBy: 'lsn' })
   assert.throws(() => fromDms([{ Op: 'X', id: 1 }], { on: 'id' }), isLakeError('INVALID_ARGUMENT', /Op must be/))
 })
+
+test("Debezium's stand-in for an unchanged value is refused in a column of any type", () => {
+  const text = '__debezium_unavailable_value'
+  const standIns = {
+    bytea: btoa(text),
+    'text[]': [text],
+    'int[]': [...Buffer.from(text)],
+    'uuid[]': ['b68a35a7-17ad-35b3-af2a-ae46edb4545a'],
+    hstore: JSON.stringify({ [text]: text }),
+  }
+  for (const [type, value] of Object.entries(standIns)) {
+    const read = () => fromDebezium([event('u', 1, { id: 1, value })], { on: 'id' })
+    assert.throws(read, isLakeError('INVALID_ARGUMENT', /REPLICA IDENTITY/), type)
+  }
+  const row = { id: 1, note: `about ${text}`, codes: [95, 95] }
+  const [{ note, codes }] = fromDebezium([event('u', 1, row)], { on: 'id' }).rows
+  assert.deepEqual({ id: 1, note, codes }, row)
+})
