@@ -27,23 +27,21 @@ function heldChunks(data: unknown): unknown[] | undefined {
   if (!Array.isArray(data)) return isArrow(data) ? [data] : undefined
   // A caller may empty its array for the next batch while this write waits its turn.
   const copy = data.slice()
-  return isArrow(copy[0]) ? copy : [copy]
+  return isArrow(copy[0]) || Array.isArray(copy[0]) ? copy : [copy]
 }
 
 /** Not every browser can iterate a stream. */
-async function* readAll(stream: ReadableStream): AsyncGenerator<unknown> {
+async function* readAll(stream: ReadableStream, closed: AbortSignal): AsyncGenerator<unknown> {
   const reader = stream.getReader()
-  try {
-    for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value
-  } finally {
-    await reader.cancel()
-  }
+  // Not in a `finally`, which would wait for the read in progress, however long the source stalls.
+  closed.addEventListener('abort', () => reader.cancel().catch(() => {}))
+  for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value
 }
 
-function streamed(data: unknown): Chunks {
+function streamed(data: unknown, closed: AbortSignal): Chunks {
   // As Arrow, because rows would lose the microseconds.
-  if (data instanceof Scan) return readAll(data.stream())
-  if (data instanceof ReadableStream) return readAll(data)
+  if (data instanceof Scan) return readAll(data.stream(), closed)
+  if (data instanceof ReadableStream) return readAll(data, closed)
   if (typeof data === 'object' && data && (Symbol.asyncIterator in data || Symbol.iterator in data))
     return data as Chunks
   throw expected('data', 'an array of rows, Arrow IPC bytes, an Arrow table, or an async iterable of those', data)
@@ -80,11 +78,12 @@ async function* cut(chunks: Chunks): AsyncGenerator<Piece, void> {
 export class Input {
   readonly #chunks: Chunks
   readonly #repeatable: boolean
+  readonly #closed = new AbortController()
   #pieces: AsyncGenerator<Piece, void>
 
   constructor(data: unknown) {
     const held = heldChunks(data)
-    this.#chunks = held ?? streamed(data)
+    this.#chunks = held ?? streamed(data, this.#closed.signal)
     this.#repeatable = held !== undefined
     this.#pieces = cut(this.#chunks)
   }
@@ -106,6 +105,7 @@ export class Input {
 
   /** Lets the caller's iterator clean up. The write's outcome does not wait for that, or depend on it. */
   close(): void {
+    this.#closed.abort()
     this.#pieces.return().catch(() => {})
   }
 }

@@ -45,6 +45,12 @@ const MAX_DEPTH = 100
 const SHORT_TEXT = 64
 const utf8 = new TextEncoder()
 
+/** From more than `Object.prototype`, of whichever realm. */
+function inherits(object: object): boolean {
+  const parent = Object.getPrototypeOf(object)
+  return parent !== null && Object.getPrototypeOf(parent) !== null
+}
+
 export class ValueWriter {
   #bytes = new Uint8Array(4096)
   #view = new DataView(this.#bytes.buffer)
@@ -70,7 +76,8 @@ export class ValueWriter {
       this.#object(row as Record<string, unknown>, 0)
     } catch (error) {
       if (!(error instanceof Unwritable)) throw error
-      throw invalid(`Row ${this.#rows}, column "${error.path.slice(0, 8).join('.')}": ${error.message}`)
+      const column = error.path.length > 0 ? `, column "${error.path.slice(0, 8).join('.')}"` : ''
+      throw invalid(`Row ${this.#rows}${column}: ${error.message}`)
     }
     this.#rows++
   }
@@ -121,6 +128,9 @@ export class ValueWriter {
 
   #object(object: Record<string, unknown>, depth: number): void {
     let keys = Object.keys(object)
+    if (keys.length === 0 && inherits(object)) {
+      throw new Unwritable('the object has no properties of its own. Copy its values into a plain object')
+    }
     let values = Object.values(object)
     if (values.includes(undefined)) {
       keys = keys.filter((_, i) => values[i] !== undefined)

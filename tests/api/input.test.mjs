@@ -153,3 +153,38 @@ test('a write that fails closes its source', { timeout: 120_000 }, async () => {
   })
   await write
 })
+
+test('an array may hold arrays of rows, as any other iterable may', async () => {
+  const table = await newTable({ schema: { id: 'int' }, data: [ids(2), ids(1, 2)] })
+  assert.deepEqual(await idsOf(table.scan()), [0, 1, 2])
+})
+
+test('an object whose values are all behind getters is refused, and not written as nulls', async () => {
+  class Point {
+    #x = 1
+    get x() {
+      return this.#x
+    }
+  }
+  const table = await newTable({ schema: { x: 'int', point: 'struct<x:int>' } })
+  await assertRefused(table.append([new Point()]), 'INVALID_ARGUMENT', /^Row 0: .*no properties of its own/)
+  await assertRefused(table.append([{ point: new Point() }]), 'INVALID_ARGUMENT', /"point": .*no properties of its own/)
+  await table.append([{}, Object.create(null)])
+  const nulls = { x: null, point: null }
+  assert.deepEqual(await table.scan().toArray(), [nulls, nulls])
+})
+
+test('an aborted write cancels a stream that has stalled', async () => {
+  const table = await newTable({ schema: { id: 'int' } })
+  const stop = new AbortController()
+  let isCancelled = false
+  const source = {
+    pull: () => void setImmediate(() => stop.abort()),
+    cancel() {
+      isCancelled = true
+    },
+  }
+  const stalled = new ReadableStream(source, { highWaterMark: 0 })
+  await assertRefused(table.append(stalled, { signal: stop.signal }), 'ABORTED', /abort/)
+  assert.ok(isCancelled)
+})
