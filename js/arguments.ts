@@ -1,7 +1,6 @@
 // The checks for arguments that several calls share, each giving the form that crosses to the engine.
 import {
   type Check,
-  callback,
   checkOptions,
   expected,
   flag,
@@ -10,6 +9,7 @@ import {
   isObject,
   listOf,
   nullOr,
+  observer,
   oneOf,
   recordOf,
   signal,
@@ -80,6 +80,6 @@ export const alteration: Check<object> = (value, name) => {
 const txn: Check<object> = (value, name) => checkOptions(name, value, { appId: text, version }, ['appId', 'version'])
 
 export const ABORTABLE = { signal }
-export const WATCHABLE = { signal, onProgress: callback<(progress: Progress) => void>() }
+export const WATCHABLE = { signal, onProgress: observer<Progress> }
 export const READ = { ...WATCHABLE, columns: texts, filter, json: flag }
 export const WRITE = { ...WATCHABLE, txn, targetFileSize: wholeFrom(1), maxAttempts: wholeFrom(1) }

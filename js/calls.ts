@@ -30,12 +30,7 @@ export function callOptions({ signal, onProgress }: Watchable, record?: (metrics
   const onMetrics = (metrics: EngineMetrics) => {
     record?.(metrics)
     const { rows, bytes, filesDone, filesTotal } = metrics
-    try {
-      onProgress({ rows, bytes, filesDone, filesTotal })
-    } catch (error) {
-      // Rejecting could report a write as failed after it has committed.
-      console.error('lakelet: onProgress threw', error)
-    }
+    onProgress({ rows, bytes, filesDone, filesTotal })
   }
   return { signal, onMetrics }
 }

@@ -80,6 +80,18 @@ export const flag = satisfying<boolean>('true or false', value => typeof value =
 export const callback = <T>() => satisfying<T>('a function', value => typeof value === 'function')
 export const amount = satisfying<number>('a number from 0', value => Number.isFinite(value) && (value as number) >= 0)
 
+/** A callback whose failure is only logged: rejecting could report a write as failed after it has committed. */
+export function observer<T>(value: unknown, name: string): (event: T) => void {
+  const observe = callback<(event: T) => unknown>()(value, name)
+  return async event => {
+    try {
+      await observe(event)
+    } catch (error) {
+      console.error(`lakelet: ${name} threw`, error)
+    }
+  }
+}
+
 export const wholeFrom = (least: number) =>
   satisfying<number>(`a whole number from ${least}`, value => Number.isSafeInteger(value) && (value as number) >= least)
 

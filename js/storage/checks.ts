@@ -8,13 +8,14 @@ import {
   flag,
   invalid,
   isDate,
+  observer,
   recordOf,
   text,
   wholeFrom,
 } from '../options.js'
 import type { Access } from './authorize.js'
 import type { Transport } from './http.js'
-import type { Credentials, SignedRequest, StorageOptions, Token } from './options.js'
+import type { Credentials, RequestEvent, SignedRequest, StorageOptions, Token } from './options.js'
 import { callHook, Secret } from './secret.js'
 import type { Store } from './store.js'
 
@@ -121,7 +122,7 @@ const STORAGE = {
   timeoutMs: wholeFrom(1),
   maxRetries: wholeFrom(0),
   concurrency: wholeFrom(1),
-  onRequest: callback<StorageOptions['onRequest']>(),
+  onRequest: observer<RequestEvent>,
 }
 
 export function checkStorage(storage: unknown): Settings {

@@ -101,3 +101,12 @@ test('options and rows from another realm are accepted', async () => {
   const expected = [{ at: new Date(5), bytes: Uint8Array.of(7), map: new Map([['k', 1n]]) }]
   assert.deepEqual(await (await newTable(options)).scan().toArray(), expected)
 })
+
+test('an async onProgress or onRequest that rejects is logged, and fails nothing', async t => {
+  const logged = t.mock.method(console, 'error', () => {})
+  const failing = async () => assert.fail('from the callback')
+  const watched = await openTable(table.location, { storage: { onRequest: failing } })
+  assert.deepEqual(await idsOf(watched.scan({ onProgress: failing })), [1])
+  const texts = logged.mock.calls.map(({ arguments: [text] }) => text)
+  for (const name of ['onProgress', 'onRequest']) assert.match(texts.join(), new RegExp(name))
+})
