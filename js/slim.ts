@@ -1,7 +1,7 @@
 // The entry point for callers who load the wasm themselves.
 import { compileResponse } from './compile.js'
 import { setLoader } from './engine/index.js'
-import { invalid } from './options.js'
+import { classOf, expected, invalid } from './options.js'
 
 /** The file `lakelet/wasm`: compiled, as bytes, or as a response. */
 export type WasmSource = WebAssembly.Module | BufferSource | Response
@@ -10,21 +10,23 @@ setLoader(async () => {
   throw invalid('lakelet/slim has no engine of its own: call setWasm() first, or import from "lakelet"')
 })
 
+async function compile(source: WasmSource): Promise<WebAssembly.Module> {
+  if (source instanceof WebAssembly.Module) return source
+  if (source instanceof Response) return compileResponse(source)
+  if (ArrayBuffer.isView(source) || classOf(source) === 'ArrayBuffer') return WebAssembly.compile(source)
+  throw expected('setWasm: wasm', 'a WebAssembly.Module, bytes or a Response', source)
+}
+
 /** Supplies the engine. Call it once, before anything else. */
 export function setWasm(wasm: WasmSource | Promise<WasmSource>): void {
-  let compiled: WebAssembly.Module | undefined
+  // The first call reports a failed download, which until then must not count as unhandled.
+  if (wasm instanceof Promise) wasm.catch(() => {})
   let compiling: Promise<WebAssembly.Module> | undefined
-  const compile = async () => {
-    const source = await wasm
-    if (source instanceof Response) compiled = await compileResponse(source)
-    else compiled = source instanceof WebAssembly.Module ? source : await WebAssembly.compile(source)
-    return compiled
-  }
-  // A response can be read only once, however many calls start together.
   setLoader(async () => {
     if (wasm instanceof WebAssembly.Module) return wasm
-    compiling ??= compile()
-    return compiled ?? compiling
+    // A response can be read only once.
+    compiling ??= Promise.resolve(wasm).then(compile)
+    return compiling
   })
 }
 
