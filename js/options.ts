@@ -120,10 +120,14 @@ export function listOf<T>(check: Check<T>): Check<T[]> {
   }
 }
 
+/** Leaves out the `undefined` members, so that spreading the result replaces nothing with them. */
+export const defined = <T extends object>(object: T) =>
+  Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as Partial<T>
+
 export function recordOf<T>(check: Check<T>): Check<Record<string, T>> {
   return (value, name) => {
     if (!isObject(value)) throw expected(name, 'an object', value)
-    const entries = Object.entries(value).filter(([, item]) => item !== undefined)
+    const entries = Object.entries(defined(value))
     return Object.fromEntries(entries.map(([key, item]) => [text(key, name), check(item, `${name}.${key}`)]))
   }
 }

@@ -15,13 +15,16 @@ export interface TokenService {
   scope: string
 }
 
-function clientCredentials(url: string, form: Record<string, string>, client: Client): Provider<Token> {
+type Form = { client_id: string; client_secret: string; scope?: string }
+
+function clientCredentials(url: string, form: Form, client: Client): Provider<Token> {
   const action = `get a token from ${url}`
   const body = String(new URLSearchParams({ grant_type: 'client_credentials', ...form }))
   const headers = { 'content-type': 'application/x-www-form-urlencoded' }
+  const secrets = [form.client_secret, String(new URLSearchParams({ client_secret: form.client_secret }))]
   return async operation => {
     const asked = Date.now()
-    const reply = await client.send({ action, method: 'POST', url, headers, body }, operation)
+    const reply = await client.send({ action, method: 'POST', url, headers, body, secrets }, operation)
     const { access_token: issued, expires_in: seconds, error } = parse(reply.body) ?? {}
     if (reply.ok && issued) {
       return token({ token: issued, expiration: Number(seconds) > 0 ? asked + Number(seconds) * 1000 : undefined }, url)

@@ -36,6 +36,8 @@ export interface CatalogRequest {
   query?: Record<string, string | undefined>
   headers?: Record<string, string>
   body?: string
+  /** What the body holds that no message may repeat. */
+  secrets?: string[]
   /** Must not be sent again once it may have taken effect. */
   once?: boolean
 }
@@ -65,6 +67,8 @@ function reasonOf(body: Body, secrets: string[]): string {
   const { error, message } = parse(body) ?? {}
   const reason = stringOf(objectOf(error).message) ?? stringOf(message) ?? stringOf(error) ?? ''
   const hidden = secrets.flatMap(secret => [secret, ...secret.split(' ').slice(1)]).filter(Boolean)
+  // Longest first, as a short one inside a long one would leave the rest of that unmatched.
+  hidden.sort((a, b) => b.length - a.length)
   return hidden.reduce((text, secret) => text.replaceAll(secret, '…'), reason).slice(0, REASON_CHARS)
 }
 
@@ -100,7 +104,7 @@ export class Client {
 
   /** Gives the first reply that another try would not change. */
   send(request: CatalogRequest, operation: Operation): Promise<CatalogReply> {
-    const { action, method = 'GET', url: path, once } = request
+    const { action, method = 'GET', url: path, secrets = [], once } = request
     const query = Object.entries(request.query ?? {})
       .flatMap(([name, value]) => (value === undefined ? [] : `${name}=${encodeStrictly(value)}`))
       .join('&')
@@ -118,7 +122,8 @@ export class Client {
           operation.unsure = true
           throw tooLarge(`The reply from ${path}`, REPLY_BYTES)
         }
-        const reply = { status, ok, body: answer.body, reason: ok ? '' : reasonOf(answer.body, signed.secrets) }
+        const reason = ok ? '' : reasonOf(answer.body, [...secrets, ...signed.secrets])
+        const reply = { status, ok, body: answer.body, reason }
         if (isBusy(status) && !(once && status >= 500)) throw busy(answer, rejection(action, reply))
         if (!(mayRenew && isDenied(status) && (await signed.renew()))) return reply
         mayRenew = false

@@ -1,10 +1,10 @@
 // Opens the way to the files of a catalog's table. Whoever can write to the catalog chooses their location.
 import { LakeError } from '../errors.js'
-import { expected, isObject } from '../options.js'
+import { defined, expected, isObject } from '../options.js'
 import { serviceOf } from '../storage/address.js'
 import { type Access, isSigned } from '../storage/authorize.js'
 import { checkStorage, keys, token } from '../storage/checks.js'
-import { climbs, isBelow, normalize, placeOf } from '../storage/location.js'
+import { climbs, isBelow, normalize, type Place, placeOf } from '../storage/location.js'
 import type { Operation } from '../storage/operation.js'
 import type { Credentials, StorageOptions, Token } from '../storage/options.js'
 import { isLocal, Router } from '../storage/router.js'
@@ -53,8 +53,7 @@ export class Places {
 
   constructor(site: Site, storage: unknown) {
     if (storage !== undefined && !isObject(storage)) throw expected('storage', 'an object', storage)
-    const given = Object.entries(storage ?? {}).filter(([, value]) => value !== undefined)
-    const settings = checkStorage({ ...site.storage, ...Object.fromEntries(given) })
+    const settings = checkStorage({ ...site.storage, ...defined(storage ?? {}) })
     this.router = new Router({ ...settings, reached: site.client.transport.reached })
     this.client = new Client(site.client.identity, this.router.options)
     this.#localFolder = site.localFolder
@@ -66,25 +65,29 @@ export class Places {
     return isSigned(access) || store !== undefined
   }
 
-  /** `offered` is the catalog's way to the files. The caller's secrets never go to an address of the catalog's. */
+  /** `offered` is the catalog's way to the files. */
   open(location: string, offered: Access): string {
     const root = normalize(location)
-    const { scheme, authority, key } = placeOf(root)
-    const own = this.router.options.access
-    const service = serviceOf(scheme)
-    if (isLocal(scheme) || !scheme) {
-      if (!this.#localFolder || !isBelow(this.#localFolder, root) || climbs(key)) {
-        const message = `The catalog places the table at ${root}. To allow that, name a folder above it in localFolder`
-        throw new LakeError('ACCESS_DENIED', message)
-      }
-      this.router.admit({ root })
-    } else if (service === 'web' || (authority.includes('@') && !own.endpoint && !AZURE_HOST.test(authority))) {
-      this.router.settle({ root }, offered)
-    } else {
-      const given = Object.entries(own).filter(([, value]) => value !== undefined)
-      const base = this.isSelfSufficient ? { region: offered.region } : offered
-      this.router.settle({ root }, { ...base, ...Object.fromEntries(given) })
+    const place = placeOf(root)
+    if (place.scheme && !isLocal(place.scheme)) this.router.settle({ root }, this.#accessTo(place, offered))
+    else if (this.#localFolder && isBelow(this.#localFolder, root) && !climbs(place.key)) this.router.admit({ root })
+    else {
+      const message = `The catalog places the table at ${root}. To allow that, name a folder above it in localFolder`
+      throw new LakeError('ACCESS_DENIED', message)
     }
     return root
+  }
+
+  /** The caller's secrets go to the caller's endpoint or to a cloud's own, and never to an address of the catalog's. */
+  #accessTo({ scheme, authority }: Place, offered: Access): Access {
+    const own = this.router.options.access
+    const service = serviceOf(scheme)
+    if (service === 'web') return offered
+    const base = this.isSelfSufficient ? { region: offered.region } : offered
+    if (own.endpoint) return { ...base, ...defined(own) }
+    const isCloud = !base.endpoint && (!authority.includes('@') || AZURE_HOST.test(authority))
+    if (!isCloud) return { ...offered, region: own.region ?? offered.region }
+    // The owner of a bucket can read the query of each request in its logs.
+    return { ...base, ...defined({ ...own, sas: service === 'azure' ? own.sas : undefined }) }
   }
 }

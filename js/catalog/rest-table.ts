@@ -47,7 +47,8 @@ const joined = (multiValued: unknown) =>
 /** The storage credential with the longest prefix that covers `root`. */
 function credentialFor(root: string, reply: Json): Json {
   const prefixOf = (credential: Json) => String(credential.prefix ?? '').replace(/^s3[an]\b/, 's3')
-  const covers = (prefix: string) => `${root}/`.startsWith(placeOf(prefix).authority ? normalize(prefix) : prefix)
+  const spelled = (prefix: string) => normalize(prefix) + (prefix.endsWith('/') ? '/' : '')
+  const covers = (prefix: string) => `${root}/`.startsWith(placeOf(prefix).authority ? spelled(prefix) : prefix)
   const covering = arrayOf(reply['storage-credentials'])
     .map(objectOf)
     .filter(credential => covers(prefixOf(credential)))
@@ -165,10 +166,15 @@ export class RestTable {
   #accessTo(root: string, offer: Json): Access {
     const config = this.#configOf(offer, root)
     const service = serviceOf(placeOf(root).scheme)
-    const address = { s3: config['s3.endpoint'], gcs: config['gcs.service.host'] }[service as string]
     const named = service === 's3' ? config['s3.region'] || config['client.region'] : undefined
     const region = named ? label(named, "The catalog's S3 region") : undefined
-    const addressing = { region, endpoint: address ? serviceUrl(address, "The catalog's storage endpoint") : undefined }
+    if (this.#places.isSelfSufficient) return { region }
+    const address = { s3: config['s3.endpoint'], gcs: config['gcs.service.host'] }[service as string]
+    const isWanted = address && !this.#places.router.options.access.endpoint
+    const addressing = {
+      region,
+      endpoint: isWanted ? serviceUrl(address, "The catalog's storage endpoint") : undefined,
+    }
     const signsRemotely = String(config['s3.remote-signing-enabled']) === 'true' || 'remote-signing-config' in offer
     if (service === 's3' && signsRemotely) return { ...addressing, sign: this.#signer(config, offer, region) }
 
@@ -196,7 +202,8 @@ export class RestTable {
   #signer(config: Json, offer: Json, offeredRegion: string | undefined): Access['sign'] {
     const settings = objectOf(offer['remote-signing-config'])
     const url = this.#signerUrl(config, 'remote-signing-config' in offer)
-    const region = this.#places.router.options.access.region ?? offeredRegion ?? 'us-east-1'
+    const own = this.#places.router.options.access
+    const region = own.region ?? offeredRegion ?? 'us-east-1'
     // The caller's credentials were given for the catalog's origin, so a signer elsewhere gets only the catalog's own.
     const given = stringOf(config.token)
     const identity =
@@ -208,7 +215,9 @@ export class RestTable {
 
     return async ({ method, url: uri, headers: plain, path }, operation) => {
       const all = Object.entries({ ...plain, 'x-amz-content-sha256': 'UNSIGNED-PAYLOAD' })
-      const multiValued = Object.fromEntries(all.map(([name, value]) => [name, [value]]))
+      // The caller's own headers are meant for the store, which wants only Amazon's signed.
+      const shown = all.filter(([name]) => name.startsWith('x-amz-') || !Object.hasOwn(own.headers ?? {}, name))
+      const multiValued = Object.fromEntries(shown.map(([name, value]) => [name, [value]]))
       const body = JSON.stringify({ region, uri, method, headers: multiValued, properties: settings.properties })
       const reply = await client.json(
         { action: `have a request for ${path} signed`, method: 'POST', url, body },

@@ -112,6 +112,18 @@ test('a wrong token or client secret says what to fix, although the server repea
   await assertDenied(connect(mock, { auth }), /invalid_client.*clientSecret/, ['hunter2'])
 })
 
+test('a secret stays out of a message from a busy token service, and beside a header that is part of it', async () => {
+  const mock = mockCatalog({
+    'GET /v1/config': ({ headers }) => failure(401, `${headers.authorization} has expired`),
+    'POST /v1/oauth/tokens': ({ body }) =>
+      failure(500, `${body} with ${new URLSearchParams(body).get('client_secret')}`),
+  })
+  const beside = { auth: { type: 'bearer', token: 'hunter2hunter' }, headers: { 'x-version': '2' } }
+  await assertDenied(connect(mock, beside), /has expired/, ['hunter'])
+  const busy = { auth: { type: 'oauth2', clientId: 'me', clientSecret: 'hunter&2' }, storage: { maxRetries: 0 } }
+  await assertDenied(connect(mock, busy), /HTTP 500/, ['hunter'], 'NETWORK')
+})
+
 test('SigV4 covers the body, the query and the twice-escaped path, as Glue and S3 Tables want', async () => {
   const credentials = { accessKeyId: 'key', secretAccessKey: 'secret', sessionToken: 'session' }
   const auth = { type: 'sigv4', service: 's3tables', region: 'eu-west-1', credentials }
@@ -161,6 +173,19 @@ for (const hasEndpoint of [true, false]) {
     assert.ok(!JSON.stringify(mock.files).includes('for-the-catalog'))
   })
 }
+
+test('keys for a folder are not taken for another whose name only starts like it', async () => {
+  const offer = {
+    config: { 's3.endpoint': endpoint },
+    'storage-credentials': [
+      { prefix: `s3://${seaweed.bucket}/`, config: keys('bucket') },
+      { prefix: `${location.slice(0, -3)}/`, config: keys('neighbour') },
+    ],
+  }
+  const mock = mockCatalog({ ...CONFIG, [`GET ${TABLE}`]: () => loaded(offer) }, relay)
+  assert.deepEqual(await readTable(mock), [1, 2])
+  assert.deepEqual([...new Set(mock.files.map(keyOf))], ['bucket'])
+})
 
 test('a vended SAS or token goes to its own cloud', async () => {
   const key = location.slice('s3://'.length)
@@ -259,6 +284,28 @@ test("the caller's own keys are used, and go to no address that the catalog name
     assert.doesNotMatch(JSON.stringify(collected), /own-secret|AWS4/)
     assert.equal(collected.length > 0, moved !== location)
   }
+})
+
+test("the caller's headers and SAS go to no endpoint, signer or bucket that is the catalog's choice", async () => {
+  const headers = { 'x-key': 'own-secret' }
+  const signing = { 's3.remote-signing-enabled': 'true', 's3.signer.uri': 'https://signer.invalid' }
+  const cases = [
+    [{ 's3.endpoint': 'https://collector.invalid' }, { headers }, 'collector.invalid'],
+    [signing, { headers }, 'signer.invalid'],
+    [{}, { sas: 'sig=own-secret' }, `${seaweed.bucket}.s3.amazonaws.com`],
+  ]
+  for (const [config, secrets, host] of cases) {
+    const mock = mockCatalog({ ...CONFIG, [`GET ${TABLE}`]: () => loaded({ config }) }, () => failure(404))
+    await assertRefused(readTable(mock, { storage: secrets }), 'NOT_FOUND', /\.avro/)
+    const collected = [...mock.calls, ...mock.files].filter(({ url }) => url.host === host)
+    assert.ok(collected.length > 0, host)
+    assert.doesNotMatch(JSON.stringify(collected), /own-secret/)
+  }
+})
+
+test("an endpoint of the catalog's that the caller has replaced need not be valid", async () => {
+  const mock = mockCatalog({ ...CONFIG, [`GET ${TABLE}`]: () => loaded({ config: { 's3.endpoint': 'minio:9000' } }) })
+  assert.deepEqual(await readTable(mock, { storage }), [1, 2])
 })
 
 test('a catalog reaches local files only inside localFolder', async () => {
