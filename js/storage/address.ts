@@ -28,7 +28,9 @@ const SERVICES = new Map<string, Service>([
   ['https', 'web'],
 ])
 
-const FAMILIAR_S3 = /^https:\/\/([\w.-]+\.r2\.cloudflarestorage\.com|([\w.-]+\.)?s3[\w.-]*\.amazonaws\.com)$/
+/** Not every name under amazonaws.com: a customer's load balancer has one too. */
+const FAMILIAR_S3 =
+  /^https:\/\/([\w.-]+\.)?(r2\.cloudflarestorage\.com|s3[\w-]*(\.dualstack)?(\.[\w-]+)?\.amazonaws\.com)$/
 
 export const serviceOf = (scheme: string) => SERVICES.get(scheme)
 

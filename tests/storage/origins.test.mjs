@@ -169,6 +169,17 @@ test("a bucket's region is found when none is given, and named when a wrong one 
   await assertRefused(wrong, 'INVALID_ARGUMENT', /set storage.region to eu-north-1/)
 })
 
+test("a server of the caller's own that runs at Amazon is probed like any other", async () => {
+  const { location, endpoint, presign } = await useSeaweed()
+  const careless = (target, { method, body }) => {
+    const { pathname, search } = new URL(target)
+    return fetch(presign({ method, url: endpoint + pathname + search }), { method, body })
+  }
+  const storage = { endpoint: 'https://s3-gateway-1.eu-west-1.elb.amazonaws.com', fetch: careless }
+  const creating = createTable(location(), { format: 'delta', data: [{ id: 1 }], storage })
+  await assertRefused(creating, 'UNSUPPORTED', /singleWriter/)
+})
+
 test('GCS is written with its own preconditions and a token', async () => {
   const { location, bucket, fetch: signedFetch } = await useSeaweed()
   // Google's XML API, played by SeaweedFS: a generation stands for an ETag, and ETag conditions are ignored.
