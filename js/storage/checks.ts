@@ -89,12 +89,18 @@ export const refreshable =
   (value, name) =>
     Secret.fromOption(value, name, given => check(given, name))
 
+/** Deno's and Bun's `fetch` would also read a `file:` URL. */
+function httpUrl(given: string, name: string): string {
+  const page = globalThis.location?.href
+  const url = given && URL.canParse(given, page) ? new URL(given, page).href : ''
+  if (!/^https?:/.test(url)) throw invalid(`${name} must be an http:// or https:// URL`)
+  return url
+}
+
 export const signedRequest: Check<SignedRequest> = (value, name) => {
   const given = typeof value === 'string' || classOf(value) === 'URL' ? { url: value } : members(value, name, 'a URL')
-  const url = given.url === undefined ? undefined : String(given.url)
-  const page = globalThis.location?.href
-  if (url !== undefined && !URL.canParse(url, page)) throw invalid(`${name} is not a valid URL`)
-  return { url: url && new URL(url, page).href, headers: headers(given.headers ?? {}, `${name}: headers`) }
+  const url = given.url === undefined ? undefined : httpUrl(String(given.url), name)
+  return { url, headers: headers(given.headers ?? {}, `${name}: headers`) }
 }
 
 const sign: Check<Access['sign']> = (value, name) => {

@@ -13,9 +13,10 @@ import {
   type Upload,
 } from './backend.js'
 import { bounds, tooLarge } from './body.js'
+import type { Settings } from './checks.js'
 import { climbs } from './location.js'
-import { attempt, type Meter, type Operation, type Policy, retrying, type Subject, Transient } from './operation.js'
-import type { Store } from './store.js'
+import { attempt, type Meter, type Operation, retrying, type Subject, Transient } from './operation.js'
+import type { Store, StoreUpload } from './store.js'
 
 /** An unknown error is more often a mistake in the store than a passing fault. */
 const THROWN_RETRIES = 4
@@ -34,18 +35,28 @@ const lacks = (method: string, path: string) =>
     `The store of ${path} has no ${method} method${method === 'list' ? '' : ': it is read-only'}`,
   )
 
+/** Thrown by a store of ours that was told to slow down, which is worth as many tries as a 429. */
+export class Throttled extends Error {}
+
+/** Parts that stay behind belong to no table. */
+async function giveUp(upload: StoreUpload): Promise<void> {
+  try {
+    await upload.abort()
+  } catch {}
+}
+
 export class Hosted extends Backend {
   readonly dialect = undefined
   readonly #store: Store
   /** What a path has in front of its key, the slash included. */
   readonly #prefix: string
-  readonly #policy: Policy
+  readonly #settings: Settings
 
-  constructor(store: Store, prefix: string, policy: Policy) {
+  constructor(store: Store, prefix: string, settings: Settings) {
     super()
     this.#store = store
     this.#prefix = prefix
-    this.#policy = policy
+    this.#settings = settings
   }
 
   get guarantee(): Guarantee | undefined {
@@ -125,32 +136,42 @@ export class Hosted extends Backend {
     const begin = this.#store.upload?.bind(this.#store)
     if (!begin) return super.upload(path, operation)
     // A part that is sent again would be appended again.
-    const once = <T>(method: Subject['method'], sending: number, current: Operation, step: () => Promise<T>) => {
+    const once = <T>(
+      method: Subject['method'],
+      sending: number,
+      current: Operation,
+      step: (meter: Meter) => Promise<T>,
+    ) => {
       const run = async (meter: Meter) => {
-        const result = await step()
+        const result = await step(meter)
         meter.status = 200
         return result
       }
       return this.#retry({ method, path }, sending, current, run, false)
     }
-    const upload = await once('POST', 0, operation, () => begin(this.#keyOf(path)))
+    const upload = await once('POST', 0, operation, async ({ signal }) => {
+      const begun = await begin(this.#keyOf(path))
+      // After an abort or a time-out, nobody waits for it any more.
+      if (signal.aborted) await giveUp(begun)
+      return begun
+    })
     return {
       write: (bytes, current) => once('PUT', bytes.length, current, () => upload.write(bytes)),
       complete: current => once('POST', 0, current, () => upload.complete()),
-      abort: async () => {
-        try {
-          await upload.abort()
-        } catch {
-          // Parts that stay behind belong to no table.
-        }
-      },
+      abort: () => giveUp(upload),
     }
+  }
+
+  /** A store of the caller's may have `file://` locations too. */
+  get #isFileSystem(): boolean {
+    return this.#prefix === 'file:///' && this.#store !== this.#settings.store
   }
 
   #keyOf(path: string): string {
     const key = path.slice(this.#prefix.length)
-    if (climbs(key) && this.#prefix !== 'file:///')
-      throw invalid(`${path} has a segment . or .., which no key may have`)
+    if (!this.#isFileSystem && (climbs(key) || /^[/\\]/.test(key))) {
+      throw invalid(`${path} leads out of its store: no key may start with a slash, or have a segment . or ..`)
+    }
     return key
   }
 
@@ -165,12 +186,13 @@ export class Hosted extends Backend {
       run(meter).catch(cause => {
         if (cause instanceof LakeError) throw cause
         const message = `The store failed on ${subject.method} ${subject.path}; this error's cause says why`
-        throw new Transient(new LakeError('NETWORK', message, { cause }), { unsure: true, maxRetries: THROWN_RETRIES })
+        const maxRetries = cause instanceof Throttled ? undefined : THROWN_RETRIES
+        throw new Transient(new LakeError('NETWORK', message, { cause }), { unsure: true, maxRetries })
       })
     return retrying(
       operation,
-      this.#policy,
-      () => attempt(operation, this.#policy, subject, sending, guarded),
+      this.#settings,
+      () => attempt(operation, this.#settings, subject, sending, guarded),
       repeatable,
     )
   }

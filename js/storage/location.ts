@@ -89,6 +89,9 @@ export function parseLocation(location: unknown, hasStore: boolean): Location {
   const isUrl = classOf(location) === 'URL'
   if (!isUrl && typeof location !== 'string') throw expected('location', 'a string or a URL', location)
   const given = text(String(location), 'location')
+  // What `path.join` makes of a URL. Taken as a path, it would put a table in a local folder named `s3:`.
+  const [, mangled] = /^(?!file:)([a-z][a-z\d]+):\/(?!\/)/i.exec(given) ?? []
+  if (mangled) throw invalid(`The location needs two slashes after ${mangled}:`)
   const { scheme, authority } = placeOf(given)
   if (hasStore && !scheme) return { root: normalize(`store://local/${given.replace(/^(\.?\/|\.$)+/, '')}`) }
   if (!given) throw invalid('The location is empty')

@@ -26,6 +26,9 @@ interface Home {
 
 export const isLocal = (scheme: string) => ['file', 'memory', 'opfs'].includes(scheme)
 
+/** A location may name one of an Iceberg table's metadata files. */
+const folderOf = ({ root }: Location) => root.replace(/\/metadata\/[^/]+\.metadata\.json(\.gz)?$/, '')
+
 function localStore({ scheme, authority, key }: Place): Store {
   if (scheme === 'memory') return memoryStore(authority)
   if (scheme === 'opfs') return opfsStore(authority)
@@ -60,11 +63,14 @@ export class Router {
     if (this.readOnly) throw new LakeError('UNSUPPORTED', this.readOnly)
     const place = placeOf(path)
     const backend = climbs(place.key) ? undefined : this.#trusted(path, place)
-    if (backend) return backend
-    throw new LakeError(
-      'ACCESS_DENIED',
-      `Refusing to change ${path}: it is outside the store that the table was opened in`,
-    )
+    const refusal = (bounds: string) =>
+      new LakeError('ACCESS_DENIED', `Refusing to change ${path}: it is outside ${bounds}`)
+    if (!backend) throw refusal('the store that the table was opened in')
+    // No credentials limit what a local table reaches.
+    if (isLocal(place.scheme) && !this.#homes.some(home => isBelow(folderOf(home.location), path))) {
+      throw refusal("the table's folder")
+    }
+    return backend
   }
 
   /** Nothing for a path that a request would be refused for, with the reason. */

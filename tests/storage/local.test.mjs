@@ -6,11 +6,11 @@ import { join, relative } from 'node:path'
 import { test } from 'node:test'
 import { pathToFileURL } from 'node:url'
 import { promisify } from 'node:util'
-import { createTable, folderStore, openTable } from 'lakelet'
+import { createTable, folderStore, openTable, r2Store } from 'lakelet'
 import { root } from '../../scripts/lib/process.mjs'
 import { FORMATS } from '../support/sites.mjs'
 import { filesUnder, tempDir } from '../support/temp.mjs'
-import { assertRefused, exerciseStore, exerciseUpload, idsOf, range, readIds } from './helpers.mjs'
+import { assertRefused, exerciseStore, exerciseUpload, idsOf, noise, range, readIds, until } from './helpers.mjs'
 
 const ONE_ROW = { format: 'delta', schema: { id: 'int' }, primaryKey: 'id', data: [{ id: 1 }] }
 
@@ -112,6 +112,69 @@ test('a vacuum does not follow a link out of the table', async () => {
   assert.deepEqual(filesUnder(outside), ['precious.parquet'])
 })
 
+test("a local table's properties cannot send a write out of its folder", async () => {
+  const [folder, outside] = [tempDir(), tempDir()]
+  const table = await createTable(folder, { ...ONE_ROW, format: 'iceberg' })
+  await table.alter({ action: 'setProperties', properties: { 'write.data.path': outside } })
+  await assertRefused(table.append([{ id: 2 }]), 'ACCESS_DENIED', /outside the table's folder/)
+  assert.deepEqual([filesUnder(outside), await readIds(folder)], [[], [1]])
+})
+
+test('a local table that was opened by its metadata file still writes in its folder', async () => {
+  const folder = tempDir()
+  await createTable(folder, { ...ONE_ROW, format: 'iceberg' })
+  await (await openTable(join(folder, 'metadata/v1.metadata.json'))).append([{ id: 2 }])
+  assert.deepEqual(await readIds(folder), [1, 2])
+})
+
+test("the caller's store gets no key that leads out of it", async () => {
+  const paths = [
+    ['t', '../x.parquet'],
+    ['t', 'store://local//x.parquet'],
+    ['file:///t', '../x.parquet'],
+  ]
+  for (const [location, path] of paths) {
+    const store = plainStore()
+    await createTable(location, { ...ONE_ROW, storage: { store } })
+    const commit = store.objects.get('t/_delta_log/00000000000000000000.json')
+    commit.bytes = Buffer.from(`${Buffer.from(commit.bytes)}`.replace(/"path":"[^"]+"/, `"path":"${path}"`))
+    commit.size = commit.bytes.length
+    await assertRefused(readIds(location, { store }), 'INVALID_ARGUMENT', /no key may/)
+  }
+})
+
+test('an upload that begins only after its write was aborted is given up', async () => {
+  const stop = new AbortController()
+  const store = plainStore()
+  let end
+  let aborts = 0
+  store.upload = async () => {
+    stop.abort()
+    await new Promise(resolve => {
+      end = resolve
+    })
+    return { abort: async () => aborts++ }
+  }
+  const table = await createTable('t', { format: 'delta', schema: { id: 'int', noise: 'binary' }, storage: { store } })
+  await assertRefused(table.append(noise(110, 100_000), { signal: stop.signal }), 'ABORTED', /abort/)
+  end()
+  await until(() => aborts === 1)
+})
+
+test('an R2 binding that says to slow down gets all of maxRetries, as a 429 does', async () => {
+  let refusals = 0
+  const binding = {
+    createMultipartUpload() {},
+    async get() {
+      refusals++
+      throw new Error('get: Reduce your concurrent request rate for the same object. (10058)')
+    },
+  }
+  const storage = { store: r2Store(binding), maxRetries: 5 }
+  await assertRefused(openTable('r2://lake/t/v1.metadata.json', { format: 'iceberg', storage }), 'NETWORK', /failed/)
+  assert.equal(refusals, 6)
+})
+
 test('a local listing goes on past its first page', async () => {
   const folder = tempDir()
   const table = await createTable(folder, ONE_ROW)
@@ -176,6 +239,7 @@ test('a wrong location or storage option is refused, and no secret in it is repe
   const cases = [
     ['', {}, /empty/],
     ['s3://', {}, /needs a name/],
+    ['s3:/b/t?sig=hunter2', {}, /two slashes after s3:/],
     ['s3://a#b/t', {}, /valid bucket/],
     ['s3://key:hunter2@bucket/t', {}, /password/],
     ['https://me:hunter2@127.0.0.1/t', {}, /user name/],
@@ -189,6 +253,7 @@ test('a wrong location or storage option is refused, and no secret in it is repe
     ['s3://b/t', { credentials: async () => ({ secretAccessKey: 'hunter2' }) }, /accessKeyId must be/],
     ['s3://b/t', { headers: { key: 'hunter2\r\nx: y' } }, /headers.key must be/],
     ['s3://b/t', { store: {} }, /get method/],
+    ['s3://b/t', { sign: () => 'data:,hunter2' }, /http:\/\/ or https:/],
   ]
   for (const [location, storage, pattern] of cases) {
     const opening = openTable(location, { storage: { ...storage, fetch } })

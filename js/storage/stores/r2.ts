@@ -1,5 +1,5 @@
 import { expected } from '../../options.js'
-import { trusted } from '../hosted.js'
+import { Throttled, trusted } from '../hosted.js'
 import type { Store, StoreGetOptions } from '../store.js'
 
 interface R2Head {
@@ -41,6 +41,12 @@ export interface R2Binding {
 }
 
 const RANGE_PAST_END = /\(10039\)/
+/** R2 takes one write of a key in a second, which a lock or a contested commit exceeds. */
+const TOO_MANY_REQUESTS = /\(10058\)/
+
+function explain(cause: unknown): never {
+  throw TOO_MANY_REQUESTS.test(String(cause)) ? new Throttled(String(cause), { cause }) : cause
+}
 
 async function get(bucket: R2Binding, key: string, { range, limit = Infinity }: StoreGetOptions) {
   const wanted = range && 'start' in range ? { offset: range.start, length: range.end - range.start } : range
@@ -60,10 +66,10 @@ async function get(bucket: R2Binding, key: string, { range, limit = Infinity }: 
 export function r2Store(bucket: R2Binding): Store {
   if (typeof bucket?.createMultipartUpload !== 'function') throw expected('r2Store: bucket', 'an R2 binding', bucket)
   return trusted({
-    get: (key, options) => get(bucket, key, options),
+    get: (key, options) => get(bucket, key, options).catch(explain),
     async list(prefix, { recursive, after, cursor }) {
       const start = cursor ? { cursor } : after ? { startAfter: after } : {}
-      const page = await bucket.list({ prefix, ...start, ...(!recursive && { delimiter: '/' }) })
+      const page = await bucket.list({ prefix, ...start, ...(!recursive && { delimiter: '/' }) }).catch(explain)
       return {
         files: page.objects.map(({ key, size, uploaded }) => ({ key, size, modified: uploaded })),
         folders: page.delimitedPrefixes,
@@ -72,10 +78,10 @@ export function r2Store(bucket: R2Binding): Store {
     },
     async put(key, bytes, { ifAbsent, ifMatch }) {
       const onlyIf = ifAbsent ? { etagDoesNotMatch: '*' } : ifMatch ? { etagMatches: ifMatch } : undefined
-      const written = await bucket.put(key, bytes, { onlyIf })
+      const written = await bucket.put(key, bytes, { onlyIf }).catch(explain)
       return written && { etag: written.etag }
     },
-    delete: key => bucket.delete(key),
+    delete: key => bucket.delete(key).catch(explain),
     async upload(key) {
       const upload = await bucket.createMultipartUpload(key)
       const parts: R2Part[] = []
