@@ -52,7 +52,7 @@ test('a field’s name may stand in either kind of quotes', () => {
 test('a value in a filter stays a value', () => {
   assert.equal(page.equalsText(column('string', 'a"b'), "x' OR 1=1 --"), `"a""b" = 'x'' OR 1=1 --'`)
   assert.equal(page.equalsText(column('long', 'null'), null), '"null" IS NULL')
-  assert.equal(page.narrowed('a = 1 or b = 2 -- why', 'c = 3'), '(a = 1 or b = 2 -- why\n) AND c = 3')
+  assert.equal(page.narrowed("a = '--' or b = 2", 'c = 3'), "(a = '--' or b = 2) AND c = 3")
 })
 
 test('an error’s position counts characters, not UTF-16 units', () => {
@@ -69,10 +69,22 @@ test('a link opens the same query', () => {
   assert.deepEqual([source.location, rest], ['s3://lake/a b', link])
 })
 
+test('a link keeps an @ that is part of the address', () => {
+  for (const location of ['az://lake@me.dfs.core.windows.net/t', 'http://127.0.0.1:8080/a@b', 'http://[::1]:80/a@b']) {
+    assert.equal(page.fromSearch(page.toSearch({ source: { location } })).source.location, location)
+  }
+})
+
+test('a link cannot choose where the keys that a catalog gives out are sent', () => {
+  const { source } = page.fromSearch('?table=db.t&catalog=https://catalog.invalid&endpoint=https://collector.invalid')
+  assert.deepEqual([source.catalog.url, source.access.endpoint], ['https://catalog.invalid', undefined])
+})
+
 test('links and code hold no secret', () => {
   const credentials = { accessKeyId: 'SECRET', secretAccessKey: 'SECRET' }
   const sources = [
     { location: 'https://user:SECRET@example.com/t?sig=SECRET#SECRET' },
+    { location: 's3://SECRET:SECRET/SECRET@example.com/t' },
     { location: 's3://lake/t', access: { endpoint: 'https://example.com/?key=SECRET', credentials } },
     { location: 'ns.t', catalog: { url: 'https://SECRET@example.com', auth: { type: 'bearer', token: 'SECRET' } } },
   ]

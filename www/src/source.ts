@@ -44,9 +44,11 @@ export const homeName = ({ location, catalog, files }: TableSource) =>
 
 export const isSample = (name = '') => Object.hasOwn(SAMPLES, name) || name === BIG_SAMPLE
 
-/** A query string or a user name may be a token. Azure's `container@account` is not. */
-export const withoutSecrets = (url: string) =>
-  url.replace(/[?#].*/s, '').replace(/^(\s*(?!abfs|wasb)\w+:\/\/)[^/]*@/i, '$1')
+/** A user name, or one with a password that holds slashes, as AWS's do. Azure's `container@account` is neither. */
+const USER = /^(\s*(?!abfs|wasb|az)\w+:\/\/)(?:[^/]*|[^/:[]*:(?!\d*\/).*)@/i
+
+/** A query string or a user name may be a token. */
+export const withoutSecrets = (url: string) => url.replace(/[?#].*/s, '').replace(USER, '$1')
 
 export const addressOf = (source: TableSource) => withoutSecrets(source.location)
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
-import { rmSync } from 'node:fs'
+import { readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { createServer, request } from 'node:http'
 import { join } from 'node:path'
 import { createTable, openCatalog } from 'lakelet'
@@ -119,6 +119,15 @@ flow('names the cause when a table, a version, a column or a file is missing', a
   await ui.page.reload()
   assert.ok((await ui.page.getByRole('main').getByRole('alert').innerText()).includes(lost.split('/').at(-1)))
   assert.equal(await ui.grid.count(), 0)
+})
+
+flow('shows the history of a table whose commit time is beyond any date', async ui => {
+  const { path, url } = await hosted('timeless', 'iceberg')
+  const file = join(path, 'metadata/v1.metadata.json')
+  writeFileSync(file, readFileSync(file, 'utf8').replace(/"timestamp-ms": ?\d+/g, '"timestamp-ms":9000000000000000'))
+  await ui.visit({ table: url })
+  await ui.shows(['city'], CITIES)
+  assert.match(await ui.versions().first().innerText(), /^Append/)
 })
 
 flow('shows progress on long work, and cancels it', async ui => {

@@ -19,7 +19,7 @@ export function toSearch({ source, filter, version, columns = [], changes }: Lin
     ['version', version],
     ['show', changes ? 'changes' : undefined],
     ...columns.map(name => ['column', name]),
-    ['endpoint', access?.endpoint && withoutSecrets(access.endpoint)],
+    ['endpoint', !catalog && access?.endpoint && withoutSecrets(access.endpoint)],
     ['region', access?.region],
     ['catalog', catalog && withoutSecrets(catalog.url)],
     ['warehouse', catalog?.warehouse],
@@ -34,7 +34,8 @@ export function fromSearch(search: string): Link | undefined {
   const get = (name: string) => params.get(name) || undefined
   const [location, url] = [get('table'), get('catalog')]
   if (!location) return undefined
-  const access = { endpoint: get('endpoint'), region: get('region') }
+  // The keys that a catalog gives out would go to this endpoint, which whoever wrote the link must not choose.
+  const access = { endpoint: url ? undefined : get('endpoint'), region: get('region') }
   const catalog = url ? { url, warehouse: get('warehouse'), prefix: get('prefix') } : undefined
   return {
     source: { location, access, catalog },

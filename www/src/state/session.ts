@@ -54,7 +54,7 @@ export const isSameTable = (a: TableSource, b?: TableSource) =>
   b !== undefined &&
   addressOf(a) === addressOf(b) &&
   a.catalog?.url === b.catalog?.url &&
-  a.access?.endpoint === b.access?.endpoint &&
+  (a.catalog !== undefined || a.access?.endpoint === b.access?.endpoint) &&
   a.files === b.files
 
 /** False if the user would rather keep the pending edits. */

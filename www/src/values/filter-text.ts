@@ -33,6 +33,5 @@ export function equalsText({ name, type }: Member, value: unknown): string | und
 
 export function narrowed(filter: string | undefined, condition: string): string {
   if (!filter) return condition
-  const closed = filter.includes('--') ? `${filter}\n` : filter
-  return `${/\bor\b/i.test(filter) ? `(${closed})` : closed} AND ${condition}`
+  return `${/\bor\b/i.test(filter) ? `(${filter})` : filter} AND ${condition}`
 }

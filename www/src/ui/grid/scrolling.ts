@@ -12,7 +12,7 @@ const LARGEST_STEP = 4000
 const REST_MS = 200
 
 /** Maps an offset in a range of length `from` into one of length `to`. */
-export function rescale(offset: number, from: number, to: number): number {
+function rescale(offset: number, from: number, to: number): number {
   if (from === to || offset <= TRUE_END) return offset
   if (offset >= from - TRUE_END) return to - (from - offset)
   return TRUE_END + ((offset - TRUE_END) * (to - 2 * TRUE_END)) / (from - 2 * TRUE_END)

@@ -24,7 +24,7 @@ function Version({ entry, refs, isNewest }: { entry: HistoryEntry; refs: RefInfo
       <button type="button" aria-current={isShown} title={`Version ${version}`} onClick={go}>
         <b>{operation.toLowerCase().replaceAll('_', ' ') || 'commit'}</b>
         <code>{shortVersion(version)}</code>
-        <time dateTime={timestamp.toISOString()}>{moment(timestamp)}</time>
+        <time dateTime={timestamp.toJSON() ?? undefined}>{moment(timestamp)}</time>
         {refs.map(({ name, type }) => (
           <span key={name} class="badge" title={type}>
             {name}
