@@ -63,8 +63,10 @@ async function send(request: HttpRequest, transport: Transport, signal: AbortSig
     const response = await fetcher(url, { method, headers, body, signal, redirect, ...uncached() })
     const target = response.status >= 300 && response.status < 400 && response.headers.get('location')
     if (!target || method !== 'GET' || hops === REDIRECTS) return response
-    void response.body?.cancel().catch(() => {})
     const next = new URL(target, url)
+    // Deno's and Bun's `fetch` would also read a `file:` URL.
+    if (!/^https?:$/.test(next.protocol)) return response
+    void response.body?.cancel().catch(() => {})
     if (next.origin !== new URL(url).origin) {
       headers = Object.fromEntries(Object.entries(headers).filter(([name]) => !confidential.includes(name)))
     }

@@ -146,10 +146,6 @@ export async function attempt<T>(
   } finally {
     clearInterval(watchdog)
     signal.removeEventListener('abort', stop)
-    try {
-      onRequest?.({ ...subject, status: meter.status, bytes, start, end: performance.now() })
-    } catch (error) {
-      console.error('lakelet: onRequest threw', error)
-    }
+    onRequest?.({ ...subject, status: meter.status, bytes, start, end: performance.now() })
   }
 }

@@ -91,6 +91,16 @@ test('a redirect keeps the secrets within their origin, and drops them beyond it
   assert.ok(home.seen.every(carriesSecret) && !other.seen.some(carriesSecret))
 })
 
+test('a redirect is followed only to HTTP', async () => {
+  const asked = []
+  const fetch = async url => {
+    asked.push(url)
+    return new Response(null, { status: 307, headers: { location: `file://${root}/b` } })
+  }
+  await assert.rejects(readIds('https://tables.example/t', { token: 'hunter2', fetch }), /redirect cannot be followed/)
+  assert.ok(asked.length > 0 && asked.every(url => url.startsWith('https://tables.example/')))
+})
+
 test('only a local table can name a local file', async () => {
   for (const [i, scheme] of ['file://', 'file:', 'FILE://localhost'].entries()) {
     const folder = join(root, `b/local${i}`)
