@@ -1,14 +1,10 @@
 // The entry point for callers who load the wasm themselves.
 import { compileResponse } from './compile.js'
 import { setLoader } from './engine/index.js'
-import { classOf, expected, invalid } from './options.js'
+import { classOf, expected } from './options.js'
 
 /** The file `lakelet/wasm`: compiled, as bytes, or as a response. */
 export type WasmSource = WebAssembly.Module | BufferSource | Response
-
-setLoader(async () => {
-  throw invalid('lakelet/slim has no engine of its own: call setWasm() first, or import from "lakelet"')
-})
 
 async function compile(source: WasmSource): Promise<WebAssembly.Module> {
   if (source instanceof WebAssembly.Module) return source

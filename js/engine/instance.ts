@@ -1,13 +1,15 @@
 // The wasm instance: made on first use, and again after a trap, which leaves its memory in an unknown state.
 import { LakeError } from '../errors.js'
-import { checkOptions, wholeFrom } from '../options.js'
+import { checkOptions, invalid, wholeFrom } from '../options.js'
 import { isWorkerd } from '../storage/runtime.js'
 import { createGlue, type Glue } from './glue.js'
 
 /** All that 32 bits can address. */
 const LARGEST_BUDGET = 2 ** 32 - 1
 
-let loader: () => Promise<WebAssembly.Module>
+let loader: () => Promise<WebAssembly.Module> = async () => {
+  throw invalid('lakelet/slim has no engine of its own: call setWasm() first, or import from "lakelet"')
+}
 let compiled: WebAssembly.Module | undefined
 let loading: Promise<Instance> | undefined
 let current: Instance | undefined
@@ -66,6 +68,8 @@ export function setLoader(load: () => Promise<WebAssembly.Module>): void {
 }
 
 async function load(): Promise<Instance> {
+  // With an empty event loop, Node waits for all background compilation, such as that of its own HTTP parser.
+  const busy = setInterval(() => {}, 1000)
   try {
     compiled ??= await loader()
     const glue = createGlue()
@@ -81,6 +85,8 @@ async function load(): Promise<Instance> {
         ? (['UNSUPPORTED', "It needs WebAssembly SIMD, and 'wasm-unsafe-eval' in a Content-Security-Policy"] as const)
         : (['NETWORK', "Serve it beside lakelet's scripts"] as const)
     throw new LakeError(code, `Cannot load lakelet.wasm. ${remedy}`, { cause })
+  } finally {
+    clearInterval(busy)
   }
 }
 
