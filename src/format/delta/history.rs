@@ -4,13 +4,11 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
 use super::actions::Detail;
-use super::json::NANOS_PER_MS;
 use super::snapshot::DeltaSnapshot;
 use crate::err;
 use crate::error::Result;
 use crate::format::HistoryEntry;
 use crate::io::Io;
-use crate::model::Value;
 
 const COMMITS_AHEAD: usize = 16;
 
@@ -49,9 +47,9 @@ async fn entry(snapshot: &DeltaSnapshot, io: &Io, version: u64) -> Result<Option
 }
 
 /// The newest version up to the snapshot's that was committed at or before `ms`, by bisection.
-pub async fn version_at(snapshot: &DeltaSnapshot, io: &Io, ms: i64) -> Result<u64> {
+pub async fn version_at(snapshot: &DeltaSnapshot, io: &Io, ms: i64) -> Result<Option<u64>> {
     if snapshot.timestamp_ms.is_some_and(|newest| newest <= ms) {
-        return Ok(snapshot.version);
+        return Ok(Some(snapshot.version));
     }
     let (mut candidates, mut best) = (0..snapshot.version + 1, None);
     while !candidates.is_empty() {
@@ -62,6 +60,5 @@ pub async fn version_at(snapshot: &DeltaSnapshot, io: &Io, ms: i64) -> Result<u6
             commit => (candidates.start, best) = (middle + 1, commit.map(|_| middle)),
         }
     }
-    let time = Value::Timestamp(i128::from(ms) * NANOS_PER_MS);
-    best.ok_or_else(|| err!(NotFound, "the table has no version from {time} or earlier"))
+    Ok(best)
 }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures::stream::{LocalBoxStream, TryStreamExt};
 
 use super::actions::{Action, Detail, FileAction};
+use super::json::NANOS_PER_MS;
 use super::log::checkpoint::{ADD, Projection, TXN};
 use super::log::commits::Commit;
 use super::log::replay::{self, Head};
@@ -19,7 +20,7 @@ use crate::format::{
     At, CommitFiles, Expiry, HistoryEntry, Intent, Retained, Selection, Snapshot, SnapshotInfo, Transaction,
 };
 use crate::io::{Entry, Io};
-use crate::model::{Bounds, Slice};
+use crate::model::{Bounds, Slice, Value};
 use crate::read::generate;
 use crate::{bail, err};
 
@@ -107,7 +108,10 @@ impl DeltaSnapshot {
             At::Newest => Ok(self),
             At::Version(text) => self.at_version(io, parse_version(text)?).await,
             At::Timestamp(ms) => {
-                let version = history::version_at(&self, io, *ms).await?;
+                let Some(version) = history::version_at(&self, io, *ms).await? else {
+                    let time = Value::Timestamp(i128::from(*ms) * NANOS_PER_MS);
+                    bail!(NotFound, "the table has no version from {time} or earlier");
+                };
                 self.at_version(io, version).await
             }
             At::Pinned(pin) => {

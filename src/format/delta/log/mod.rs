@@ -113,7 +113,11 @@ impl Log {
 
 impl LogFile {
     pub fn listed(entry: &Entry) -> LogFile {
-        LogFile { path: entry.path.clone(), size: entry.size, modified_ms: Some(entry.modified_ms) }
+        LogFile {
+            path: entry.path.clone(),
+            size: entry.size,
+            modified_ms: Some(entry.modified_ms).filter(|ms| *ms > 0),
+        }
     }
 
     pub fn unseen(path: String) -> LogFile {

@@ -9,12 +9,12 @@ use std::rc::Rc;
 use futures::TryStreamExt;
 
 use super::super::actions::{Action, Detail, FileAction};
-use super::super::files;
 use super::super::log::checkpoint::{self as checkpoints, ADD, Projection, REMOVE, SIDECAR};
 use super::super::log::index::{Index, Kind, classify};
 use super::super::log::{self, Checkpoint, LogFile, commits, discover, replay};
 use super::super::properties::{self, LOG_CLEANUP, LOG_RETENTION, VACUUM_FENCE};
 use super::super::snapshot::DeltaSnapshot;
+use super::super::{files, history};
 use super::checkpoint;
 use super::landing::CLEANUP_DELAY_MS;
 use super::layout::CHANGE_FOLDER;
@@ -59,9 +59,11 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
         bail!(Corrupt, "the listing of {root} does not show its log, so it cannot be trusted");
     }
     let mut vacuum = Vacuum { snapshot, io, expiry, index, needed: Needed::new(io, root) };
-    vacuum.keep_data().await?;
-    let cut = vacuum.cut_log().await?;
-    if listing.iter().any(|entry| path::parent(&entry.path) == snapshot.log.path(log::SIDECARS)) {
+    let horizon = vacuum.version_at(expiry.cutoff_ms).await?;
+    vacuum.keep_data(horizon).await?;
+    let cut = vacuum.cut_log(horizon).await?;
+    let sidecars = snapshot.log.path(log::SIDECARS);
+    if listing.iter().any(|entry| path::parent(&entry.path) == sidecars) {
         vacuum.keep_sidecars(cut, listing).await?;
     }
 
@@ -149,17 +151,22 @@ struct Vacuum<'a> {
 
 impl Vacuum<'_> {
     /// The newest version at a time; `None` if the log does not reach back so far.
-    fn version_at(&self, ms: i64) -> Option<u64> {
+    async fn version_at(&self, ms: i64) -> Result<Option<u64>> {
         let commits = self.index.commits.range(..=self.snapshot.version);
-        commits.take_while(|(_, (file, _))| file.modified_ms <= Some(ms)).last().map(|(version, _)| *version)
+        if commits.clone().any(|(_, (file, _))| file.modified_ms.is_none()) {
+            return Ok(history::version_at(self.snapshot, self.io, ms).await?.min(self.index.newest()));
+        }
+        Ok(commits.take_while(|(_, (file, _))| file.modified_ms <= Some(ms)).last().map(|(version, _)| *version))
     }
 
     /// A file that a retained version has is live, or was removed after the horizon.
-    async fn keep_data(&mut self) -> Result<()> {
+    async fn keep_data(&mut self, horizon: Option<u64>) -> Result<()> {
         let Vacuum { snapshot, io, expiry, .. } = *self;
-        let horizon = self.version_at(expiry.cutoff_ms);
-        // Where the log has been cleaned up, only tombstones tell when a file was removed.
-        let mut state = snapshot.state(io, Projection::whole(if horizon.is_some() { &[ADD] } else { &[ADD, REMOVE] }));
+        let [first, first_unlisted] = [horizon, self.index.newest()].map(|last| last.map_or(0, |last| last + 1));
+        let mut recent: Vec<LogFile> = self.index.commits.range(first..).map(|(_, (file, _))| file.clone()).collect();
+        // Of a commit that was cleaned up, or that the listing missed, only tombstones tell.
+        let has_all = horizon.is_some() && first + recent.len() as u64 == first_unlisted;
+        let mut state = snapshot.state(io, Projection::whole(if has_all { &[ADD] } else { &[ADD, REMOVE] }));
         while let Some(actions) = state.try_next().await? {
             for action in &actions {
                 match action {
@@ -171,11 +178,8 @@ impl Vacuum<'_> {
                 }
             }
         }
-        let listed =
-            self.index.commits.range(horizon.map_or(0, |version| version + 1)..).map(|(_, (file, _))| file.clone());
-        let first_unlisted = self.index.newest().map_or(0, |newest| newest + 1);
-        let later = (first_unlisted..=snapshot.version).map(|version| snapshot.commit_file(version));
-        let mut batches = commits::read(io, &snapshot.log, listed.chain(later).collect(), Detail::Everything);
+        recent.extend((first_unlisted..=snapshot.version).map(|version| snapshot.commit_file(version)));
+        let mut batches = commits::read(io, &snapshot.log, recent, Detail::Everything);
         while let Some(batch) = batches.try_next().await? {
             for action in &batch.actions {
                 if let Action::Add(file) | Action::Remove(file) | Action::Cdc(file) = action {
@@ -187,24 +191,26 @@ impl Vacuum<'_> {
     }
 
     /// The oldest version whose log files stay. It has a checkpoint by the time that others are deleted.
-    async fn cut_log(&self) -> Result<u64> {
+    async fn cut_log(&self, horizon: Option<u64>) -> Result<u64> {
         let Vacuum { snapshot, io, expiry, .. } = *self;
         let properties = &snapshot.table.properties;
         if !expiry.forced {
             let cutoff_ms = expiry.cutoff_ms.min(io.now_ms() - properties::retention_ms(properties, LOG_RETENTION, 30));
             let is_allowed = properties::flag(properties, LOG_CLEANUP) != Some(false);
-            return self.cut_at_checkpoint(self.version_at(cutoff_ms).filter(|_| is_allowed)).await;
+            return self.cut_at_checkpoint(self.version_at(cutoff_ms).await?.filter(|_| is_allowed)).await;
         }
-        let Some(horizon) = self.version_at(expiry.cutoff_ms) else { return Ok(0) };
+        let Some(horizon) = horizon else { return Ok(0) };
         let fence_text = properties.get(VACUUM_FENCE);
         let fence_version = fence_text.and_then(|text| text.split(' ').next()?.parse::<u64>().ok());
         // The horizon's own commit names what it removed. A fence right after it is the same state without that.
         let past = |fence: Option<u64>| fence.filter(|fence| *fence == horizon + 1).unwrap_or(horizon);
-        if self.index.newest() >= Some(snapshot.version) {
+        if self.index.newest() >= Some(snapshot.version)
+            || snapshot.app_version(io, VACUUM_APP).await? < Some(expiry.cutoff_ms)
+        {
             // Nothing is deleted before a fence is committed, so this only foretells the cut.
             return Ok(past(Some(snapshot.version + 1).filter(|_| fence_version != Some(horizon))));
         }
-        if fence_version.map(|version| fence(version, &expiry)).as_ref() != fence_text {
+        if fence_version.is_none_or(|version| Some(&fence(version, &expiry)) != fence_text) {
             return self.cut_at_checkpoint(Some(horizon)).await;
         }
         let cut = past(fence_version);
@@ -239,8 +245,8 @@ impl Vacuum<'_> {
 
     /// See [`super::landing`].
     async fn let_writers_finish(&self, cut: u64) -> Result<()> {
-        let settled_ms = Some(self.io.now_ms() - SETTLED_MS);
-        if self.index.commits.range(..cut).any(|(_, (file, _))| file.modified_ms > settled_ms) {
+        let settled_ms = self.io.now_ms() - SETTLED_MS;
+        if self.index.commits.range(..cut).any(|(_, (file, _))| file.modified_ms.is_none_or(|ms| ms > settled_ms)) {
             self.io.sleep(CLEANUP_DELAY_MS.unsigned_abs()).await?;
         }
         Ok(())
