@@ -150,12 +150,14 @@ impl DeltaTransaction {
 
     /// A new CHECK constraint must hold for the stored rows, those of a writer who got in first included.
     async fn check_stored_rows(&self, io: &Io, base: &Rc<DeltaSnapshot>) -> Result<()> {
-        let schema = &base.table.schema;
+        let schema = &self.table.schema;
         for (name, condition) in layout::added_constraints(&base.table.properties, &self.table.properties) {
             let broken = format!("NOT ({condition}) OR ({condition}) IS NULL");
             let predicate = Rc::new(Predicate::parse_spark(&broken, schema)?);
             let spec = ReadSpec::new(schema, Rc::new(schema.select(predicate.columns())), predicate.clone(), None);
-            let slices = base.clone().plan(io.clone(), Selection { predicate, ..Selection::default() });
+            // The same change may add or rename the columns that the condition names.
+            let altered = DeltaSnapshot::new(base.log.clone(), self.table.clone(), (*base.segment()).clone(), None);
+            let slices = altered.plan(io.clone(), Selection { predicate, ..Selection::default() });
             if read_slices(io.clone(), slices.map_ok(Rc::new).boxed_local(), spec).try_next().await?.is_some() {
                 bail!(SchemaMismatch, "the constraint {name} ({condition}) does not hold for rows that the table has");
             }
@@ -256,10 +258,13 @@ impl Transaction for DeltaTransaction {
     async fn finish(&mut self, io: &Io, newest: &Rc<dyn Snapshot>) {
         // A forced vacuum writes a checkpoint of its own, without the tombstones that it expires.
         let is_vacuum = matches!(self.intent.operation, Operation::Expire { expiry, .. } if expiry.forced);
-        let is_due = !is_vacuum && self.committed.is_some_and(|version| checkpoint::is_due(&self.table, version));
-        if let (true, Ok(newest)) = (is_due, newest.downcast::<DeltaSnapshot>()) {
+        let due = self.committed.filter(|version| !is_vacuum && checkpoint::is_due(&self.table, *version));
+        // A later version may have features that we cannot write, or a checkpoint that is being read.
+        if let (Some(version), Ok(newest)) = (due, newest.downcast::<DeltaSnapshot>())
+            && let Ok(ours) = newest.at_version(io, version).await
+        {
             // A checkpoint only saves readers work, and the next interval brings another.
-            checkpoint::write(io, &newest, io.now_ms() - newest.table.file_retention_ms()).await.unwrap_or_default();
+            checkpoint::write(io, &ours, io.now_ms() - ours.table.file_retention_ms()).await.unwrap_or_default();
         }
     }
 
