@@ -123,6 +123,8 @@ impl FileNaming for Naming {
             let mut folder = format!("{}={}", path::percent_encode(&column, ""), path::percent_encode(value, ""));
             if folder.len() > FOLDER_NAME_BYTES {
                 folder.truncate(folder[..FOLDER_NAME_BYTES].find('%').unwrap_or(FOLDER_NAME_BYTES));
+                // Without it, what is left could be `..`, or a hidden name that no vacuum clears.
+                folder.extend((!folder.contains('=')).then_some('='));
             }
             location = path::join(&location, &folder);
         }
