@@ -18,7 +18,14 @@ pub struct StatsColumns(Vec<Field>);
 impl StatsColumns {
     pub fn of(table: &Table) -> StatsColumns {
         let named: Option<HashSet<i32>> = table.properties.get(STATS_COLUMNS).map(|names| {
-            names.split(',').filter_map(|name| Some(resolve_column(name.trim(), &table.schema).ok()?.id)).collect()
+            let named = names.split(',').filter_map(|name| resolve_column(name.trim(), &table.schema).ok());
+            let (mut pending, mut ids) = (named.collect::<Vec<_>>(), HashSet::new());
+            while let Some(field) = pending.pop() {
+                if ids.insert(field.id) {
+                    pending.extend(field.ty.children());
+                }
+            }
+            ids
         });
         let count = properties::number(&table.properties, INDEXED_COLUMNS).unwrap_or(DEFAULT_INDEXED_COLUMNS);
         let mut left = u64::try_from(count).unwrap_or(u64::MAX);
@@ -26,7 +33,7 @@ impl StatsColumns {
             table.schema.fields.iter().filter(|f| !table.partitioning.has(f.id)).cloned().collect();
         StatsColumns(select(&stored, &mut |leaf| {
             let is_indexed = match &named {
-                Some(ids) => table.schema.path_to(leaf.id).iter().flatten().any(|field| ids.contains(&field.id)),
+                Some(ids) => ids.contains(&leaf.id),
                 None => left.checked_sub(1).map(|rest| left = rest).is_some(),
             };
             (is_indexed && !leaf.ty.is_nested() && leaf.ty != Type::Void).then(|| leaf.ty.clone())
