@@ -130,7 +130,6 @@ impl Feed<'_> {
     /// The table may have been partitioned in another way then, so the action says which columns it holds.
     fn slice(&self, file: FileAction) -> Result<Slice> {
         let keys = file.partition_values.iter().flat_map(|values| &values.0).map(|(key, _)| key.to_lowercase());
-
         let columns: Vec<Field> = keys.filter_map(|key| self.columns.get(&key).copied().cloned()).collect();
         if columns.len() > MAX_KEY_COLUMNS {
             bail!(Limit, "{} has more than {MAX_KEY_COLUMNS} partition values", file.path);

@@ -64,7 +64,7 @@ pub fn text_of(json: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-pub fn quote(text: &str) -> String {
+fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 

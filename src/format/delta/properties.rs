@@ -30,7 +30,7 @@ pub const VACUUM_FENCE: &str = "lakelet.vacuumFence";
 /// These two are our own record, and are not shown as properties.
 pub const PRIVATE: [&str; 2] = [PRIMARY_KEY, VACUUM_FENCE];
 
-pub const DAY_MS: i64 = 86_400_000;
+const DAY_MS: i64 = 86_400_000;
 
 pub fn flag(properties: &Properties, key: &str) -> Option<bool> {
     properties.get(key)?.trim().to_ascii_lowercase().parse().ok()

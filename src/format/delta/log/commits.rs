@@ -48,6 +48,7 @@ impl Piece {
 
     async fn fetch(&self, io: &Io, log: &Log) -> Result<Rc<Object>> {
         let Some(range) = self.range.clone() else { return whole(io, log, &self.file).await };
+        // The key 0 is that of the whole file.
         let (path, offset) = (&self.file.path, range.start + 1);
         if let Some(cached) = log.cached(io, path, offset) {
             return Ok(cached);

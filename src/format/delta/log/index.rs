@@ -48,7 +48,7 @@ pub struct Index {
     /// Complete ones only.
     pub checkpoints: BTreeMap<u64, Vec<LogFile>>,
     /// For a checkpoint that cannot be used, a file of it that is empty or missing.
-    pub broken: BTreeMap<u64, String>,
+    broken: BTreeMap<u64, String>,
     /// The highest version that any file gives evidence of, and that file.
     highest: Option<(u64, String)>,
 }
@@ -82,7 +82,7 @@ impl Index {
         index
     }
 
-    pub fn witness(&mut self, version: u64, path: &str) {
+    fn witness(&mut self, version: u64, path: &str) {
         if self.highest.as_ref().is_none_or(|(highest, _)| version > *highest) {
             self.highest = Some((version, path.to_owned()));
         }

@@ -17,7 +17,7 @@ const SWITCHES: [(&str, &str); 5] = [
 ];
 
 /// Properties that writers keep, and that no caller sets.
-pub const KEPT_BY_WRITERS: [&str; 5] =
+const KEPT_BY_WRITERS: [&str; 5] =
     [MAX_COLUMN_ID, IN_COMMIT_TIMESTAMPS_SINCE_MS, IN_COMMIT_TIMESTAMPS_SINCE_VERSION, PRIMARY_KEY, VACUUM_FENCE];
 
 /// The properties to store when the caller wants `wanted` in place of `old`. Raises the protocol to match.
