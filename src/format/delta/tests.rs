@@ -1,4 +1,4 @@
-//! Logs written by hand, for rules that no engine's output shows reliably.
+//! Crafted logs, for rules that no engine's output shows reliably.
 
 use std::rc::Rc;
 
@@ -12,11 +12,16 @@ use super::{Delta, files, fuzz, properties};
 use crate::codec::bitmap;
 use crate::error::{Code, Result};
 use crate::expr::{Predicate, Verdict};
-use crate::format::{At, Format, Selection, Settings, Snapshot};
+use crate::format::{
+    At, ChangeSet, Definition, Expiry, Format, Intent, Operation, Outcome, Selection, Settings, Snapshot, Transaction,
+};
+use crate::io::Entry;
 use crate::io::testing::Sandbox;
-use crate::model::{Overlay, Slice, Value};
+use crate::model::{Field, Overlay, Slice, Type, Value, arrow};
+use crate::write::{FileRole, ParquetOptions, ParquetSink};
 
 const ROOT: &str = "memory://tests/t";
+const HOUR_MS: i64 = 3_600_000;
 
 fn column(name: &str, ty: &str) -> Json {
     json!({ "name": name, "type": ty, "nullable": true, "metadata": {} })
@@ -66,6 +71,34 @@ fn plan(sandbox: &Sandbox, filter: &str) -> Vec<Slice> {
 
 fn paths(slices: &[Slice]) -> Vec<&str> {
     slices.iter().map(|slice| slice.path().trim_start_matches(ROOT)).collect()
+}
+
+fn begin(
+    sandbox: &Sandbox,
+    base: &Rc<dyn Snapshot>,
+    operation: Operation,
+    new: Option<Definition>,
+) -> Box<dyn Transaction> {
+    let intent = Intent { operation, definition: new, format_version: None, app_version: None, reruns: 0 };
+    block_on(base.clone().begin(&sandbox.io(), &intent)).unwrap()
+}
+
+fn listing(sandbox: &Sandbox) -> Vec<Entry> {
+    block_on(sandbox.io().walk(ROOT).try_collect()).unwrap()
+}
+
+/// Versions 0 to 3, an hour apart. The file `f` is live until version 2.
+fn hourly_table() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let io = sandbox.io();
+    sandbox.put(&format!("{ROOT}/f"), "rows");
+    commit(&sandbox, 0, &[protocol(1, 2), metadata(&[column("c", "long")], &[], json!({})), add("f", json!({}))]);
+    for version in 1..=3 {
+        block_on(io.sleep(HOUR_MS as u64)).unwrap();
+        let remove = json!({ "remove": { "path": "f", "deletionTimestamp": io.now_ms() } });
+        commit(&sandbox, version, &[if version == 2 { remove } else { add(&format!("g{version}"), json!({})) }]);
+    }
+    sandbox
 }
 
 /// Whether a file with these bounds on `c`, given as JSON, survives the filter.
@@ -331,6 +364,88 @@ fn reads_durations_and_sizes() {
         ["100", "2kb", "64M", "0", "1x"].map(properties::parse_size),
         [Some(100), Some(2048), Some(64 << 20), None, None]
     );
+}
+
+#[test]
+fn a_vacuum_keeps_what_a_commit_that_its_listing_missed_removed() {
+    let sandbox = hourly_table();
+    let (io, mut files) = (sandbox.io(), listing(&sandbox));
+    files.retain(|file| !file.path.ends_with("02.json"));
+    let keeps = |age_ms| {
+        let expiry = Expiry { cutoff_ms: io.now_ms() - age_ms, forced: false };
+        block_on(open(&sandbox, At::Newest).unwrap().retained(&io, expiry, &files)).unwrap().keep.contains("f")
+    };
+    assert_eq!([3 * HOUR_MS / 2, HOUR_MS / 2].map(keeps), [true, false]);
+}
+
+#[test]
+fn a_vacuum_dates_commits_by_their_content_where_the_listing_has_no_times() {
+    let sandbox = hourly_table();
+    let io = sandbox.io();
+    let files: Vec<Entry> = listing(&sandbox).into_iter().map(|file| Entry { modified_ms: 0, ..file }).collect();
+    let expiry = Expiry { cutoff_ms: io.now_ms() - 3 * HOUR_MS / 2, forced: true };
+    let retained = block_on(open(&sandbox, At::Newest).unwrap().retained(&io, expiry, &files)).unwrap();
+    assert_eq!((retained.versions_expired, retained.keep.contains("f")), (1, true));
+}
+
+#[test]
+fn a_vacuum_writes_nothing_before_its_own_commit() {
+    let sandbox = hourly_table();
+    let (io, files) = (sandbox.io(), listing(&sandbox));
+    let expiry = Expiry { cutoff_ms: io.now_ms(), forced: true };
+    commit(&sandbox, 4, &[add("late", json!({}))]);
+    let before = sandbox.paths();
+    let retained = block_on(open(&sandbox, At::Newest).unwrap().retained(&io, expiry, &files)).unwrap();
+    assert_eq!((retained.versions_expired, sandbox.paths()), (3, before));
+}
+
+#[test]
+fn a_writer_checkpoints_its_own_version_and_no_later_one() {
+    let sandbox = Sandbox::new();
+    let (io, every_version) = (sandbox.io(), json!({ "delta.checkpointInterval": "1" }));
+    commit(&sandbox, 0, &[protocol(1, 2), metadata(&[column("c", "long")], &[], every_version)]);
+    let base = open(&sandbox, At::Newest).unwrap();
+    let mut append = begin(&sandbox, &base, Operation::Append, None);
+    assert!(matches!(block_on(append.publish(&io, Some(&base), &ChangeSet::default())), Ok(Outcome::Won(_))));
+    // Our checkpoint would lose the row ids of this version.
+    let mut raised = protocol(1, 7);
+    raised["protocol"]["writerFeatures"] = json!(["rowTracking"]);
+    commit(&sandbox, 2, &[raised]);
+    block_on(append.finish(&io, &open(&sandbox, At::Newest).unwrap()));
+    let checkpoints: Vec<String> = sandbox.paths().into_iter().filter(|path| path.ends_with(".parquet")).collect();
+    assert_eq!(checkpoints, [format!("{ROOT}/_delta_log/{:020}.checkpoint.parquet", 1)]);
+}
+
+#[test]
+fn a_new_constraint_is_checked_against_the_columns_that_it_will_name() {
+    let sandbox = table(&[column("a", "long"), column("b", "long")], &[], &[]);
+    let (io, schema) = (sandbox.io(), open(&sandbox, At::Newest).unwrap().info().definition.schema.clone());
+    let mut sink = ParquetSink::new(&io, &format!("{ROOT}/f"), &schema, &ParquetOptions::default()).unwrap();
+    block_on(sink.write(&arrow::batch_from_rows(&schema, &[vec![Value::Int(1), Value::Int(-1)]]).unwrap())).unwrap();
+    commit(&sandbox, 1, &[add("f", json!({ "size": block_on(sink.finish(Vec::new())).unwrap().size }))]);
+    let base = open(&sandbox, At::Newest).unwrap();
+    let refusal = |condition: &str| {
+        let mut new = base.info().definition.clone();
+        let fields = &mut Rc::make_mut(&mut new.schema).fields;
+        (fields[0].name, fields[1].name) = ("b".into(), "a".into());
+        fields.push(Field::new("c", Type::Long, true));
+        new.properties.insert(properties::COLUMN_MAPPING.into(), "name".into());
+        new.properties.insert("delta.constraints.rule".into(), condition.into());
+        let mut alter = begin(&sandbox, &base, Operation::Alter, Some(new));
+        block_on(alter.publish(&io, Some(&base), &ChangeSet::default())).err().map(|error| error.code())
+    };
+    let broken = Some(Code::SchemaMismatch);
+    assert_eq!(["a > 0", "c > 0", "b > 0 AND c IS NULL"].map(refusal), [broken, broken, None]);
+}
+
+#[test]
+fn a_cut_folder_name_neither_climbs_nor_hides() {
+    for (name, folder) in [(".. x", "..="), ("_é", "_="), ("p", "p=")] {
+        let sandbox = table(&[column("c", "long"), column(name, "string")], &[name], &[]);
+        let naming = begin(&sandbox, &open(&sandbox, At::Newest).unwrap(), Operation::Append, None).naming();
+        let file = naming.new_file(&[Value::Str("é".repeat(100))], &FileRole::default()).unwrap();
+        assert_eq!(crate::io::path::parent(file.path()), format!("{ROOT}/{folder}"));
+    }
 }
 
 #[test]
