@@ -12,7 +12,6 @@ use super::partition::FIRST_PARTITION_ID;
 use crate::error::Result;
 use crate::format::Properties;
 
-#[derive(Clone)]
 pub struct Edit {
     pub base: Rc<Metadata>,
     pub metadata: Metadata,
@@ -125,14 +124,18 @@ impl Edit {
         self.rely_on(name);
         let moved = self.metadata.refs.entry(name.to_owned()).or_insert(Ref::new(snapshot, is_branch));
         moved.snapshot = snapshot;
-        let mut update = moved.json();
-        update["action"] = "set-snapshot-ref".into();
-        update["ref-name"] = name.into();
-        self.updates.push(update);
+        self.updates.push(ref_update(name, moved));
         if name == MAIN {
             let log = &mut self.metadata.snapshot_log;
             log.push((log.last().map_or(at_ms, |(last, _)| at_ms.max(*last)), snapshot));
         }
+    }
+
+    /// Has a catalog check that a snapshot has not expired meanwhile. No requirement says so, but moving
+    /// a branch to it would fail. The edit must go on to move the branch again.
+    pub fn require_snapshot(&mut self, branch: &str, snapshot: SnapshotId) {
+        let head = self.metadata.refs.get(branch).cloned().unwrap_or(Ref::new(snapshot, true));
+        self.updates.push(ref_update(branch, &Ref { snapshot, ..head }));
     }
 
     pub fn remove_ref(&mut self, name: &str) {
@@ -197,6 +200,13 @@ impl Edit {
             && self.relied_on.iter().all(|name| holds(&|of| json!(of.head(name))))
             && (&commits(base) - &commits(wanted)).is_disjoint(&commits(other))
     }
+}
+
+fn ref_update(name: &str, to: &Ref) -> Json {
+    let mut update = to.json();
+    update["action"] = "set-snapshot-ref".into();
+    update["ref-name"] = name.into();
+    update
 }
 
 fn next_id(taken: impl Iterator<Item = i32>, least: i32) -> i32 {

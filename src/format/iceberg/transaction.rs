@@ -157,14 +157,12 @@ impl IcebergTransaction {
                 self.add_snapshot(io, base, &mut edit, branch, &Recipe { tidy: true, ..rows }).await?
             }
             Operation::Restore(earlier) => {
-                let restored = match &earlier.info().version {
-                    Some(version) => Some(base.version(version)?.clone()),
-                    None => bail!(InvalidArgument, "there is no version to restore at that point"),
+                let Some(version) = &earlier.info().version else {
+                    bail!(InvalidArgument, "there is no version to restore at that point");
                 };
-                if let Some(restored) = restored.as_ref().filter(|_| io.has_catalog()) {
-                    // Makes the catalog check that it has not expired meanwhile.
-                    edit.set_ref(branch, restored.id, true, 0);
-                }
+                let restored = base.version(version)?;
+                edit.require_snapshot(branch, restored.id);
+                let restored = Some(restored.clone());
                 let recipe = Recipe { id: self.snapshot_id, operation: "overwrite", restored, ..Recipe::default() };
                 self.add_snapshot(io, base, &mut edit, branch, &recipe).await?;
             }
