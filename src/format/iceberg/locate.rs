@@ -148,11 +148,12 @@ pub async fn refresh(io: &Io, known: &Rc<Metadata>) -> Result<Rc<Metadata>> {
                 (Some(_), Hint::Version(hinted)) if hinted > version + 1 => {
                     Some(from_version(io, folder, hinted).await?)
                 }
+                // The next version may have come and gone, and a late writer may have made another.
+                // Old files go oldest first.
+                _ if !remains => newest(io, folder, None).await?,
                 (Some(next), _) => Some(advance(io, next).await?),
-                // The next version may have come and gone. Old files go oldest first.
                 (None, Hint::Version(hinted)) if hinted > version => newest(io, folder, None).await?,
                 (None, Hint::Named(_)) => newest(io, folder, Some(known)).await?,
-                (None, _) if !remains => newest(io, folder, None).await?,
                 (None, _) => return Ok(known.clone()),
             }
         }
@@ -168,6 +169,13 @@ pub async fn refresh(io: &Io, known: &Rc<Metadata>) -> Result<Rc<Metadata>> {
         Some(found) if !is_older(&found) => Ok(found),
         _ => bail!(NotFound, "{} no longer exists, and nothing newer does", known.path),
     }
+}
+
+/// Whether the version after `base` may have been cleaned up, which would free its name. Writers
+/// advance the hint before they clean up.
+pub async fn is_left_behind(io: &Io, base: &Metadata) -> Result<bool> {
+    let (hint, remains) = try_join!(read_hint(io, path::parent(&base.path)), remains(io, base))?;
+    Ok(!remains || matches!(hint, Hint::Version(hinted) if hinted.checked_sub(1) > version_of(&base.path)))
 }
 
 async fn remains(io: &Io, known: &Metadata) -> Result<bool> {
@@ -233,8 +241,8 @@ impl Listed {
             page.files.iter().for_each(|file| listed.add(&file.path));
             listed.complete = page.complete;
             let last = page.files.last().map(|file| file.name().to_owned());
-            let past_catalog_names = match (listed.catalog.first(), last.as_deref()) {
-                (Some((top, _)), Some(last)) => *last > *format!("{:05}", top.saturating_add(1000)),
+            let past_catalog_names = match (listed.top_number(), last.as_deref()) {
+                (Some(top), Some(last)) => *last > *format!("{:05}", top.saturating_add(1000)),
                 (None, _) => matches!(hint, Hint::Version(_)),
                 (_, None) => false,
             };
@@ -255,11 +263,17 @@ impl Listed {
         }
     }
 
+    fn top_number(&self) -> Option<u64> {
+        self.catalog.first().map(|(number, _)| *number)
+    }
+
     fn add(&mut self, file: &str) {
         match parse_name(file) {
             Some(Name::Versioned(version)) => self.versioned = self.versioned.take().max(Some((version, file.into()))),
-            Some(Name::Catalog(number)) if self.catalog.iter().all(|(top, _)| *top <= number) => {
-                self.catalog.retain(|(top, _)| *top == number);
+            Some(Name::Catalog(number)) if self.top_number() <= Some(number) => {
+                if self.top_number() < Some(number) {
+                    self.catalog.clear();
+                }
                 self.catalog.push((number, file.into()));
             }
             Some(Name::Other) => self.other.push(file.into()),
@@ -271,13 +285,13 @@ impl Listed {
     fn choose(&self, folder: &str, hint: &Hint) -> Result<Option<String>> {
         if let Hint::Named(name) = hint
             && let Some(Name::Catalog(hinted)) = parse_name(name)
-            && self.catalog.iter().all(|(top, _)| *top <= hinted)
+            && self.top_number() <= Some(hinted)
         {
             let stem = name.strip_suffix(PLAIN).unwrap_or(name);
             let listed = self.catalog.iter().find(|(_, file)| path::name(file).starts_with(stem));
             match listed {
                 Some((_, file)) => return Ok(Some(file.clone())),
-                None if self.catalog.iter().all(|(top, _)| *top < hinted) => return Ok(Some(path::join(folder, name))),
+                None if self.top_number() < Some(hinted) => return Ok(Some(path::join(folder, name))),
                 None => {}
             }
         }

@@ -1,4 +1,7 @@
 //! One try at making an edit the table's newest metadata, by path or through the catalog.
+//!
+//! Creating `vN.metadata.json` wins version N, unless an earlier file of that name has been cleaned up.
+//! Where that may be so, the commit is in doubt until the newest version shows it.
 
 use std::io::Read;
 use std::rc::Rc;
@@ -13,11 +16,16 @@ use super::edit::Edit;
 use super::locate::{self, HINT};
 use super::metadata::{Metadata, SnapshotId};
 use super::paths::Paths;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::io::{Condition, Io, Written, path};
 use crate::{bail, err};
 
+const DELETE_AFTER_COMMIT: &str = "write.metadata.delete-after-commit.enabled";
+const LOGGED_VERSIONS: &str = "write.metadata.previous-versions-max";
 const DEFAULT_LOGGED_VERSIONS: i64 = 100;
+
+/// Too short for others to fill a metadata log of the default length, and then to vacuum.
+const QUICK_MS: i64 = 3000;
 
 pub struct Attempt {
     edit: Edit,
@@ -54,12 +62,15 @@ impl Attempt {
     }
 
     /// Sending it again is safe: it names one file, or requires a state that it ends.
-    pub async fn send(&mut self, io: &Io) -> Result<Sent> {
+    pub async fn send(&mut self, io: &Io, begun_ms: i64) -> Result<Sent> {
         let sent = match &self.target {
             Target::Catalog { request } => catalog::commit(io, request).await?,
             Target::File { metadata, bytes, .. } => {
                 match io.put_if(&metadata.path, bytes.clone(), Condition::Absent).await? {
-                    Written::Done(_) => Sent::Applied(metadata.clone()),
+                    Written::Done(_) => match self.require_fresh_name(io, begun_ms).await {
+                        Ok(()) => Sent::Applied(metadata.clone()),
+                        Err(error) => Sent::Unknown(error),
+                    },
                     Written::Unknown(error) => Sent::Unknown(error),
                     Written::Refused { maybe_ours } => {
                         self.in_doubt |= maybe_ours;
@@ -68,8 +79,17 @@ impl Attempt {
                 }
             }
         };
-        self.in_doubt |= matches!(sent, Sent::Unknown(_));
         Ok(sent)
+    }
+
+    async fn require_fresh_name(&self, io: &Io, begun_ms: i64) -> Result<()> {
+        let base = &self.edit.base;
+        let cleans_early = base.flag(DELETE_AFTER_COMMIT, false) || base.amount(LOGGED_VERSIONS).is_some();
+        let is_at_risk = !self.is_first && (cleans_early || io.now_ms() - begun_ms > QUICK_MS);
+        if is_at_risk && locate::is_left_behind(io, base).await? {
+            bail!(Conflict, "old metadata files were cleaned up while the commit was being made");
+        }
+        Ok(())
     }
 
     /// Whether it is part of `newest`; `None` if it is not but may still arrive.
@@ -84,7 +104,6 @@ impl Attempt {
             return Ok(Some(false));
         }
         let Some(newest) = newest else { return Ok(None) };
-        let cleaned = || err!(CommitUnknown, "the versions that would tell have been cleaned up");
         if self.is_first {
             return Ok(Some(newest.uuid == self.edit.metadata.uuid));
         }
@@ -93,20 +112,33 @@ impl Attempt {
                 Ok(None)
             }
             Target::File { metadata, bytes, .. } => {
-                Ok(Some(io.find(&metadata.path).await?.ok_or_else(cleaned)?.bytes == bytes))
+                let is_ours = io.find(&metadata.path).await?.map(|found| found.bytes == bytes);
+                let logged = newest.metadata_log.iter().filter_map(|entry| entry["metadata-file"].as_str());
+                let is_logged =
+                    logged.chain([&*newest.path]).any(|file| path::name(file) == path::name(&metadata.path));
+                match is_ours {
+                    Some(false) => return Ok(Some(false)),
+                    Some(true) if is_logged => return Ok(Some(true)),
+                    _ if self.commit.is_none() && self.edit.is_visible_in(newest) => return Ok(Some(true)),
+                    _ if self.commit.is_none() || self.may_have_expired(newest) => return Err(cleaned_up()),
+                    Some(true) => io.delete(&metadata.path).await?,
+                    None => {}
+                }
+                Ok(Some(false))
             }
             Target::Catalog { .. } if self.commit.is_none() && self.edit.is_visible_in(newest) => Ok(Some(true)),
             Target::Catalog { .. } if self.edit.requirements(newest) == self.edit.requirements(&self.edit.base) => {
                 Ok(None)
             }
-            Target::Catalog { .. } => {
-                // If what took our sequence number has expired, it may have been ours.
-                let ours = self.edit.metadata.last_sequence;
-                let is_lost_to_view =
-                    newest.last_sequence >= ours && newest.commits.iter().all(|commit| commit.sequence != ours);
-                if self.commit.is_some() && is_lost_to_view { Err(cleaned()) } else { Ok(Some(false)) }
-            }
+            Target::Catalog { .. } if self.commit.is_some() && self.may_have_expired(newest) => Err(cleaned_up()),
+            Target::Catalog { .. } => Ok(Some(false)),
         }
+    }
+
+    /// If the snapshot that took our sequence number has expired, it may have been ours.
+    fn may_have_expired(&self, newest: &Metadata) -> bool {
+        let ours = self.edit.metadata.last_sequence;
+        newest.last_sequence >= ours && newest.commits.iter().all(|commit| commit.sequence != ours)
     }
 
     pub fn commit(&self) -> Option<SnapshotId> {
@@ -121,7 +153,7 @@ impl Attempt {
         };
         let folder = path::parent(&metadata.path);
         let hinted = io.put(&path::join(folder, HINT), version.to_string().into()).await;
-        if hinted.is_ok() && metadata.flag("write.metadata.delete-after-commit.enabled", false) {
+        if hinted.is_ok() && metadata.flag(DELETE_AFTER_COMMIT, false) {
             let files = unlogged.iter().filter_map(|file| paths.resolve(file).ok());
             let files: Vec<String> = files
                 .filter(|file| {
@@ -131,6 +163,10 @@ impl Attempt {
             join_all(files.iter().map(|file| io.delete(file))).await;
         }
     }
+}
+
+fn cleaned_up() -> Error {
+    err!(CommitUnknown, "the versions that would tell have been cleaned up")
 }
 
 fn next_file(io: &Io, paths: &Paths, edit: &Edit, is_first: bool) -> Result<Target> {
@@ -148,7 +184,7 @@ fn next_file(io: &Io, paths: &Paths, edit: &Edit, is_first: bool) -> Result<Targ
             .metadata_log
             .push(json!({ "timestamp-ms": base.last_updated_ms, "metadata-file": paths.record(&base.path) }));
     }
-    let logged = metadata.amount("write.metadata.previous-versions-max").unwrap_or(DEFAULT_LOGGED_VERSIONS).max(1);
+    let logged = metadata.amount(LOGGED_VERSIONS).unwrap_or(DEFAULT_LOGGED_VERSIONS).max(1);
     let excess = metadata.metadata_log.len().saturating_sub(logged.try_into().unwrap_or(usize::MAX));
     let unlogged =
         metadata.metadata_log.drain(..excess).filter_map(|entry| Some(entry["metadata-file"].as_str()?.to_owned()));

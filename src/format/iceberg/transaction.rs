@@ -37,6 +37,7 @@ pub struct IcebergTransaction {
     is_first: bool,
     /// Every try adds the snapshot under this id, by which it is recognised.
     snapshot_id: i64,
+    begun_ms: i64,
     layout: Rc<Layout>,
     naming: Rc<Naming>,
     has_own_changes: bool,
@@ -120,6 +121,7 @@ impl IcebergTransaction {
         Ok(IcebergTransaction {
             naming: Rc::new(Naming::new(io, &target, layout.clone())?),
             snapshot_id: (io.random() >> 1).max(1) as i64,
+            begun_ms: io.now_ms(),
             has_own_changes: false,
             attempt: None,
             stored: Vec::new(),
@@ -296,7 +298,7 @@ impl Transaction for IcebergTransaction {
                 attempt
             }
         };
-        let sent = attempt.send(io).await;
+        let sent = attempt.send(io, self.begun_ms).await;
         let outcome = sent.map(|sent| match sent {
             Sent::Applied(metadata) => self.outcome(metadata),
             Sent::Refused => Outcome::Lost,
