@@ -8,7 +8,7 @@ use super::edit::Edit;
 use super::metadata::NEWEST_FORMAT;
 use super::schema::{self, LINEAGE_COLUMNS};
 use super::view::PRIVATE_PREFIX;
-use super::{json, name_mapping, partition, values};
+use super::{defaults, json, name_mapping, partition};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{Definition, Properties};
@@ -139,7 +139,7 @@ impl Rules<'_> {
                         field.ty
                     );
                 }
-                values::respell_defaults(field);
+                defaults::respell(field);
             }
             let had_children = old.is_some_and(|old| old.ty.is_nested());
             let keys = usize::from(matches!(field.ty, Type::Map(_)));

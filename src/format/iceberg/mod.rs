@@ -7,6 +7,7 @@ mod avro_schemas;
 mod catalog;
 mod changes;
 mod data_files;
+mod defaults;
 mod deletes;
 mod edit;
 mod entry;

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::json::{self, required};
 use super::metadata::Metadata;
-use super::values::{self, INITIAL_DEFAULT, WRITE_DEFAULT};
+use super::{defaults, name_mapping};
 use crate::error::{Context, Result};
 use crate::model::{Field, Matching, Schema, Type};
 use crate::{bail, err};
@@ -39,7 +39,7 @@ const SIMPLE_TYPES: [(&str, Type); 16] = [
 pub fn load(metadata: &Metadata, id: i32) -> Result<(Schema, Vec<i32>)> {
     let json = json::parse(metadata.schema_text(id)?)?;
     let mut schema = parse(&json)?;
-    let mut aliases = super::name_mapping::aliases(metadata)?;
+    let mut aliases = name_mapping::aliases(metadata)?;
     schema.walk_mut(&mut |field| field.aliases = aliases.remove(&field.id).unwrap_or_default());
     for (name, id) in LINEAGE_COLUMNS {
         if metadata.format_version >= 3 && !schema.fields.iter().any(|field| field.name == name || field.id == id) {
@@ -52,8 +52,9 @@ pub fn load(metadata: &Metadata, id: i32) -> Result<(Schema, Vec<i32>)> {
 }
 
 pub fn parse(json: &Json) -> Result<Schema> {
-    let schema = Schema::new(parse_fields(json)?, Matching::ById);
+    let mut schema = Schema::new(parse_fields(json)?, Matching::ById);
     schema.check_limits()?;
+    defaults::read(&mut schema)?;
     let (mut ids, mut repeated) = (HashSet::new(), None);
     schema.walk(&mut |field| repeated = repeated.or((!ids.insert(field.id)).then_some(field.id)));
     repeated.map_or(Ok(schema), |id| Err(err!(Corrupt, "the schema has the field id {id} twice")))
@@ -64,8 +65,6 @@ fn parse_fields(json: &Json) -> Result<Vec<Field>> {
         let name = required(json, "name", Json::as_str)?;
         let mut field = member(name, json, "type", "").within(&format!("\"{name}\""))?;
         field.extra = json.as_object().into_iter().flatten().filter(is_extra).map(own).collect();
-        field.initial_default = values::from_json(&json[INITIAL_DEFAULT], &field, INITIAL_DEFAULT)?;
-        field.write_default = values::from_json(&json[WRITE_DEFAULT], &field, WRITE_DEFAULT)?;
         Ok(field)
     };
     required(json, "fields", Json::as_array)?.iter().map(parse_field).collect()

@@ -1,14 +1,6 @@
-//! Single values as bytes and as JSON (appendix D of the specification).
+//! Single values as bytes and as Avro (appendices A and D of the specification).
 
-use serde_json::Value as Json;
-
-use super::json;
-use crate::err;
-use crate::error::Result;
-use crate::model::{Field, Type, Value, decimal};
-
-pub const INITIAL_DEFAULT: &str = "initial-default";
-pub const WRITE_DEFAULT: &str = "write-default";
+use crate::model::{Type, Value, decimal};
 
 /// A bound. It keeps the width of the type that the column had when it was written.
 pub fn from_bytes(bytes: &[u8], ty: &Type) -> Option<Value> {
@@ -85,44 +77,5 @@ pub fn from_avro(value: Value, ty: &Type) -> Option<Value> {
         // Truncating can take a decimal past its precision.
         (value @ Value::Decimal(_, stored), Type::Decimal { scale, .. }) if stored == *scale => Some(value),
         (value, _) => value.cast(ty).ok(),
-    }
-}
-
-/// The default of this `kind`. Where a struct's leaves out a member, that takes its own default.
-pub fn from_json(json: &Json, field: &Field, kind: &str) -> Result<Value> {
-    let each = |list: &Json, field: &Field| -> Result<Vec<Value>> {
-        json::list(list).iter().map(|item| from_json(item, field, kind)).collect()
-    };
-    let value = match (json, &field.ty) {
-        (Json::Null, _) => Some(Value::Null),
-        (Json::Object(given), Type::Struct(members)) => {
-            let of = |member: &Field| match given.get(&member.id.to_string()) {
-                Some(json) => from_json(json, member, kind),
-                None if kind == INITIAL_DEFAULT => Ok(member.initial_default.clone()),
-                None => Ok(member.write_default.clone()),
-            };
-            let names = members.iter().map(|member| member.name.clone()).collect();
-            Some(Value::Struct(names, members.iter().map(of).collect::<Result<_>>()?))
-        }
-        (Json::Array(_), Type::List(element)) => Some(Value::List(each(json, element)?)),
-        (Json::Object(_), Type::Map(entry)) => Some(Value::Map(
-            each(&json["keys"], &entry[0])?.into_iter().zip(each(&json["values"], &entry[1])?).collect(),
-        )),
-        (Json::String(hex), ty @ (Type::Binary | Type::Fixed(_))) => Value::from_hex(hex).and_then(|v| v.cast(ty).ok()),
-        (Json::String(text), ty) => Value::parse(text, ty).ok(),
-        (_, ty) => Value::parse(&json.to_string(), ty).ok(),
-    };
-    value.ok_or_else(|| err!(Corrupt, "the {kind} of \"{}\" is not a valid {}", field.name, field.ty))
-}
-
-/// Spells a widened field's defaults for its new type, where the old spelling would mean another value.
-pub fn respell_defaults(field: &mut Field) {
-    for (kind, default) in [(INITIAL_DEFAULT, &field.initial_default), (WRITE_DEFAULT, &field.write_default)] {
-        let json = match (default, default.as_instant()) {
-            (Value::Float(number), _) if number.is_finite() => Json::from(*number),
-            (_, Some(nanos)) => Value::Timestamp(nanos).to_text(&field.ty).into(),
-            _ => continue,
-        };
-        field.extra.insert(kind.to_owned(), json);
     }
 }
