@@ -37,6 +37,20 @@ enum Scope {
     Equality(Rc<Keys>, Vec<Bounds>),
 }
 
+impl Scope {
+    fn memory_size(&self) -> usize {
+        match self {
+            Scope::Positions(Some((lower, upper))) => lower.len() + upper.len(),
+            Scope::Equality(_, bounds) => {
+                let values = bounds.iter().flat_map(|bounds| [&bounds.min, &bounds.max]).flatten();
+                let bytes: usize = values.filter_map(Value::as_bytes).map(<[u8]>::len).sum();
+                bytes + bounds.len() * size_of::<Bounds>()
+            }
+            _ => 0,
+        }
+    }
+}
+
 /// The columns of some equality deletes.
 struct Keys {
     /// Its place in the index.
@@ -94,13 +108,13 @@ impl DeleteIndex {
             }
             _ => stored.to_data_file(&view.paths)?,
         };
-        let bounds_size = stored.equality_ids.len() * (size_of::<Bounds>() + 32);
-        self.held.grow(size_of::<Delete>() + 2 * file.path.len() + bounds_size + 32)?;
-        let list = match target {
-            Some(target) => self.by_file.entry(target).or_insert_with(|| Vec::with_capacity(1)),
-            None if stored.content == Content::EqualityDeletes && entry.spec.is_unpartitioned() => &mut self.global,
-            None => self.by_partition.entry(entry.partition_key()).or_default(),
+        let (lists, key) = match target {
+            Some(target) => (Some(&mut self.by_file), target),
+            None if stored.content == Content::EqualityDeletes && entry.spec.is_unpartitioned() => (None, Vec::new()),
+            None => (Some(&mut self.by_partition), entry.partition_key()),
         };
+        self.held.grow(size_of::<Delete>() + file.path.len() + key.len() + scope.memory_size() + 32)?;
+        let list = lists.map_or(&mut self.global, |lists| lists.entry(key).or_insert_with(|| Vec::with_capacity(1)));
         list.push(Delete {
             manifest: entry.manifest.clone(),
             used: Cell::new(false),
@@ -112,14 +126,16 @@ impl DeleteIndex {
     }
 
     fn keys(&mut self, view: &View, entry: &Entry) -> Result<Rc<Keys>> {
-        let ids = &entry.file.equality_ids;
-        if let Some((_, keys)) = self.keys.iter().find(|(known, _)| known == ids) {
+        let mut ids = entry.file.equality_ids.clone();
+        ids.sort();
+        ids.dedup();
+        if let Some((_, keys)) = self.keys.iter().find(|(known, _)| *known == ids) {
             return Ok(keys.clone());
         }
         let invalid =
             || err!(Corrupt, "the equality delete file {} does not name columns of the table", entry.file.path);
         let mut schema = Schema::new(Vec::new(), view.schema().matching);
-        for id in ids {
+        for id in &ids {
             schema.include(&view.schema_with(*id).as_ref().and_then(|all| all.path_to(*id)).ok_or_else(invalid)?);
         }
         if ids.is_empty() {
@@ -127,8 +143,8 @@ impl DeleteIndex {
         }
         self.held.grow(ids.len() * 512)?;
         let keys =
-            Rc::new(Keys { index: self.keys.len(), columns: Column::all(&schema, ids), schema: Rc::new(schema) });
-        self.keys.push((ids.clone(), keys.clone()));
+            Rc::new(Keys { index: self.keys.len(), columns: Column::all(&schema, &ids), schema: Rc::new(schema) });
+        self.keys.push((ids, keys.clone()));
         Ok(keys)
     }
 

@@ -42,6 +42,8 @@ pub async fn expired(view: &View, io: &Io, expiry: Expiry) -> Result<Expired> {
     let mut head_is_pinned = false;
     let head = view.commit.as_ref().map(|head| head.id);
     for (name, to) in &metadata.refs {
+        // Each ref costs a pass over the snapshots.
+        io.pause().await?;
         let is_own = name == view.branch_name();
         let age_limit = setting(metadata, to, "max-ref-age-ms").filter(|_| name != MAIN && !is_own);
         let born_ms = metadata.commit(to.snapshot).map(|commit| commit.timestamp_ms);

@@ -3,10 +3,14 @@
 use serde_json::{Value as Json, json};
 
 use super::json::{self, required};
+use crate::bail;
 use crate::error::Result;
 use crate::model::{Field, PartitionField, PartitionSpec, SortKey, Transform, Type};
 
 pub const FIRST_PARTITION_ID: i32 = 1000;
+
+/// In a spec or a sort order. Each is searched for in a schema, and in every manifest entry.
+const MAX_TERMS: usize = 256;
 
 /// A partition spec, with what its manifests need.
 pub struct Spec {
@@ -19,7 +23,7 @@ pub struct Spec {
 
 impl Spec {
     pub fn parse(id: i32, json: &[Json], type_of: &dyn Fn(i32) -> Option<Type>) -> Result<Spec> {
-        let fields: PartitionSpec = json.iter().map(parse_field).collect::<Result<_>>()?;
+        let fields: PartitionSpec = parse_fields(json)?.into();
         let result_type = |field: &PartitionField| match type_of(field.source) {
             Some(source) => field.transform.result_type(&source),
             None => (field.transform == Transform::Void).then_some(Type::Int),
@@ -41,6 +45,10 @@ impl Spec {
     }
 }
 
+pub fn parse_fields(json: &[Json]) -> Result<Vec<PartitionField>> {
+    within_limit(json)?.iter().map(parse_field).collect()
+}
+
 pub fn parse_field(json: &Json) -> Result<PartitionField> {
     let (source, transform) = parse_term(json)?;
     Ok(PartitionField { name: required(json, "name", Json::as_str)?.to_owned(), source, transform })
@@ -50,7 +58,11 @@ pub fn field_to_json(field: &PartitionField, id: i32) -> Json {
     json!({ "name": field.name, "transform": spell(&field.transform), "source-id": field.source, "field-id": id })
 }
 
-pub fn parse_sort_key(json: &Json) -> Result<SortKey> {
+pub fn parse_sort_order(json: &[Json]) -> Result<Vec<SortKey>> {
+    within_limit(json)?.iter().map(parse_sort_key).collect()
+}
+
+fn parse_sort_key(json: &Json) -> Result<SortKey> {
     let (source, transform) = parse_term(json)?;
     let (descending, nulls_first) = (json["direction"] == "desc", json["null-order"] == "nulls-first");
     Ok(SortKey { source, transform, descending, nulls_first })
@@ -63,6 +75,13 @@ pub fn sort_key_to_json(key: &SortKey) -> Json {
         "direction": if key.descending { "desc" } else { "asc" },
         "null-order": if key.nulls_first { "nulls-first" } else { "nulls-last" },
     })
+}
+
+fn within_limit(terms: &[Json]) -> Result<&[Json]> {
+    if terms.len() > MAX_TERMS {
+        bail!(Limit, "a partitioning or a sort order has more than {MAX_TERMS} fields");
+    }
+    Ok(terms)
 }
 
 fn parse_term(json: &Json) -> Result<(i32, Transform)> {

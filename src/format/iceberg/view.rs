@@ -12,13 +12,13 @@ use super::partition::{self, Spec};
 use super::paths::Paths;
 use super::transaction::IcebergTransaction;
 use super::{catalog, changes, expiry, json, locate, plan, schema};
-use crate::error::{Code, Context, Result};
+use crate::error::{Code, Context, Error, Result};
 use crate::format::{
     At, CommitFiles, Definition, Expiry, HistoryEntry, Intent, RefInfo, Retained, Selection, Snapshot, SnapshotInfo,
     Transaction,
 };
 use crate::io::{Entry, Io};
-use crate::model::{Schema, Slice};
+use crate::model::{Schema, Slice, Transform, Value};
 use crate::read::generate;
 use crate::write::DEFAULT_TARGET_FILE_SIZE;
 use crate::{bail, err};
@@ -165,8 +165,8 @@ fn position(metadata: &Metadata, at: &At) -> Result<(Option<String>, Option<Rc<C
     }
 }
 
-fn nothing_at(ms: i64) -> crate::error::Error {
-    let time = crate::model::Value::Timestamp(i128::from(ms) * 1_000_000);
+fn nothing_at(ms: i64) -> Error {
+    let time = Value::Timestamp(i128::from(ms) * 1_000_000);
     err!(NotFound, "the table's history has no version at or before {time}")
 }
 
@@ -177,10 +177,10 @@ pub fn pinned_file(pin: &str) -> Result<String> {
 
 fn define(metadata: &Metadata, schema_id: i32) -> Result<Definition> {
     let (schema, primary_key) = schema::load(metadata, schema_id)?;
-    let mut spec = metadata.spec(metadata.spec_id)?.iter().map(partition::parse_field).collect::<Result<Vec<_>>>()?;
-    let mut sort = metadata.sort_order().iter().map(partition::parse_sort_key).collect::<Result<Vec<_>>>()?;
+    let mut spec = partition::parse_fields(metadata.spec(metadata.spec_id)?)?;
+    let mut sort = partition::parse_sort_order(metadata.sort_order())?;
     // An earlier schema may lack the columns that today's spec and order use.
-    spec.retain(|field| schema.field(field.source).is_some() && field.transform != crate::model::Transform::Void);
+    spec.retain(|field| schema.field(field.source).is_some() && field.transform != Transform::Void);
     sort.truncate(sort.iter().take_while(|key| schema.field(key.source).is_some()).count());
     let mut properties = metadata.properties.clone();
     properties.retain(|key, _| !key.starts_with(PRIVATE_PREFIX));
