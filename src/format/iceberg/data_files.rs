@@ -1,6 +1,7 @@
 //! How new data files are laid out, named, and described in a manifest.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::entry::{ContentFile, Metrics};
@@ -39,13 +40,14 @@ pub fn layout(view: &View, only_new_rows: bool) -> Result<Layout> {
 
 pub fn require_writable_spec(view: &View) -> Result<()> {
     let spec = view.spec(view.metadata.spec_id)?;
-    if let Some((field, _)) = spec.fields.iter().zip(&spec.types).find(|(_, ty)| ty.is_none()) {
-        bail!(
-            Unsupported,
-            "writing with the partition transform {} of {} is not supported",
-            field.transform.name(),
-            field.name
-        );
+    for (field, ty) in spec.fields.iter().zip(&spec.types) {
+        let (name, transform) = (&field.name, field.transform.name());
+        if ty.is_none() {
+            bail!(Unsupported, "writing with the partition transform {transform} of {name} is not supported");
+        }
+        if field.transform != Transform::Void && view.schema().field(field.source).is_none() {
+            bail!(Unsupported, "writing is not supported while the table is partitioned by the dropped column {name}");
+        }
     }
     Ok(())
 }
@@ -90,14 +92,14 @@ pub struct Describer<'a> {
     view: &'a View,
     pub spec: Rc<Spec>,
     /// Each column's id and type, and how many characters of its bounds are kept.
-    columns: std::collections::HashMap<i32, (Type, usize)>,
+    columns: HashMap<i32, (Type, usize)>,
 }
 
 impl<'a> Describer<'a> {
     pub fn new(view: &'a View) -> Result<Describer<'a>> {
         let metadata = &view.metadata;
         let default = metadata.property("write.metadata.metrics.default").unwrap_or(DEFAULT_METRICS);
-        let mut columns = std::collections::HashMap::new();
+        let mut columns = HashMap::new();
         let mut pending: Vec<_> = view.schema().visible().map(|field| (field.name.clone(), field)).collect();
         while let Some((name, field)) = pending.pop() {
             if let Type::Struct(children) = &field.ty {

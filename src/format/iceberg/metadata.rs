@@ -188,7 +188,10 @@ impl Metadata {
             metadata.schemas.push((metadata.schema_id, plain["schema"].to_string().into()));
         }
         for commit in json::elements(members.remove("snapshots"))? {
-            metadata.commits.push(Commit::parse(commit.get())?);
+            let commit = Commit::parse(commit.get())?;
+            // New rows under a number that was used before would be hidden by older deletes.
+            metadata.last_sequence = metadata.last_sequence.max(commit.sequence);
+            metadata.commits.push(commit);
         }
         for entry in json::elements(members.remove("snapshot-log"))? {
             let entry = json::parse(entry.get())?;
