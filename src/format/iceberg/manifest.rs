@@ -9,9 +9,9 @@ use futures::stream::FuturesOrdered;
 use futures::{FutureExt, StreamExt};
 
 use super::entry::Entry;
-use super::manifest_list::{ManifestFile, Manifests, Status, remember};
+use super::manifest_list::{ManifestFile, Manifests, Status};
 use super::partition::Spec;
-use super::record::{self, Datum};
+use super::record::{self, Datum, remember};
 use super::view::View;
 use crate::bail;
 use crate::codec::avro::{Records, Schema};
@@ -98,10 +98,7 @@ impl<'a> EntryReader<'a> {
             self.bytes_ahead += length;
             let (io, path) = (self.io, self.view.paths.resolve(&manifest.path)?);
             let fetch = async move {
-                let bytes = match io.cached::<Bytes>(&path) {
-                    Some(bytes) => (*bytes).clone(),
-                    None => io.get(&path).await?,
-                };
+                let bytes = record::fetch(io, &path).await?;
                 // One of another length is remembered only once it has proved whole.
                 if manifest.length == Some(bytes.len() as u64) {
                     remember(io, &path, &bytes);

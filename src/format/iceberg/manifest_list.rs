@@ -158,19 +158,11 @@ impl View {
             return inline(commit, &json).within(&self.metadata.path);
         };
         let path = self.paths.resolve(recorded)?;
-        let bytes = match io.cached::<Bytes>(&path) {
-            Some(bytes) => (*bytes).clone(),
-            None => io.get(&path).await?,
-        };
+        let bytes = record::fetch(io, &path).await?;
         let manifests = decode(io, bytes.clone(), &json["summary"]).within(&path)?;
-        remember(io, &path, &bytes);
+        record::remember(io, &path, &bytes);
         Ok(manifests)
     }
-}
-
-/// Manifests and their lists never change, and are smallest as they are stored.
-pub fn remember(io: &Io, path: &str, bytes: &Bytes) {
-    io.cache(path, Rc::new(bytes.clone()), bytes.len());
 }
 
 fn inline(commit: &Commit, json: &Json) -> Result<Manifests> {

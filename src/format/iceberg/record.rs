@@ -13,6 +13,18 @@ use crate::model::Value;
 /// Items in one list or map of an entry.
 const MAX_ITEMS: usize = 1 << 20;
 
+pub async fn fetch(io: &Io, path: &str) -> Result<Bytes> {
+    match io.cached::<Bytes>(path) {
+        Some(bytes) => Ok((*bytes).clone()),
+        None => io.get(path).await,
+    }
+}
+
+/// Manifests and their lists never change, and are smallest as they are stored.
+pub fn remember(io: &Io, path: &str, bytes: &Bytes) {
+    io.cache(path, Rc::new(bytes.clone()), bytes.len());
+}
+
 /// A table's manifests have few schemas between them, so each is parsed once.
 pub fn open(io: &Io, bytes: Bytes) -> Result<Container> {
     Container::parse_with(bytes, &mut |text| {
