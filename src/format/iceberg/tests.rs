@@ -1,23 +1,28 @@
 //! What is quicker or only possible to test from inside. `tests/iceberg` checks against other engines.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
+use async_trait::async_trait;
 use futures::TryStreamExt;
 use futures::executor::block_on;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use super::metadata::Metadata;
+use super::deletes::DeleteIndex;
+use super::entry::{Content, ContentFile, Entry};
+use super::manifest_list::Status;
+use super::metadata::{Metadata, REPLACED_HEAD};
 use super::paths::Paths;
 use super::view::View;
-use super::{Iceberg, fuzz, locate, values};
+use super::{Iceberg, fuzz, locate, schema, values};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
 use crate::format::{
-    At, ChangeSet, Definition, Format, Intent, Operation, Outcome, Selection, Settings, Snapshot, Transaction,
+    At, ChangeSet, Definition, Format, Intent, Landed, Operation, Outcome, Selection, Settings, Snapshot, Transaction,
 };
-use crate::io::Io;
 use crate::io::testing::Sandbox;
-use crate::model::{Field, Schema, Slice, Type, Value};
+use crate::io::{CatalogCall, CatalogReply, DEFAULT_BUDGET, Host, Input, Io, Memory, Metrics, Store};
+use crate::model::{Schema, Slice, Type, Value};
 use crate::write::{ColumnStats, WrittenFile};
 
 const ROOT: &str = "memory://lake/t";
@@ -40,7 +45,13 @@ fn land(
 }
 
 fn create(io: &Io) -> Rc<dyn Snapshot> {
-    let definition = Definition { schema: Rc::new(Schema::parse("id: long").unwrap()), ..Definition::default() };
+    create_with(io, &[])
+}
+
+fn create_with(io: &Io, properties: &[(&str, &str)]) -> Rc<dyn Snapshot> {
+    let properties = properties.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+    let schema = Rc::new(Schema::parse("id: long").unwrap());
+    let definition = Definition { schema, properties, ..Definition::default() };
     let transaction =
         block_on(Iceberg.create(io, ROOT, &intent(Operation::Create, Some(definition)), &Settings::new()));
     land(io, transaction.unwrap(), None, &ChangeSet::default())
@@ -71,6 +82,81 @@ fn plan(io: &Io, snapshot: &Rc<dyn Snapshot>, filter: &str) -> Vec<Slice> {
     block_on(snapshot.clone().plan(io.clone(), Selection { predicate, ..Selection::default() }).try_collect()).unwrap()
 }
 
+/// The table with its metadata changed, as a damaged or hostile file might have it.
+fn edited(io: &Io, snapshot: &Rc<dyn Snapshot>, edit: impl FnOnce(&mut Json)) -> Result<Rc<View>> {
+    let old = snapshot.downcast::<View>()?.metadata.clone();
+    let mut json: Json = serde_json::from_str(&old.to_text())?;
+    edit(&mut json);
+    View::new(Rc::new(Metadata::decode(io, &old.path, json.to_string().as_bytes())?), ROOT, &At::Newest).map(Rc::new)
+}
+
+/// A catalog that keeps the last commit that it was asked for, and refuses it.
+#[derive(Clone, Default)]
+struct Catalog(Sandbox, Rc<RefCell<Json>>);
+
+#[async_trait(?Send)]
+impl Host for Catalog {
+    fn store(&self) -> &dyn Store {
+        &self.0
+    }
+
+    fn single_writer(&self) -> bool {
+        false
+    }
+
+    fn has_catalog(&self) -> bool {
+        true
+    }
+
+    async fn catalog(&self, call: CatalogCall) -> Result<CatalogReply> {
+        let CatalogCall::Commit(request) = call else { panic!("only commits are expected") };
+        self.1.replace(serde_json::from_str(&request)?);
+        Ok(CatalogReply { status: 409, body: "{}".into() })
+    }
+
+    fn aborted(&self) -> bool {
+        false
+    }
+
+    fn shielded(&self) -> Rc<dyn Host> {
+        Rc::new(self.clone())
+    }
+
+    fn now_ms(&self) -> i64 {
+        self.0.now_ms()
+    }
+
+    async fn sleep(&self, _: u64) {}
+
+    async fn breathe(&self) {}
+
+    fn random(&self) -> u64 {
+        self.0.random()
+    }
+
+    fn zone_offset_ms(&self, _: &str, _: i64) -> Option<i64> {
+        None
+    }
+
+    fn traffic(&self) -> (u64, u64) {
+        self.0.traffic()
+    }
+
+    fn report(&self, _: &Metrics) {}
+
+    async fn receive(&self) -> Result<Option<Input>> {
+        Ok(None)
+    }
+
+    fn rewind_input(&self) -> bool {
+        false
+    }
+
+    async fn send(&self, _: &[&[u8]]) -> Result<()> {
+        Ok(())
+    }
+}
+
 #[test]
 fn bounds_keep_the_width_that_they_were_written_with() {
     assert_eq!(values::from_bytes(&(-2i32).to_le_bytes(), &Type::Long), Some(Value::Int(-2)));
@@ -90,11 +176,31 @@ fn uuid_bounds_are_written_only_where_signed_and_unsigned_order_agree() {
 
 #[test]
 fn a_struct_default_takes_the_defaults_of_its_fields() {
-    let x = Field { initial_default: Value::Int(4), ..Field::new("x", Type::Int, true).with_id(2) };
-    let point = Field::new("point", Type::Struct(vec![x, Field::new("y", Type::Int, true).with_id(3)]), true);
-    let default = |json| values::from_json(&json, &point, values::INITIAL_DEFAULT);
+    let members = json!([
+        { "id": 2, "name": "x", "type": "int", "initial-default": 4, "write-default": 9 },
+        { "id": 3, "name": "y", "type": "int" },
+    ]);
+    let default = |json: Json| {
+        let ty = json!({ "type": "struct", "fields": members });
+        let point = json!({ "id": 1, "name": "point", "type": ty, "initial-default": json });
+        schema::parse(&json!({ "fields": [point] })).map(|schema| schema.fields[0].initial_default.clone())
+    };
     assert_eq!(default(json!({ "3": 5 })).unwrap(), Value::record(vec![("x", Value::Int(4)), ("y", Value::Int(5))]));
     assert_eq!(default(json!({ "3": "five" })).unwrap_err().code(), Code::Corrupt);
+}
+
+#[test]
+fn defaults_that_multiply_each_other_are_past_a_limit() {
+    let nested = |depth: i32| {
+        let wrap = |inner: Json, level: i32| {
+            let list =
+                json!({ "type": "list", "element-id": 2 * level, "element": { "type": "struct", "fields": [inner] } });
+            json!({ "id": 2 * level + 1, "name": "l", "type": list, "initial-default": vec![json!({}); 30] })
+        };
+        let column = (1..=depth).fold(json!({ "id": 1, "name": "x", "type": "int" }), wrap);
+        schema::parse(&json!({ "fields": [column] })).err().map(|error| error.code())
+    };
+    assert_eq!([2, 4].map(nested), [None, Some(Code::Limit)]);
 }
 
 #[test]
@@ -156,6 +262,114 @@ fn a_stale_handle_sees_past_versions_that_were_cleaned_up() {
     sandbox.put(&format!("{ROOT}/metadata/{}", locate::HINT), "1");
     (1..=2).for_each(|version| block_on(io.delete(&format!("{ROOT}/metadata/v{version}.metadata.json"))).unwrap());
     assert_eq!(block_on(stale.refresh(&io)).unwrap().pin(), newest.pin());
+}
+
+#[test]
+fn a_commit_that_takes_the_name_of_a_cleaned_up_version_is_withdrawn() {
+    let sandbox = Sandbox::new();
+    let io = sandbox.io();
+    let cleaning =
+        [("write.metadata.delete-after-commit.enabled", "true"), ("write.metadata.previous-versions-max", "1")];
+    let (stale, changes) = (create_with(&io, &cleaning), one_row_files(9..10));
+    let mut late = begin(&io, &stale, Operation::Append);
+    (0..3).fold(stale.clone(), |base, id| append(&io, &base, id..id + 1));
+    // A slow writer can move the hint back.
+    sandbox.put(&format!("{ROOT}/metadata/{}", locate::HINT), "2");
+    assert!(matches!(block_on(late.publish(&io, Some(&stale), &changes)), Ok(Outcome::Unknown(_))));
+    let newest = block_on(stale.refresh(&io)).unwrap();
+    assert!(matches!(block_on(late.landed(&io, Some(&newest))), Ok(Landed::No)));
+    assert!(!sandbox.paths().contains(&format!("{ROOT}/metadata/v2.metadata.json")));
+    land(&io, late, Some(&newest), &changes);
+    assert_eq!(plan(&io, &open(&io).unwrap(), "id >= 0").len(), 4);
+}
+
+#[test]
+fn a_slow_commit_whose_base_was_cleaned_up_is_still_found() {
+    let io = Sandbox::new().io();
+    let (base, changes) = (create(&io), one_row_files(0..1));
+    let mut slow = begin(&io, &base, Operation::Append);
+    block_on(io.sleep(60_000)).unwrap();
+    block_on(io.delete(&format!("{ROOT}/metadata/v1.metadata.json"))).unwrap();
+    assert!(matches!(block_on(slow.publish(&io, Some(&base), &changes)), Ok(Outcome::Unknown(_))));
+    let newest = block_on(base.refresh(&io)).unwrap();
+    let Ok(Landed::Yes(version)) = block_on(slow.landed(&io, Some(&newest))) else { panic!("it is not found") };
+    assert!(version.is_some() && version == newest.info().version);
+}
+
+#[test]
+fn a_restore_through_a_catalog_records_the_head_that_it_replaces() {
+    let catalog = Catalog::default();
+    let by_path = catalog.0.io();
+    let first = append(&by_path, &create(&by_path), 0..1);
+    let head = append(&by_path, &first, 1..2);
+    let io = Io::new(Rc::new(catalog.clone()), Rc::new(Memory::new(DEFAULT_BUDGET)), 0);
+    let mut restore = begin(&io, &head, Operation::Restore(first.clone()));
+    assert!(matches!(block_on(restore.publish(&io, Some(&head), &ChangeSet::default())), Ok(Outcome::Lost)));
+    let request = catalog.1.take();
+    let [rollback, added, _] = &request["updates"].as_array().unwrap()[..] else { panic!("{request}") };
+    for restored in [&rollback["snapshot-id"], &added["snapshot"]["parent-snapshot-id"]] {
+        assert_eq!(Some(restored.to_string()), first.info().version);
+    }
+    assert_eq!(added["snapshot"]["summary"][REPLACED_HEAD].as_str(), head.info().version.as_deref());
+}
+
+#[test]
+fn a_new_sequence_number_is_above_that_of_every_snapshot() {
+    let io = Sandbox::new().io();
+    let table = append(&io, &create(&io), 0..1);
+    let base: Rc<dyn Snapshot> = edited(&io, &table, |json| json["last-sequence-number"] = Json::Null).unwrap();
+    assert_eq!(append(&io, &base, 1..2).downcast::<View>().unwrap().commit.as_ref().unwrap().sequence, 2);
+}
+
+#[test]
+fn rows_are_not_written_under_a_spec_whose_column_was_dropped() {
+    let io = Sandbox::new().io();
+    let dropped = edited(&io, &create(&io), |json| {
+        let earlier = json!({ "schema-id": 7, "type": "struct", "fields": [{ "id": 2, "name": "p", "type": "long" }] });
+        json["schemas"].as_array_mut().unwrap().push(earlier);
+        json["partition-specs"][0]["fields"] = json!([
+            { "name": "p", "transform": "identity", "source-id": 2 },
+            { "name": "id", "transform": "identity", "source-id": 1 },
+        ]);
+    });
+    let refusal = block_on(dropped.unwrap().begin(&io, &intent(Operation::Append, None))).err();
+    assert_eq!(refusal.map(|error| error.code()), Some(Code::Unsupported));
+}
+
+#[test]
+fn a_long_spec_or_sort_order_is_past_a_limit() {
+    let io = Sandbox::new().io();
+    let table = create(&io);
+    for list in ["partition-specs", "sort-orders"] {
+        let refusal = |count: usize| {
+            let terms = json!(vec![json!({ "name": "p", "transform": "void", "source-id": 1 }); count]);
+            edited(&io, &table, |json| json[list][0]["fields"] = terms).err().map(|error| error.code())
+        };
+        assert_eq!([256, 257].map(refusal), [None, Some(Code::Limit)]);
+    }
+}
+
+#[test]
+fn the_index_of_deletes_counts_what_it_keeps() {
+    let sandbox = Sandbox::new();
+    let io = sandbox.io();
+    let view = create(&io).downcast::<View>().unwrap();
+    let held_for = |file: ContentFile| {
+        let file = ContentFile { path: "d".into(), format: "PARQUET".into(), ..file };
+        let (manifest, spec, status) = (Rc::default(), view.spec(0).unwrap(), Status::Added);
+        let entry = Entry { manifest, spec, status, snapshot_id: 1, sequence: 1, file_sequence: None, file };
+        let mut index = DeleteIndex::new(&io);
+        index.add(&view, &entry).unwrap();
+        (sandbox.memory().reserved() >> 20, index.key_columns())
+    };
+    let positions = || ContentFile { content: Content::PositionDeletes, ..ContentFile::default() };
+    assert_eq!(held_for(ContentFile { referenced_file: Some("a".repeat(1 << 20)), ..positions() }).0, 1);
+    let mut ranged = positions();
+    ranged.metrics.lower.push((2_147_483_546, vec![b'a'; 1 << 20]));
+    ranged.metrics.upper.push((2_147_483_546, vec![b'b'; 1 << 20]));
+    assert_eq!(held_for(ranged).0, 2);
+    let repeated = ContentFile { content: Content::EqualityDeletes, equality_ids: vec![1; 9], ..positions() };
+    assert_eq!(held_for(repeated), (0, vec![1]));
 }
 
 #[test]
