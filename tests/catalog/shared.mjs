@@ -94,6 +94,7 @@ export async function testCatalog(options, { checksCommitsAtomically = true } = 
     assert.deepEqual(await idsOf((await catalog.openTable(name, { at: { ref: 'four' } })).scan()), [1n, 2n, 3n, 4n])
 
     await table.restore({ version: first })
+    assert.ok((await table.changes({ from: table.version }).count()) > 0, 'a restore shows as changes')
     const { versionsExpired } = await table.vacuum({ retainHours: 0, force: true })
     assert.ok(versionsExpired > 0)
     assert.deepEqual(await idsOf((await open()).scan()), [1n, 2n])

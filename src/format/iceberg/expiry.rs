@@ -35,6 +35,16 @@ pub async fn expired(view: &View, io: &Io, expiry: Expiry) -> Result<Expired> {
     if !metadata.flag("gc.enabled", true) {
         bail!(Unsupported, "the table has gc.enabled = false, as its files may belong to another table too");
     }
+    // Only the file itself says that the location is its own, and a copy says so too.
+    if !io.has_catalog() && path::relative(&view.paths.root, &metadata.path).is_none() {
+        bail!(
+            Unsupported,
+            "{} lies outside the table's location {}, whose files may belong to another table. Vacuum it through its \
+             catalog",
+            metadata.path,
+            view.paths.root
+        );
+    }
     if view.expired_to == Some(expiry.cutoff_ms) {
         return Ok(Expired::default());
     }

@@ -18,7 +18,7 @@ use super::{Iceberg, fuzz, locate, schema, values};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
 use crate::format::{
-    At, ChangeSet, Definition, Format, Intent, Landed, Operation, Outcome, Selection, Settings, Snapshot, Transaction,
+    At, ChangeSet, Definition, Expiry, Format, Intent, Landed, Operation, Outcome, Selection, Settings, Snapshot, Transaction,
 };
 use crate::io::testing::Sandbox;
 use crate::io::{CatalogCall, CatalogReply, DEFAULT_BUDGET, Host, Input, Io, Memory, Metrics, Store};
@@ -424,4 +424,19 @@ fn every_cut_of_a_manifest_or_list_is_corrupt() {
             assert!(error.code() == Code::Corrupt && error.message().contains(".avro"), "{end}: {error}");
         }
     }
+}
+
+#[test]
+fn a_copy_of_the_metadata_does_not_vacuum_the_original() {
+    let world = Sandbox::new();
+    let io = world.io();
+    let original = create_with(&io, &[("write.metadata.path", &format!("{ROOT}/manifests"))]);
+    let copy = "memory://lake/copy/metadata/v1.metadata.json";
+    world.put(copy, block_on(io.get(&format!("{ROOT}/metadata/v1.metadata.json"))).unwrap());
+    let copy = block_on(Iceberg.open(&io, copy, &At::Newest, &Settings::new())).unwrap().unwrap();
+    assert_eq!(copy.info().root, ROOT);
+
+    let expiry = Expiry { cutoff_ms: io.now_ms(), forced: false };
+    assert_eq!(block_on(copy.retained(&io, expiry, &[])).err().map(|error| error.code()), Some(Code::Unsupported));
+    assert!(block_on(original.retained(&io, expiry, &[])).is_ok());
 }
