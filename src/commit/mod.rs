@@ -15,7 +15,7 @@ use futures::join;
 pub use reads::Reads;
 
 use crate::error::{Code, Error, Result};
-use crate::format::{ChangeSet, Definition, Format, Intent, Operation, Settings, Snapshot, Transaction};
+use crate::format::{ChangeSet, Definition, Format, Intent, Operation, Settings, Snapshot, Table, Transaction};
 use crate::io::Io;
 use crate::write::{DataWriter, Lane, Layout};
 use crate::{bail, err};
@@ -36,9 +36,9 @@ pub struct Options {
 #[async_trait(?Send)]
 pub trait Change {
     /// The operation, and the table's new definition if it has one.
-    async fn declare(&mut self, base: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)>;
+    async fn declare(&mut self, base: &Table) -> Result<(Operation, Option<Definition>)>;
 
-    async fn stage(&mut self, _base: &Rc<dyn Snapshot>, _draft: &mut Draft) -> Result<()> {
+    async fn stage(&mut self, _base: &Table, _draft: &mut Draft) -> Result<()> {
         Ok(())
     }
 
@@ -53,9 +53,17 @@ pub trait Change {
     }
 }
 
+/// An operation that writes no files and leaves the definition is a whole change.
+#[async_trait(?Send)]
+impl Change for Operation {
+    async fn declare(&mut self, _: &Table) -> Result<(Operation, Option<Definition>)> {
+        Ok((self.clone(), None))
+    }
+}
+
 /// A commit in the making.
 pub struct Draft {
-    pub io: Io,
+    io: Io,
     pub layout: Rc<Layout>,
     /// See [`Transaction::adopts_files`].
     pub adopts_files: bool,
@@ -81,18 +89,13 @@ pub struct Committed {
 }
 
 impl Committed {
-    pub fn nothing(snapshot: Rc<dyn Snapshot>) -> Committed {
+    fn nothing(snapshot: Rc<dyn Snapshot>) -> Committed {
         Committed { version: snapshot.info().version.clone(), snapshot, changes: ChangeSet::default() }
     }
 }
 
-pub async fn commit(
-    io: &Io,
-    handle: &Rc<dyn Snapshot>,
-    change: &mut dyn Change,
-    options: &Options,
-) -> Result<Committed> {
-    let (mut base, mut tries) = (handle.clone(), Tries::new(options));
+pub async fn commit(table: &Table, change: &mut dyn Change, options: &Options) -> Result<Committed> {
+    let (io, mut base, mut tries) = (&table.io, table.snapshot.clone(), Tries::new(options));
     let mut reruns = 0;
     loop {
         let stale = reruns == 0 && options.app_version.is_none() && change.starts_at_once();
@@ -100,7 +103,7 @@ pub async fn commit(
             base = catch_up(io, &base).await?;
         }
         let started_ms = io.now_ms();
-        let conflict = match run_once(io, &mut base, stale, change, options, reruns, &mut tries).await {
+        let conflict = match run_once(table, &mut base, stale, change, options, reruns, &mut tries).await {
             Err(error) if error.code() == Code::Conflict && !error.is_lasting() => error,
             ended => return ended,
         };
@@ -121,7 +124,7 @@ pub async fn commit(
 
 /// Leaves `base` at the newest snapshot that it staged on or fetched beside that.
 async fn run_once(
-    io: &Io,
+    table: &Table,
     base: &mut Rc<dyn Snapshot>,
     stale: bool,
     change: &mut dyn Change,
@@ -129,12 +132,13 @@ async fn run_once(
     reruns: u32,
     tries: &mut Tries,
 ) -> Result<Committed> {
+    let io = &table.io;
     if was_applied(io, base, options).await? {
         return Ok(Committed::nothing(base.clone()));
     }
     let (declared_on, started_ms, made) = (base.clone(), io.now_ms(), tries.made);
     let refreshing = async { if stale { catch_up(io, &declared_on).await } else { Ok(declared_on.clone()) } };
-    let (staged, newest) = join!(stage(io, &declared_on, change, options, reruns), refreshing);
+    let (staged, newest) = join!(stage(table.with(base), change, options, reruns), refreshing);
     let ended = match (staged, newest) {
         // What an old schema refused, the new one may take.
         (Err(error), Ok(newest)) if error.code() != Code::Aborted && rules_differ(&declared_on, &newest) => {
@@ -156,15 +160,14 @@ async fn run_once(
 
 /// Gives the snapshot that the files were staged on.
 async fn stage(
-    io: &Io,
-    base: &Rc<dyn Snapshot>,
+    table: Table,
     change: &mut dyn Change,
     options: &Options,
     reruns: u32,
 ) -> Result<(Attempt, Rc<dyn Snapshot>)> {
-    let (operation, definition) = change.declare(base).await?;
-    let intent =
-        Intent { operation, definition, format_version: None, app_version: options.app_version.clone(), reruns };
+    let (io, base) = (&table.io, &table.snapshot);
+    let (operation, definition) = change.declare(&table).await?;
+    let intent = Intent { definition, app_version: options.app_version.clone(), reruns, ..Intent::new(operation) };
     let mut attempt = Attempt::new(io, base.clone().begin(io, &intent).await?, intent, options);
     let redefines = attempt.intent.definition.is_some();
     let staged = attempt.stage(async |draft| {
@@ -172,7 +175,7 @@ async fn stage(
         let newest = if reruns > 0 { base.clone().refresh(io).await? } else { base.clone() };
         require_same_rules(base, &newest, redefines)?;
         if reruns == 0 || !was_applied(io, &newest, options).await? {
-            change.stage(&newest, draft).await?;
+            change.stage(&table.with(&newest), draft).await?;
             return Ok(newest);
         }
         Err(err!(Conflict, "another writer committed the same txn"))
@@ -183,7 +186,7 @@ async fn stage(
     }
 }
 
-/// Where a table is about to be.
+/// Where a table is, or is about to be.
 pub struct Site<'a> {
     pub format: &'a dyn Format,
     pub root: &'a str,

@@ -191,13 +191,12 @@ enum Verb {
 
 #[async_trait(?Send)]
 impl Change for Verb {
-    async fn declare(&mut self, _: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)> {
+    async fn declare(&mut self, _: &Table) -> Result<(Operation, Option<Definition>)> {
         Ok((Operation::Append, None))
     }
 
-    async fn stage(&mut self, base: &Rc<dyn Snapshot>, draft: &mut Draft) -> Result<()> {
-        let plan = base.clone().plan(draft.io.clone(), Selection::default());
-        let slices: Vec<_> = plan.map(|slice| Rc::new(slice.unwrap())).collect().await;
+    async fn stage(&mut self, base: &Table, draft: &mut Draft) -> Result<()> {
+        let slices = base.plan(&Selection::default()).await?.slices;
         match self {
             Verb::Update => draft.reads.require_exactly(Selection::default(), &slices),
             Verb::Compact => draft.reads.require_live(Selection::default(), &slices),
@@ -215,7 +214,8 @@ impl Change for Verb {
 fn play(mut verb: Verb, steps: &[Step], options: &Options) -> String {
     let script = Rc::new(Script { steps: RefCell::new(steps.iter().copied().collect()), ..Script::default() });
     script.state.borrow_mut().files = vec!["a"];
-    let ended = block_on(commit(&script.world.io(), &newest(&script), &mut verb, options));
+    let table = Table { io: script.world.io(), snapshot: newest(&script), keyed: None };
+    let ended = block_on(commit(&table, &mut verb, options));
     let ending = ended.map_or_else(|error| error.code().name().to_owned(), |committed| committed.version.unwrap());
     format!("{ending}: {}; {} kept", script.calls.take().join(" "), script.world.paths().len())
 }

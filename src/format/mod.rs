@@ -4,6 +4,7 @@ pub mod delta;
 pub mod hudi;
 pub mod iceberg;
 mod snapshot;
+mod table;
 mod transaction;
 
 use std::rc::Rc;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 
 pub use snapshot::*;
+pub use table::Table;
 pub use transaction::*;
 
 use crate::error::Result;

@@ -64,6 +64,12 @@ pub struct Intent {
     pub reruns: u32,
 }
 
+impl Intent {
+    pub fn new(operation: Operation) -> Intent {
+        Intent { operation, definition: None, format_version: None, app_version: None, reruns: 0 }
+    }
+}
+
 #[derive(Default)]
 pub struct ChangeSet {
     /// Data files, and change files if the layout asks for them.

@@ -7,20 +7,20 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
+use super::Query;
 use super::query::bind_filter;
 use super::scan::count_rows;
-use super::{Handle, Query};
 use crate::error::Result;
-use crate::format::{Definition, Selection};
+use crate::format::{Definition, Selection, Table};
 use crate::model::{PartitionField, Slice, Transform, Type, Value};
 use crate::read::{Stream, read_slice};
 
 const COUNTS_AT_ONCE: usize = 8;
 
 /// Every file, and what rules it out.
-pub fn explain(handle: &Handle, query: &Query) -> Result<Stream<Json>> {
-    let (_, predicate) = query.bind(handle.table_schema())?;
-    let slices = handle.planned(Selection { keep_all: true, expect_few: false, ..query.selection(predicate.clone()) });
+pub fn explain(table: &Table, query: &Query) -> Result<Stream<Json>> {
+    let (_, predicate) = query.bind(table.schema())?;
+    let slices = table.slices(Selection { keep_all: true, expect_few: false, ..query.selection(predicate.clone()) });
     let verdict = move |slice: Slice| {
         let reasons = [(predicate.judge_partition(&slice), "partition"), (predicate.judge_slice(&slice), "statistics")];
         let reason = reasons.into_iter().find(|(verdict, _)| !verdict.may_match()).map(|(_, reason)| reason);
@@ -29,8 +29,8 @@ pub fn explain(handle: &Handle, query: &Query) -> Result<Stream<Json>> {
     Ok(slices.map_ok(verdict).boxed_local())
 }
 
-fn matching(handle: &Handle, filter: Option<&str>) -> Result<Stream<Slice>> {
-    Ok(handle.planned(Selection { predicate: bind_filter(filter, handle.table_schema())?, ..Selection::default() }))
+fn matching(table: &Table, filter: Option<&str>) -> Result<Stream<Slice>> {
+    Ok(table.slices(Selection { predicate: bind_filter(filter, table.schema())?, ..Selection::default() }))
 }
 
 fn partition_of(slice: &Slice, Definition { schema, spec, .. }: &Definition) -> Json {
@@ -51,8 +51,8 @@ fn stored_rows(slice: &Slice) -> Option<u64> {
     slice.file.as_ref()?.rows
 }
 
-pub fn files(handle: &Handle, filter: Option<&str>) -> Result<Stream<Json>> {
-    let definition = handle.snapshot.info().definition.clone();
+pub fn files(table: &Table, filter: Option<&str>) -> Result<Stream<Json>> {
+    let definition = table.info().definition.clone();
     let describe = move |slice: Slice| {
         let rows = stored_rows(&slice);
         let deleted =
@@ -66,14 +66,14 @@ pub fn files(handle: &Handle, filter: Option<&str>) -> Result<Stream<Json>> {
             "partition": partition_of(&slice, &definition),
         })
     };
-    Ok(matching(handle, filter)?.map_ok(describe).boxed_local())
+    Ok(matching(table, filter)?.map_ok(describe).boxed_local())
 }
 
-pub async fn partitions(handle: &Handle, filter: Option<&str>) -> Result<Stream<Json>> {
-    let (mut slices, mut reserved) = (matching(handle, filter)?, handle.io.reservation("the list of partitions"));
+pub async fn partitions(table: &Table, filter: Option<&str>) -> Result<Stream<Json>> {
+    let (mut slices, mut reserved) = (matching(table, filter)?, table.io.reservation("the list of partitions"));
     let mut sums = BTreeMap::new();
     while let Some(slice) = slices.try_next().await? {
-        let key = partition_of(&slice, &handle.snapshot.info().definition).to_string();
+        let key = partition_of(&slice, &table.info().definition).to_string();
         if !sums.contains_key(&key) {
             reserved.grow(key.len() + 96)?;
         }
@@ -98,25 +98,25 @@ pub struct Health {
     deleted_rows: u64,
 }
 
-pub async fn health(handle: &Handle) -> Result<Health> {
-    let spec = handle.reading(Rc::new(handle.table_schema().select(&[])), Rc::default());
+pub async fn health(table: &Table) -> Result<Health> {
+    let spec = table.read_spec(Rc::new(table.schema().select(&[])), Rc::default());
     let with_live_rows = |slice: Slice| {
         let (slice, spec) = (Rc::new(slice), spec.clone());
         async move {
             match slice.live_rows() {
                 Some(rows) => Ok((slice, rows)),
-                None => Ok((slice.clone(), count_rows(read_slice(handle.io.clone(), slice, spec)).await?)),
+                None => Ok((slice.clone(), count_rows(read_slice(table.io.clone(), slice, spec)).await?)),
             }
         }
         .boxed_local()
     };
-    let mut counted = handle.planned(Selection::default()).map_ok(with_live_rows).try_buffer_unordered(COUNTS_AT_ONCE);
+    let mut counted = table.slices(Selection::default()).map_ok(with_live_rows).try_buffer_unordered(COUNTS_AT_ONCE);
     let mut health = Health::default();
     while let Some((slice, live)) = counted.try_next().await? {
         health.files += 1;
         health.size = health.size.saturating_add(slice.size());
         health.rows = health.rows.saturating_add(live);
-        health.small_files += u64::from(slice.is_small(handle.snapshot.info().target_file_size));
+        health.small_files += u64::from(slice.is_small(table.info().target_file_size));
         health.files_with_deletes += u64::from(!slice.overlays.is_empty());
         health.deleted_rows = health.deleted_rows.saturating_add(stored_rows(&slice).unwrap_or(0).saturating_sub(live));
     }

@@ -7,8 +7,6 @@ mod query;
 mod scan;
 mod tasks;
 
-use std::rc::Rc;
-
 use serde::Deserialize;
 
 pub use feed::changes;
@@ -19,20 +17,8 @@ pub use tasks::{Work, plan};
 
 use crate::err;
 use crate::error::Result;
-use crate::format::{At, Format, Settings, Snapshot};
-use crate::io::Io;
+use crate::format::At;
 use crate::model::time;
-
-/// One version of a table, for the length of one call.
-#[derive(Clone)]
-pub struct Handle {
-    pub io: Io,
-    pub format: Rc<dyn Format>,
-    pub snapshot: Rc<dyn Snapshot>,
-    pub settings: Settings,
-    /// To recognise other tables' files.
-    pub all_formats: Vec<Rc<dyn Format>>,
-}
 
 /// A point in history, as a request spells it.
 #[derive(Deserialize)]

@@ -4,12 +4,10 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::Handle;
 use crate::error::{Context, Result};
 use crate::expr::{Predicate, resolve_column};
 use crate::format::Selection;
-use crate::model::{Schema, Slice};
-use crate::read::{ReadSpec, Stream};
+use crate::model::Schema;
 
 #[derive(Deserialize)]
 pub struct Query {
@@ -62,19 +60,5 @@ impl Query {
     /// How many of `rows` the offset and the limit leave.
     pub fn clamp(&self, rows: u64) -> u64 {
         rows.saturating_sub(self.offset).min(self.limit.unwrap_or(u64::MAX))
-    }
-}
-
-impl Handle {
-    pub(super) fn table_schema(&self) -> &Rc<Schema> {
-        &self.snapshot.info().definition.schema
-    }
-
-    pub(super) fn planned(&self, selection: Selection) -> Stream<Slice> {
-        self.snapshot.clone().plan(self.io.clone(), selection)
-    }
-
-    pub(super) fn reading(&self, output: Rc<Schema>, predicate: Rc<Predicate>) -> Rc<ReadSpec> {
-        ReadSpec::new(self.table_schema(), output, predicate, self.format.keyed_source())
     }
 }

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use arrow_array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, future};
 
-use super::{Handle, Query};
+use super::Query;
 use crate::error::Result;
+use crate::format::Table;
 use crate::model::Schema;
 use crate::read::{Part, Stream, generate, read_parts, read_slices};
 
@@ -27,10 +28,10 @@ pub(super) async fn count_rows(batches: Stream<RecordBatch>) -> Result<u64> {
     batches.try_fold(0, |rows, batch| future::ok(rows + batch.num_rows() as u64)).await
 }
 
-pub fn scan(handle: &Handle, query: &Query) -> Result<Rows> {
-    let (schema, predicate) = query.bind(handle.table_schema())?;
-    let spec = handle.reading(schema.clone(), predicate.clone());
-    let mut slices = handle.planned(query.selection(predicate.clone()));
+pub fn scan(table: &Table, query: &Query) -> Result<Rows> {
+    let (schema, predicate) = query.bind(table.schema())?;
+    let spec = table.read_spec(schema.clone(), predicate.clone());
+    let mut slices = table.slices(query.selection(predicate.clone()));
     let (skip, limit) = (Rc::new(Cell::new(query.offset)), query.limit.unwrap_or(u64::MAX));
     let to_skip = skip.clone();
     // While every slice's count is known, the offset and the limit turn into positions in files.
@@ -58,7 +59,7 @@ pub fn scan(handle: &Handle, query: &Query) -> Result<Rows> {
         }
         Ok(())
     });
-    let mut batches = read_parts(handle.io.clone(), parts, spec, query.limit.is_some());
+    let mut batches = read_parts(table.io.clone(), parts, spec, query.limit.is_some());
     let batches = generate(|out| async move {
         let mut left = limit;
         while left > 0
@@ -77,24 +78,24 @@ pub fn scan(handle: &Handle, query: &Query) -> Result<Rows> {
     Ok(Rows { schema, batches })
 }
 
-pub async fn count(handle: &Handle, query: &Query) -> Result<u64> {
-    let (_, predicate) = query.bind(handle.table_schema())?;
+pub async fn count(table: &Table, query: &Query) -> Result<u64> {
+    let (_, predicate) = query.bind(table.schema())?;
     let selection = query.selection(predicate.clone());
     if predicate.is_always_true()
         && !selection.base_files_only
-        && let Some(rows) = handle.snapshot.row_count(&handle.io).await?
+        && let Some(rows) = table.snapshot.row_count(&table.io).await?
     {
         return Ok(query.clamp(rows));
     }
-    let spec = handle.reading(Rc::new(handle.table_schema().select(&[])), predicate.clone());
+    let spec = table.read_spec(Rc::new(table.schema().select(&[])), predicate.clone());
     let total = Rc::new(Cell::new(0u64));
     let known = total.clone();
-    let to_read = handle.planned(selection).try_filter_map(move |slice| {
+    let to_read = table.slices(selection).try_filter_map(move |slice| {
         let rows = predicate.known_matches(&slice);
         known.set(known.get().saturating_add(rows.unwrap_or(0)));
         future::ok(rows.is_none().then(|| Rc::new(slice)))
     });
-    let mut batches = read_slices(handle.io.clone(), to_read.boxed_local(), spec);
+    let mut batches = read_slices(table.io.clone(), to_read.boxed_local(), spec);
     while query.limit != Some(query.clamp(total.get()))
         && let Some(batch) = batches.try_next().await?
     {

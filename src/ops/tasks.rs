@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::query::bind_filter;
-use super::{Handle, Query, Rows};
+use super::{Query, Rows};
 use crate::error::Result;
+use crate::format::Table;
 use crate::io::Io;
 use crate::model::{Schema, Slice};
 use crate::read::{KeyedSource, ReadSpec, Stream, read_slice};
@@ -27,23 +28,22 @@ pub struct Work {
     slice: Rc<Slice>,
 }
 
-pub fn plan(handle: &Handle, query: &Query, format: &'static str) -> Result<Stream<serde_json::Value>> {
+pub fn plan(table: &Table, query: &Query, format: &'static str) -> Result<Stream<serde_json::Value>> {
     if query.limit.is_some() || query.offset > 0 {
         bail!(InvalidArgument, "plan: tasks run independently, so they cannot share a limit or an offset");
     }
-    let (output, predicate) = query.bind(handle.table_schema())?;
-    let columns = Rc::new(handle.table_schema().select(predicate.columns()));
+    let (output, predicate) = query.bind(table.schema())?;
+    let columns = Rc::new(table.schema().select(predicate.columns()));
     // Binding folds some columns away, and the text must still find them.
-    let columns =
-        if bind_filter(query.filter.as_deref(), &columns).is_ok() { columns } else { handle.table_schema().clone() };
-    let (root, filter) = (handle.snapshot.info().root.clone(), query.filter.clone().map(|text| (text, columns)));
+    let columns = if bind_filter(query.filter.as_deref(), &columns).is_ok() { columns } else { table.schema().clone() };
+    let (root, filter) = (table.info().root.clone(), query.filter.clone().map(|text| (text, columns)));
     let task = move |slice: Slice| {
         let (path, size) = (slice.path().to_owned(), slice.size());
         let (format, output, filter) = (format.to_owned(), output.clone(), filter.clone());
         let work = serde_json::to_string(&Work { version: VERSION, format, output, filter, slice: Rc::new(slice) })?;
         Ok(json!({ "root": root, "path": path, "size": size, "work": work }))
     };
-    Ok(handle.planned(query.selection(predicate)).and_then(move |slice| future::ready(task(slice))).boxed_local())
+    Ok(table.slices(query.selection(predicate)).and_then(move |slice| future::ready(task(slice))).boxed_local())
 }
 
 impl Work {

@@ -13,13 +13,13 @@ use arrow_array::{RecordBatch, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use futures::TryStreamExt;
 
-pub use find::{Matches, Plan, Table};
+pub use find::Matches;
 pub use sort::{Order, write_sorted};
 
 use crate::commit::Draft;
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::format::Selection;
+use crate::format::{Selection, Table};
 use crate::model::{Slice, Transform, Value, arrow};
 use crate::read::keep_rows;
 use crate::write::gather::Picks;
@@ -72,7 +72,7 @@ impl<'a> Rewriter<'a> {
             if self.draft.layout.file_groups && !drops_groups {
                 self.draft.writer.close_successor(&slice).await?;
             }
-            self.draft.changes.rows_removed += rows;
+            self.count_removed(rows);
             self.draft.changes.removed.push(slice);
         }
         let schema = self.draft.layout.schema.clone();
@@ -126,7 +126,7 @@ impl<'a> Rewriter<'a> {
         let layout = self.draft.layout.clone();
         let before = keep_rows(batch.clone(), edit.updated.clone())?;
         let after = carry_hidden(&before, &edit.replacements, &layout)?;
-        self.draft.changes.rows_removed += edit.deleted.count_set_bits() as u64;
+        self.count_removed(edit.deleted.count_set_bits() as u64);
         self.draft.changes.rows_updated += after.num_rows() as u64;
         if self.records_changes {
             self.record("delete", &keep_rows(batch.clone(), edit.deleted.clone())?).await?;
@@ -155,6 +155,11 @@ impl<'a> Rewriter<'a> {
         }
         self.draft.writer.write_successor(slice, staying, replaced - leaving.count_set_bits()).await?;
         self.draft.writer.write(Lane::New, &keep_rows(after, leaving)?).await
+    }
+
+    /// A count may come from metadata, and so be any number.
+    fn count_removed(&mut self, rows: u64) {
+        self.draft.changes.rows_removed = self.draft.changes.rows_removed.saturating_add(rows);
     }
 
     async fn record(&mut self, change_type: &str, batch: &RecordBatch) -> Result<()> {

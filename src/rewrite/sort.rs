@@ -5,11 +5,11 @@ use std::rc::Rc;
 use arrow_array::RecordBatch;
 use futures::TryStreamExt;
 
-use super::Table;
 use super::curve::{Curve, Seed};
 use super::spill::Spill;
 use crate::commit::Draft;
 use crate::error::Result;
+use crate::format::Table;
 use crate::io::Reservation;
 use crate::model::{Schema, Slice, SortKey, arrow};
 use crate::read::Stream;
@@ -54,7 +54,7 @@ pub async fn write_sorted(
     let mut sorter = Sorter { table, draft, slices, order, schema, curve: None, held, held_bytes: 0, memory };
     let mut unread = slices.len();
     while unread > 0 {
-        let mut spill = Spill::new(&table.io, &table.snapshot.info().root);
+        let mut spill = Spill::new(&table.io, &table.info().root);
         let sorted = sorter.sort_stretch(batches, &mut unread, &mut spill).await;
         spill.remove().await;
         sorted?;

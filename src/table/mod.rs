@@ -11,10 +11,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
+use crate::commit::Site;
 use crate::error::Result;
-use crate::format::{At, Settings, Snapshot};
+use crate::format::{At, Settings, Snapshot, Table};
 use crate::io::Io;
-use crate::ops::{self, Handle, Point, Query, Source, Work};
+use crate::ops::{self, Point, Query, Source, Work};
 use crate::{bail, err};
 use formats::Named;
 
@@ -66,6 +67,7 @@ impl Call {
             "at" | "branch" | "refresh" | "history" | "refs" | "files" | "partitions" | "health" => {
                 self.look(verb, parse(arguments)?).await
             }
+            "create" => self.create(arguments).await,
             _ => self.change(verb, arguments).await,
         }
     }
@@ -76,7 +78,7 @@ impl Call {
     }
 
     /// The snapshot that the request pins, from the cache if it is still there.
-    async fn handle(&self) -> Result<(Handle, &'static str)> {
+    async fn table(&self) -> Result<(Table, Named)> {
         let (Some(pin), Some(name)) = (self.setting("pin"), self.setting("format")) else {
             bail!(InvalidArgument, "the request names no version of a table");
         };
@@ -88,9 +90,8 @@ impl Call {
                 snapshot
             }
         };
-        let Named { name, format } = formats::by_name(name)?;
-        let all_formats = formats::all().into_iter().map(|named| named.format).collect();
-        Ok((Handle { io: self.io.clone(), format, snapshot, settings: self.settings.clone(), all_formats }, name))
+        let named = formats::by_name(name)?;
+        Ok((Table::new(&self.io, named.format.as_ref(), snapshot), named))
     }
 
     fn remember(&self, snapshot: &Rc<dyn Snapshot>) {
@@ -105,19 +106,19 @@ impl Call {
     async fn query(&self, verb: &str, query: Query) -> Result<Json> {
         let rows = match (&query.source, verb) {
             (Source::Table { .. }, _) => {
-                let (handle, format) = self.handle().await?;
+                let (table, Named { name: format, .. }) = self.table().await?;
                 match verb {
-                    "count" => return Ok(ops::count(&handle, &query).await?.into()),
-                    "plan" => return self.list(ops::plan(&handle, &query, format)?).await,
-                    "explain" => return self.list(ops::explain(&handle, &query)?).await,
-                    _ => ops::scan(&handle, &query)?,
+                    "count" => return Ok(ops::count(&table, &query).await?.into()),
+                    "plan" => return self.list(ops::plan(&table, &query, format)?).await,
+                    "explain" => return self.list(ops::explain(&table, &query)?).await,
+                    _ => ops::scan(&table, &query)?,
                 }
             }
             (_, "plan" | "explain") => {
                 bail!(Unsupported, "{verb}() takes a scan of a table, not its changes or a task")
             }
             (Source::Changes { from, to }, _) => {
-                ops::changes(&self.handle().await?.0, &query, from.clone(), to.clone())?
+                ops::changes(&self.table().await?.0, &query, from.clone(), to.clone())?
             }
             (Source::Task { work }, _) => {
                 let work = Work::parse(work)?;
@@ -136,8 +137,8 @@ impl Call {
     }
 
     async fn look(&self, verb: &str, Arguments { at, name, limit, filter }: Arguments) -> Result<Json> {
-        let (handle, format) = self.handle().await?;
-        let (io, snapshot) = (&self.io, handle.snapshot.clone());
+        let (table, Named { name: format, .. }) = self.table().await?;
+        let (io, snapshot) = (&self.io, table.snapshot.clone());
         let at = at.map_or_else(|| Ok(At::Branch(name.unwrap_or_default())), |point| point.to_at())?;
         Ok(match verb {
             "at" | "branch" => self.state(&snapshot.at(io, &at).await?, format),
@@ -146,33 +147,42 @@ impl Call {
                 json!(snapshot.history(io, limit.and_then(|n| n.try_into().ok()).unwrap_or(usize::MAX)).await?)
             }
             "refs" => json!(snapshot.refs(io).await?),
-            "files" => self.list(ops::files(&handle, filter.as_deref())?).await?,
-            "partitions" => self.list(ops::partitions(&handle, filter.as_deref()).await?).await?,
-            _ => json!(ops::health(&handle).await?),
+            "files" => self.list(ops::files(&table, filter.as_deref())?).await?,
+            "partitions" => self.list(ops::partitions(&table, filter.as_deref()).await?).await?,
+            _ => json!(ops::health(&table).await?),
         })
     }
 
+    /// A place for a new table. A catalog refuses a name that is taken.
+    async fn vacant<'a>(&'a self, named: &'a Named, root: &'a str) -> Result<Site<'a>> {
+        if !self.io.has_catalog() {
+            formats::require_vacant(&self.io, root, &self.settings).await?;
+        }
+        Ok(Site { format: named.format.as_ref(), root, settings: &self.settings })
+    }
+
+    async fn create(&self, arguments: Json) -> Result<Json> {
+        let named = formats::by_name(self.setting("format").unwrap_or_default())?;
+        let site = self.vacant(&named, self.setting("root").unwrap_or_default()).await?;
+        let snapshot = ops::change::create(&self.io, &site, arguments).await?;
+        Ok(json!({ "table": self.state(&snapshot, named.name) }))
+    }
+
     async fn change(&self, verb: &str, arguments: Json) -> Result<Json> {
-        if verb == "create" {
-            let Named { name, format } = formats::by_name(self.setting("format").unwrap_or_default())?;
-            let root = self.setting("root").unwrap_or_default();
-            // A catalog refuses a name that is taken.
-            if !self.io.has_catalog() {
-                formats::require_vacant(&self.io, root, &self.settings).await?;
+        let (table, named) = self.table().await?;
+        let (snapshot, result) = match (verb, arguments["target"].as_str()) {
+            ("clone", Some(target)) => {
+                let cloned = ops::change::clone(&table, &self.vacant(&named, target).await?).await?;
+                // The clone has a cache of its own, where its pin cannot be taken for one of ours.
+                return Ok(reply::state(cloned.as_ref(), named.name));
             }
-            let snapshot = ops::change::create(&self.io, format, root, &self.settings, arguments).await?;
-            return Ok(json!({ "table": self.state(&snapshot, name) }));
-        }
-        let (handle, format) = self.handle().await?;
-        if let ("clone", Some(target)) = (verb, arguments["target"].as_str()) {
-            if !self.io.has_catalog() {
-                formats::require_vacant(&self.io, target, &self.settings).await?;
+            ("vacuum", _) => {
+                let all: Vec<_> = formats::all().into_iter().map(|named| named.format).collect();
+                ops::change::vacuum(&table, &all, &arguments).await?
             }
-            // The clone has a cache of its own, where its pin cannot be taken for one of ours.
-            return Ok(reply::state(ops::change::run(&handle, verb, arguments).await?.0.as_ref(), format));
-        }
-        let (snapshot, result) = ops::change::run(&handle, verb, arguments).await?;
-        Ok(json!({ "table": self.state(&snapshot, format), "result": result }))
+            _ => ops::change::run(&table, verb, arguments).await?,
+        };
+        Ok(json!({ "table": self.state(&snapshot, named.name), "result": result }))
     }
 }
 

@@ -105,14 +105,7 @@ fn exercise(table: &Table) -> Result<()> {
         drop(snapshot.app_version(&io, "app").await);
         drop(snapshot.clone().commits(io.clone(), time(2), None).try_collect::<Vec<_>>().await);
         drop(snapshot.clone().retained(&io, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing).await);
-        let intent = Intent {
-            operation: Operation::Append,
-            definition: None,
-            format_version: None,
-            app_version: None,
-            reruns: 0,
-        };
-        let mut transaction = Rc::clone(&snapshot).begin(&io, &intent).await?;
+        let mut transaction = Rc::clone(&snapshot).begin(&io, &Intent::new(Operation::Append)).await?;
         transaction.publish(&io, Some(&snapshot), &Default::default()).await.map(drop)
     })
 }

@@ -10,7 +10,7 @@ use super::create::{check_names, partitioning, sort_order};
 use crate::commit::Change;
 use crate::error::{Context, Result};
 use crate::expr::parse_column_path;
-use crate::format::{Definition, Operation, Snapshot};
+use crate::format::{Definition, Operation, Table};
 use crate::model::{Field, Schema, Type, find_by_name};
 use crate::{bail, err};
 
@@ -36,12 +36,12 @@ struct Alteration {
 
 #[async_trait(?Send)]
 impl Change for Alter {
-    async fn declare(&mut self, base: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)> {
-        let mut definition = base.info().definition.clone();
+    async fn declare(&mut self, table: &Table) -> Result<(Operation, Option<Definition>)> {
+        let mut definition = table.info().definition.clone();
         for change in &self.changes {
             change.apply(&mut definition).within(&change.action)?;
         }
-        if definition.schema != base.info().definition.schema {
+        if definition.schema != *table.schema() {
             check_names(&definition.schema)?;
         }
         Ok((Operation::Alter, Some(definition)))

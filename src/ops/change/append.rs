@@ -1,15 +1,13 @@
 //! Adds rows. It reads nothing, so it conflicts only with a change of the table's rules.
 
-use std::rc::Rc;
-
 use async_trait::async_trait;
 use serde::Deserialize;
 
 use crate::commit::{Change, Draft};
 use crate::error::Result;
-use crate::format::{Definition, Operation, Snapshot};
+use crate::format::{Definition, Operation, Table};
+use crate::io::Io;
 use crate::model::Schema;
-use crate::ops::Handle;
 use crate::rewrite::Rewriter;
 use crate::write::{Fitter, Rules, Source, settle_types};
 
@@ -20,22 +18,21 @@ pub struct Arguments {
     merge_schema: bool,
 }
 
-pub struct Append<'a> {
-    handle: &'a Handle,
+pub struct Append {
     source: Source,
     merge_schema: bool,
 }
 
-impl Append<'_> {
-    pub fn new(handle: &Handle, arguments: Arguments) -> Append<'_> {
-        Append { handle, source: Source::new(&handle.io), merge_schema: arguments.merge_schema }
+impl Append {
+    pub fn new(io: &Io, arguments: Arguments) -> Append {
+        Append { source: Source::new(io), merge_schema: arguments.merge_schema }
     }
 }
 
 #[async_trait(?Send)]
-impl Change for Append<'_> {
-    async fn declare(&mut self, base: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)> {
-        let current = &base.info().definition;
+impl Change for Append {
+    async fn declare(&mut self, table: &Table) -> Result<(Operation, Option<Definition>)> {
+        let current = &table.info().definition;
         if !self.merge_schema {
             return Ok((Operation::Append, None));
         }
@@ -46,11 +43,11 @@ impl Change for Append<'_> {
         Ok((Operation::Append, merged))
     }
 
-    async fn stage(&mut self, base: &Rc<dyn Snapshot>, draft: &mut Draft) -> Result<()> {
+    async fn stage(&mut self, table: &Table, draft: &mut Draft) -> Result<()> {
         insert_all(&mut self.source, draft).await?;
         // Filling a slice can conflict, and needs its file to have the columns that the new one has.
-        if self.source.can_rewind() && draft.layout.schema == base.info().definition.schema {
-            Rewriter::new(&self.handle.table_at(base), draft, false).fill_small_slices().await?;
+        if self.source.can_rewind() && draft.layout.schema == *table.schema() {
+            Rewriter::new(table, draft, false).fill_small_slices().await?;
         }
         Ok(())
     }

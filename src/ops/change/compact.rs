@@ -13,13 +13,12 @@ use super::{Reply, reply};
 use crate::bail;
 use crate::commit::{self, Change, Draft, Options};
 use crate::error::Result;
-use crate::format::{Definition, Operation, Selection, Snapshot};
+use crate::format::{Definition, Operation, Selection, Table};
 use crate::io::Io;
 use crate::model::{DataFile, FileKind, Schema, Slice, Value};
-use crate::ops::Handle;
 use crate::ops::query::bind_filter;
 use crate::read::ParquetFile;
-use crate::rewrite::{Order, Table, write_sorted};
+use crate::rewrite::{Order, write_sorted};
 use crate::write::{Arrangement, Lane};
 
 /// The footer key that names the order which a compaction gave a file.
@@ -34,8 +33,7 @@ pub struct Arguments {
     max_bytes: Option<u64>,
 }
 
-struct Compact<'a> {
-    handle: &'a Handle,
+struct Compact {
     arguments: Arguments,
     done: bool,
 }
@@ -49,9 +47,9 @@ struct Bin {
     is_due: bool,
 }
 
-pub async fn run(handle: &Handle, arguments: Arguments, options: &Options) -> Result<Reply> {
-    let mut compact = Compact { handle, arguments, done: true };
-    let committed = commit::commit(&handle.io, &handle.snapshot, &mut compact, options).await?;
+pub async fn run(table: &Table, arguments: Arguments, options: &Options) -> Result<Reply> {
+    let mut compact = Compact { arguments, done: true };
+    let committed = commit::commit(table, &mut compact, options).await?;
     let (removed, added) = (committed.changes.removed.len(), committed.changes.written.len());
     let (snapshot, mut result) = reply(committed);
     (result["filesRemoved"], result["filesAdded"], result["done"]) =
@@ -60,13 +58,13 @@ pub async fn run(handle: &Handle, arguments: Arguments, options: &Options) -> Re
 }
 
 #[async_trait(?Send)]
-impl Change for Compact<'_> {
-    async fn declare(&mut self, _: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)> {
+impl Change for Compact {
+    async fn declare(&mut self, _: &Table) -> Result<(Operation, Option<Definition>)> {
         Ok((Operation::Compact, None))
     }
 
-    async fn stage(&mut self, base: &Rc<dyn Snapshot>, draft: &mut Draft) -> Result<()> {
-        let (table, layout) = (self.handle.table_at(base), draft.layout.clone());
+    async fn stage(&mut self, table: &Table, draft: &mut Draft) -> Result<()> {
+        let layout = draft.layout.clone();
         let asked = self.order(&layout.schema)?;
         let mark = asked.as_ref().map(describe);
         let selection = Selection {
@@ -74,7 +72,7 @@ impl Change for Compact<'_> {
             ..Selection::default()
         };
         let plan = table.plan(&selection).await?;
-        let bins = self.choose(&table, &plan.slices, mark.as_deref(), draft.writer.target_file_size()).await?;
+        let bins = self.choose(table, &plan.slices, mark.as_deref(), draft.writer.target_file_size()).await?;
         let slices: Vec<Rc<Slice>> = bins.iter().flat_map(|bin| bin.slices.clone()).collect();
         draft.reads.require_live(selection, &slices);
 
@@ -87,7 +85,7 @@ impl Change for Compact<'_> {
         let mut batches = table.read_each(slices.clone(), layout.schema.clone(), Rc::default());
         for bin in &bins {
             if let Some(order) = &order {
-                write_sorted(&table, draft, &bin.slices, &mut batches, order).await?;
+                write_sorted(table, draft, &bin.slices, &mut batches, order).await?;
                 continue;
             }
             for _ in &bin.slices {
@@ -102,7 +100,7 @@ impl Change for Compact<'_> {
     }
 }
 
-impl Compact<'_> {
+impl Compact {
     fn order(&self, schema: &Schema) -> Result<Option<Order>> {
         let Arguments { sort_by, z_order_by, .. } = &self.arguments;
         if !sort_by.is_empty() && !z_order_by.is_empty() {

@@ -10,7 +10,7 @@ use crate::bail;
 use crate::commit::{Site, commit_first};
 use crate::error::{Context, Result};
 use crate::expr::{parse_partition_field, parse_sort_key, resolve_column};
-use crate::format::{Definition, Format, Intent, Operation, Properties, Settings, Snapshot};
+use crate::format::{Definition, Intent, Operation, Properties, Snapshot};
 use crate::io::Io;
 use crate::model::{Field, Matching, PartitionField, PartitionSpec, Schema, SortKey, Type};
 use crate::write::{Source, settle_types};
@@ -34,13 +34,7 @@ struct Column {
     nullable: Option<bool>,
 }
 
-pub async fn create(
-    io: &Io,
-    format: Rc<dyn Format>,
-    root: &str,
-    settings: &Settings,
-    arguments: serde_json::Value,
-) -> Result<Rc<dyn Snapshot>> {
+pub async fn create(io: &Io, site: &Site<'_>, arguments: serde_json::Value) -> Result<Rc<dyn Snapshot>> {
     let arguments: Arguments = super::parse(&arguments)?;
     let mut source = Source::new(io);
     let mut schema = Schema::new(Vec::new(), Matching::ByName);
@@ -65,11 +59,10 @@ pub async fn create(
         order_by: None,
         properties: arguments.properties,
     };
-    let (operation, format_version) = (Operation::Create, arguments.format_version);
-    let intent = Intent { operation, definition: Some(definition), format_version, app_version: None, reruns: 0 };
-    let transaction = format.create(io, root, &intent, settings).await?;
-    let site = Site { format: format.as_ref(), root, settings };
-    commit_first(io, &site, (transaction, intent), async |draft| insert_all(&mut source, draft).await).await
+    let format_version = arguments.format_version;
+    let intent = Intent { definition: Some(definition), format_version, ..Intent::new(Operation::Create) };
+    let transaction = site.format.create(io, site.root, &intent, site.settings).await?;
+    commit_first(io, site, (transaction, intent), async |draft| insert_all(&mut source, draft).await).await
 }
 
 impl Column {

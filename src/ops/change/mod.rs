@@ -18,34 +18,32 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
+pub use clone::clone;
 pub use create::create;
+pub use vacuum::vacuum;
 
-use super::Handle;
 use crate::commit::{self, Change, Committed, Options};
 use crate::error::Result;
-use crate::format::Snapshot;
-use crate::rewrite::Table;
+use crate::format::{Snapshot, Table};
 use crate::{bail, err};
 
 /// The snapshot that the handle moves to, and the call's result.
 type Reply = (Rc<dyn Snapshot>, Json);
 
-pub async fn run(handle: &Handle, verb: &str, arguments: Json) -> Result<Reply> {
-    let mut change: Box<dyn Change + '_> = match verb {
-        "append" => Box::new(append::Append::new(handle, parse(&arguments)?)),
-        "overwrite" => Box::new(overwrite::Overwrite::new(handle, parse(&arguments)?)),
-        "delete" => Box::new(delete::Delete::new(handle, parse(&arguments)?)),
-        "update" => Box::new(update::Update::new(handle, parse(&arguments)?).await?),
-        "upsert" => Box::new(upsert::Upsert::new(handle, parse(&arguments)?)),
+pub async fn run(table: &Table, verb: &str, arguments: Json) -> Result<Reply> {
+    let mut change: Box<dyn Change> = match verb {
+        "append" => Box::new(append::Append::new(&table.io, parse(&arguments)?)),
+        "overwrite" => Box::new(overwrite::Overwrite::new(&table.io, parse(&arguments)?)),
+        "delete" => Box::new(parse::<delete::Delete>(&arguments)?),
+        "update" => Box::new(update::Update::new(&table.io, parse(&arguments)?).await?),
+        "upsert" => Box::new(upsert::Upsert::new(&table.io, parse(&arguments)?)),
         "alter" => Box::new(parse::<alter::Alter>(&arguments)?),
-        "restore" => Box::new(restore::Restore::new(handle, parse(&arguments)?)),
-        "editRef" => Box::new(refs::EditRef::new(handle, parse(&arguments)?).await?),
-        "compact" => return compact::run(handle, parse(&arguments)?, &options(&arguments)?).await,
-        "vacuum" => return vacuum::run(handle, parse(&arguments)?).await,
-        "clone" => return clone::run(handle, parse(&arguments)?).await,
+        "restore" => Box::new(parse::<restore::Restore>(&arguments)?),
+        "editRef" => Box::new(refs::operation(table, parse(&arguments)?).await?),
+        "compact" => return compact::run(table, parse(&arguments)?, &options(&arguments)?).await,
         _ => bail!(InvalidArgument, "there is no call named {verb}"),
     };
-    Ok(reply(commit::commit(&handle.io, &handle.snapshot, change.as_mut(), &options(&arguments)?).await?))
+    Ok(reply(commit::commit(table, change.as_mut(), &options(&arguments)?).await?))
 }
 
 fn reply(Committed { snapshot, version, changes }: Committed) -> Reply {
@@ -68,11 +66,4 @@ fn options(arguments: &Json) -> Result<Options> {
     };
     let max_attempts = options["maxAttempts"].as_u64().map(|attempts| u32::try_from(attempts).unwrap_or(u32::MAX));
     Ok(Options { app_version, target_file_size: options["targetFileSize"].as_u64(), max_attempts })
-}
-
-impl Handle {
-    /// One of this table's snapshots, as a write reads it.
-    fn table_at(&self, snapshot: &Rc<dyn Snapshot>) -> Table {
-        Table { io: self.io.clone(), snapshot: snapshot.clone(), keyed: self.format.keyed_source() }
-    }
 }

@@ -9,51 +9,40 @@ use serde::Deserialize;
 
 use crate::commit::{Change, Draft};
 use crate::error::{Code, Result};
-use crate::format::{Definition, Operation, Selection, Snapshot};
+use crate::format::{Definition, Operation, Selection, Snapshot, Table};
 use crate::io::Io;
 use crate::model::{Overlay, Slice};
-use crate::ops::{Handle, Point};
-use crate::rewrite::Table;
+use crate::ops::Point;
 use crate::write::{Fitter, Lane, Rules};
 use crate::{bail, err};
 
 #[derive(Deserialize)]
-pub struct Arguments {
-    at: Point,
-}
-
-pub struct Restore<'a> {
-    handle: &'a Handle,
+pub struct Restore {
     at: Point,
     /// Found once, so that a timestamp or a ref means the same version in every attempt.
+    #[serde(skip)]
     earlier: Option<Rc<dyn Snapshot>>,
 }
 
-impl Restore<'_> {
-    pub fn new(handle: &Handle, arguments: Arguments) -> Restore<'_> {
-        Restore { handle, at: arguments.at, earlier: None }
-    }
-}
-
 #[async_trait(?Send)]
-impl Change for Restore<'_> {
-    async fn declare(&mut self, base: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)> {
+impl Change for Restore {
+    async fn declare(&mut self, table: &Table) -> Result<(Operation, Option<Definition>)> {
         let earlier = match self.earlier.take() {
             Some(earlier) => earlier,
-            None => base.clone().at(&self.handle.io, &self.at.to_at()?).await?,
+            None => table.snapshot.clone().at(&table.io, &self.at.to_at()?).await?,
         };
         Ok((Operation::Restore(self.earlier.insert(earlier).clone()), None))
     }
 
-    async fn stage(&mut self, base: &Rc<dyn Snapshot>, draft: &mut Draft) -> Result<()> {
-        let (now, then) = (self.handle.table_at(base), self.handle.table_at(self.earlier.as_ref().unwrap_or(base)));
+    async fn stage(&mut self, table: &Table, draft: &mut Draft) -> Result<()> {
+        let (now, then) = (table, table.with(self.earlier.as_ref().unwrap_or(&table.snapshot)));
         let all = Selection::default();
         let (live, wanted) = (now.plan(&all).await?, then.plan(&all).await?);
         draft.reads.require_exactly(all, &live.slices);
         let (going, returning) = (lacking(&live.slices, &wanted.slices), lacking(&wanted.slices, &live.slices));
-        require_files(&draft.io, &returning).await?;
-        draft.changes.rows_removed = now.count(&going, &Rc::default()).await?.iter().sum();
-        draft.changes.rows_added = then.count(&returning, &Rc::default()).await?.iter().sum();
+        require_files(&table.io, &returning).await?;
+        draft.changes.rows_removed = now.live_rows(&going).await?;
+        draft.changes.rows_added = then.live_rows(&returning).await?;
         draft.changes.removed = going;
         if !draft.adopts_files {
             return copy(&then, returning, draft).await;

@@ -1,7 +1,6 @@
 //! Sets columns, or fields of structs, in the rows that match a filter.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use arrow_array::{RecordBatch, new_null_array};
 use arrow_buffer::BooleanBuffer;
@@ -12,12 +11,12 @@ use crate::bail;
 use crate::commit::{Change, Draft};
 use crate::error::{Context, Result};
 use crate::expr::{Expression, resolve_column};
-use crate::format::{Definition, Operation, Snapshot};
+use crate::format::{Definition, Operation, Table};
+use crate::io::Io;
 use crate::model::{Field, Schema, Value, arrow};
-use crate::ops::Handle;
 use crate::ops::query::bind_filter;
 use crate::read::keep_rows;
-use crate::rewrite::{Edit, Rewriter};
+use crate::rewrite::{Edit, Matches, Rewriter};
 use crate::write::{Chunk, Layout, Rules, Source, in_row};
 
 #[derive(Deserialize)]
@@ -27,8 +26,7 @@ pub struct Arguments {
     expressions: BTreeMap<String, String>,
 }
 
-pub struct Update<'a> {
-    handle: &'a Handle,
+pub struct Update {
     arguments: Arguments,
     values: Vec<(String, Value)>,
 }
@@ -39,16 +37,16 @@ struct Assignment<'a> {
     value: Expression,
 }
 
-impl<'a> Update<'a> {
+impl Update {
     /// The plain values come as the input's one row.
-    pub async fn new(handle: &'a Handle, arguments: Arguments) -> Result<Update<'a>> {
+    pub async fn new(io: &Io, arguments: Arguments) -> Result<Update> {
         let mut values = Vec::new();
-        if let Some(Chunk::Rows(mut rows)) = Source::new(&handle.io).next(1).await?
+        if let Some(Chunk::Rows(mut rows)) = Source::new(io).next(1).await?
             && let Some(Value::Struct(names, given)) = rows.pop()
         {
             values = names.iter().cloned().zip(given).collect();
         }
-        Ok(Update { handle, arguments, values })
+        Ok(Update { arguments, values })
     }
 
     fn assignments<'s>(&self, schema: &'s Schema) -> Result<Vec<Assignment<'s>>> {
@@ -72,13 +70,13 @@ impl<'a> Update<'a> {
 }
 
 #[async_trait(?Send)]
-impl Change for Update<'_> {
-    async fn declare(&mut self, _: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)> {
+impl Change for Update {
+    async fn declare(&mut self, _: &Table) -> Result<(Operation, Option<Definition>)> {
         Ok((Operation::Update, None))
     }
 
-    async fn stage(&mut self, base: &Rc<dyn Snapshot>, draft: &mut Draft) -> Result<()> {
-        let (table, layout) = (self.handle.table_at(base), draft.layout.clone());
+    async fn stage(&mut self, table: &Table, draft: &mut Draft) -> Result<()> {
+        let layout = draft.layout.clone();
         let predicate = bind_filter(self.arguments.filter.as_deref(), table.schema())?;
         let (rules, assignments) = (Rules::new(&layout)?, self.assignments(&layout.schema)?);
         let edit = |batch: &RecordBatch| {
@@ -87,9 +85,9 @@ impl Change for Update<'_> {
             let replacements = rules.apply(assigned, None, None)?;
             Ok(Edit { deleted: BooleanBuffer::new_unset(batch.num_rows()), updated, replacements })
         };
-        let matches = table.find(&predicate, &mut draft.reads).await?;
+        let matches = Matches::find(table, &predicate, &mut draft.reads).await?;
         let slices = matches.wholly.into_iter().map(|(slice, _)| slice).chain(matches.partly).collect();
-        Rewriter::new(&table, draft, true).rewrite(slices, &edit).await
+        Rewriter::new(table, draft, true).rewrite(slices, &edit).await
     }
 }
 

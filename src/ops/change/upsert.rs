@@ -14,12 +14,11 @@ use super::create::key_columns;
 use crate::commit::{Change, Draft};
 use crate::error::{Context, Result};
 use crate::expr::Predicate;
-use crate::format::{Definition, Keys, Operation, Selection, Snapshot};
-use crate::io::Reservation;
+use crate::format::{Definition, Keys, Operation, Selection, Table};
+use crate::io::{Io, Reservation};
 use crate::model::{Field, Schema, Slice, Value, arrow};
-use crate::ops::Handle;
 use crate::read::keep_rows;
-use crate::rewrite::{Edit, Rewriter, Table};
+use crate::rewrite::{Edit, Rewriter};
 use crate::write::gather::Picks;
 use crate::write::{Fitter, Layout, Rules, Source, batch_bytes};
 use crate::{bail, err};
@@ -32,8 +31,7 @@ pub struct Arguments {
     delete_where: Option<String>,
 }
 
-pub struct Upsert<'a> {
-    handle: &'a Handle,
+pub struct Upsert {
     source: Source,
     arguments: Arguments,
 }
@@ -57,12 +55,13 @@ struct Winner {
     is_stored: bool,
 }
 
-impl Upsert<'_> {
-    pub fn new(handle: &Handle, arguments: Arguments) -> Upsert<'_> {
-        Upsert { handle, source: Source::new(&handle.io), arguments }
+impl Upsert {
+    pub fn new(io: &Io, arguments: Arguments) -> Upsert {
+        Upsert { source: Source::new(io), arguments }
     }
 
-    fn start(&self, definition: &Definition, schema: &Rc<Schema>) -> Result<Incoming> {
+    fn start(&self, table: &Table, schema: &Rc<Schema>) -> Result<Incoming> {
+        let definition = &table.info().definition;
         let key = match &self.arguments.on {
             Some(names) => key_columns(names, schema)?,
             None => definition.primary_key.clone(),
@@ -77,7 +76,7 @@ impl Upsert<'_> {
             order_by: order_by.or(definition.order_by),
             batches: Vec::new(),
             winners: HashMap::new(),
-            memory: self.handle.io.reservation("the rows of an upsert (send fewer at a time)"),
+            memory: table.io.reservation("the rows of an upsert (send fewer at a time)"),
         })
     }
 
@@ -131,20 +130,19 @@ fn number_downwards(field: &mut Field, last: &mut i32) {
 }
 
 #[async_trait(?Send)]
-impl Change for Upsert<'_> {
-    async fn declare(&mut self, _: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)> {
+impl Change for Upsert {
+    async fn declare(&mut self, _: &Table) -> Result<(Operation, Option<Definition>)> {
         Ok((Operation::Upsert, None))
     }
 
-    async fn stage(&mut self, base: &Rc<dyn Snapshot>, draft: &mut Draft) -> Result<()> {
-        let table = self.handle.table_at(base);
-        let mut incoming = self.start(&base.info().definition, &draft.layout.schema)?;
+    async fn stage(&mut self, table: &Table, draft: &mut Draft) -> Result<()> {
+        let mut incoming = self.start(table, &draft.layout.schema)?;
         self.receive(&mut incoming, &draft.layout).await?;
         if incoming.winners.is_empty() {
             return Ok(());
         }
-        let changing = incoming.find(&table, draft).await?;
-        let mut rewriter = Rewriter::new(&table, draft, !changing.is_empty());
+        let changing = incoming.find(table, draft).await?;
+        let mut rewriter = Rewriter::new(table, draft, !changing.is_empty());
         for batch in incoming.winning(|winner| !winner.is_stored && !winner.deletes) {
             rewriter.insert(&batch?).await?;
         }

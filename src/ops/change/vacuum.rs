@@ -4,18 +4,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
-use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::Reply;
 use crate::bail;
-use crate::commit::{self, Change, Options};
+use crate::commit::{self, Options};
 use crate::error::Result;
-use crate::format::{Definition, Expiry, Operation, Retained, Snapshot};
+use crate::format::{Expiry, Format, Operation, Retained, Table};
 use crate::io::{Entry, Io, Reservation, path};
-use crate::ops::Handle;
 
 const HOUR_MS: i64 = 3_600_000;
 const DEFAULT_RETENTION_MS: i64 = 7 * 24 * HOUR_MS;
@@ -27,36 +25,29 @@ const PARALLEL_DELETES: usize = 32;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Arguments {
+struct Arguments {
     retain_hours: Option<f64>,
     dry_run: bool,
     force: bool,
 }
 
-struct Expire(Operation);
-
-#[async_trait(?Send)]
-impl Change for Expire {
-    async fn declare(&mut self, _: &Rc<dyn Snapshot>) -> Result<(Operation, Option<Definition>)> {
-        Ok((self.0.clone(), None))
-    }
-}
-
-pub async fn run(handle: &Handle, arguments: Arguments) -> Result<Reply> {
-    let (io, root) = (&handle.io, &handle.snapshot.info().root);
+/// `formats` are all that there are, to recognise other tables' files.
+pub async fn vacuum(table: &Table, formats: &[Rc<dyn Format>], arguments: &Json) -> Result<Reply> {
+    let arguments: Arguments = super::parse(arguments)?;
+    let (io, root) = (&table.io, &table.info().root);
     let (listing, _memory) = list(io, root).await?;
-    let mut snapshot = handle.snapshot.clone().refresh(io).await?;
+    let mut snapshot = table.snapshot.clone().refresh(io).await?;
     let (retention_ms, forced) = retention(&arguments, snapshot.info().retention_ms)?;
     // To keep nothing means nothing, even where the store's clock is ahead of ours.
     let newest_ms = listing.iter().map(|entry| entry.modified_ms).max().filter(|_| retention_ms == 0);
     let expiry = Expiry { cutoff_ms: io.now_ms().max(newest_ms.unwrap_or(0)).saturating_sub(retention_ms), forced };
-    let files = Files::new(handle, &listing, if retention_ms == 0 { i64::MAX } else { expiry.cutoff_ms });
+    let files = Files::new(root, formats, &listing, if retention_ms == 0 { i64::MAX } else { expiry.cutoff_ms });
     let mut retained = snapshot.clone().retained(io, expiry, &listing).await?;
     let (versions_expired, has_doomed) = (retained.versions_expired, !files.doomed(&retained).concat().is_empty());
     if !arguments.dry_run && (has_doomed || versions_expired > 0) {
         let fence = has_doomed && (forced || retention_ms < UPLOAD_AGE_MS);
-        let mut expire = Expire(Operation::Expire { expiry, fence });
-        snapshot = commit::commit(io, &snapshot, &mut expire, &Options::default()).await?.snapshot;
+        let mut expire = Operation::Expire { expiry, fence };
+        snapshot = commit::commit(&table.with(&snapshot), &mut expire, &Options::default()).await?.snapshot;
         // The new snapshot may no longer know of what only expired versions needed.
         drop(retained.keep);
         let Retained { keep, release, release_in_order, .. } = snapshot.clone().retained(io, expiry, &listing).await?;
@@ -119,9 +110,8 @@ struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    fn new(handle: &Handle, listing: &'a [Entry], orphan_cutoff_ms: i64) -> Files<'a> {
-        let root = &handle.snapshot.info().root;
-        let nested_root = |name: &'a str| name.get(..handle.all_formats.iter().filter_map(|f| f.root_end(name)).min()?);
+    fn new(root: &str, formats: &[Rc<dyn Format>], listing: &'a [Entry], orphan_cutoff_ms: i64) -> Files<'a> {
+        let nested_root = |name: &'a str| name.get(..formats.iter().filter_map(|f| f.root_end(name)).min()?);
         let below =
             |entry: &'a Entry| Some((path::relative(root, &entry.path).filter(|name| !name.is_empty())?, entry));
         let mut entries: BTreeMap<&str, &Entry> = listing.iter().filter_map(below).collect();

@@ -8,11 +8,11 @@ use std::rc::Rc;
 use arrow_array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Handle, Query, Rows};
+use super::{Query, Rows};
 use crate::bail;
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::format::CommitFiles;
+use crate::format::{CommitFiles, Table};
 use crate::model::arrow::{arrow_schema, batch_of, column_of, repeat};
 use crate::model::{Field, Schema, Slice, Type, Value};
 use crate::read::{Emitter, ReadSpec, generate, keep_rows, project, read_slices};
@@ -28,7 +28,7 @@ const INSERT: &str = "insert";
 const DELETE: &str = "delete";
 
 struct Feed {
-    handle: Handle,
+    table: Table,
     /// The table's columns and the three that describe a change.
     schema: Schema,
     output: Rc<Schema>,
@@ -36,8 +36,8 @@ struct Feed {
     out: Emitter<RecordBatch>,
 }
 
-pub fn changes(handle: &Handle, query: &Query, from: String, to: Option<String>) -> Result<Rows> {
-    let mut schema = Schema::clone(handle.table_schema());
+pub fn changes(table: &Table, query: &Query, from: String, to: Option<String>) -> Result<Rows> {
+    let mut schema = Schema::clone(table.schema());
     let extra = [
         (CHANGE_TYPE, Type::String, TYPE_ID),
         ("_commit_version", Type::String, VERSION_ID),
@@ -49,11 +49,11 @@ pub fn changes(handle: &Handle, query: &Query, from: String, to: Option<String>)
         }
         schema.fields.push(Field { aliases: vec![name.to_owned()], ..Field::new(name, ty, false).with_id(id) });
     }
-    let ((output, predicate), handle) = (query.bind(&schema)?, handle.clone());
+    let ((output, predicate), table) = (query.bind(&schema)?, table.clone());
     let columns = output.clone();
     let batches = generate(|out| async move {
-        let mut commits = handle.snapshot.clone().commits(handle.io.clone(), from, to);
-        let feed = Feed { handle, schema, output, predicate, out };
+        let mut commits = table.snapshot.clone().commits(table.io.clone(), from, to);
+        let feed = Feed { table, schema, output, predicate, out };
         while let Some(commit) = commits.try_next().await? {
             feed.of_commit(commit).await?;
         }
@@ -71,7 +71,7 @@ impl Feed {
         if !commit.recorded.is_empty() {
             return self.whole_slices(commit.recorded, &stamp, None).await;
         }
-        let (mut removed, mut added) = side::split(&self.handle, &mut commit).await?;
+        let (mut removed, mut added) = side::split(&self.table, &mut commit).await?;
         if commit.verbatim || removed.is_empty() || added.is_empty() {
             for (side, kind) in [(&mut removed, DELETE), (&mut added, INSERT)] {
                 self.whole_slices(side.take_whole(), &stamp, Some(kind)).await?;
@@ -83,7 +83,7 @@ impl Feed {
             return Ok(());
         }
         let schema = removed.schema().clone();
-        let mut changed = difference::between(self.handle.io.clone(), removed, added, commit.identity);
+        let mut changed = difference::between(self.table.io.clone(), removed, added, commit.identity);
         while let Some((batch, kind)) = changed.try_next().await? {
             self.emit(&batch, &schema, &stamp, kind).await?;
         }
@@ -98,9 +98,9 @@ impl Feed {
             slice.constants.extend_from_slice(&constants);
             Ok(Rc::new(slice))
         });
-        let keyed = self.handle.format.keyed_source();
+        let keyed = self.table.keyed.clone();
         let spec = ReadSpec::new(&self.schema, self.output.clone(), self.predicate.clone(), keyed);
-        let mut batches = read_slices(self.handle.io.clone(), stamped.boxed_local(), spec);
+        let mut batches = read_slices(self.table.io.clone(), stamped.boxed_local(), spec);
         while let Some(batch) = batches.try_next().await? {
             self.out.emit(batch).await;
         }

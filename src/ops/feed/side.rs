@@ -12,10 +12,9 @@ use roaring::RoaringTreemap;
 
 use super::POSITION_ID;
 use crate::error::Result;
-use crate::format::CommitFiles;
+use crate::format::{CommitFiles, Table};
 use crate::io::{Io, Reservation};
 use crate::model::{Field, Inherited, Overlay, Schema, Slice, Type};
-use crate::ops::Handle;
 use crate::read::{Part, ReadSpec, Stream, generate, keep_rows, read_parts, read_slice, read_slices};
 
 pub struct Side {
@@ -47,24 +46,23 @@ fn positions_of(batch: &RecordBatch) -> impl Iterator<Item = u64> {
 }
 
 /// The removed side and the added one. A file that is on both gives only the rows that it hid or showed.
-pub async fn split(handle: &Handle, commit: &mut CommitFiles) -> Result<(Side, Side)> {
+pub async fn split(table: &Table, commit: &mut CommitFiles) -> Result<(Side, Side)> {
     let spec_of = |mut schema: Schema| {
         // No file has a column of this name.
         schema.fields.push(Field::new("\0position", Type::Long, false).with_id(POSITION_ID));
-        handle.reading(Rc::new(schema), Rc::default())
+        table.read_spec(Rc::new(schema), Rc::default())
     };
-    let (spec, positions_only) =
-        (spec_of(Schema::clone(handle.table_schema())), spec_of(handle.table_schema().select(&[])));
+    let (spec, positions_only) = (spec_of(Schema::clone(table.schema())), spec_of(table.schema().select(&[])));
     let [mut removed, mut added] = [(); 2].map(|()| Side {
-        io: handle.io.clone(),
+        io: table.io.clone(),
         spec: spec.clone(),
         whole: Vec::new(),
         partial: Vec::new(),
-        reserved: handle.io.reservation("the positions of changed rows"),
+        reserved: table.io.reservation("the positions of changed rows"),
         kept: Rc::default(),
     });
     let live = |slice: &Rc<Slice>| {
-        let batches = read_slice(handle.io.clone(), slice.clone(), positions_only.clone());
+        let batches = read_slice(table.io.clone(), slice.clone(), positions_only.clone());
         batches.try_fold(RoaringTreemap::new(), |mut all, batch| {
             all.extend(positions_of(&batch));
             futures::future::ok(all)
