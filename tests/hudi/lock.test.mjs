@@ -14,19 +14,19 @@ const MINUTE = 60_000
 async function sharedTable(options) {
   const store = hookedStore()
   const { table } = await newTable({ location: 't', storage: store.storage, data: [row(1)], ...options })
-  async function writer() {
+  async function writer(storage) {
     const hooks = hookedStore(store.objects)
-    return Object.assign(hooks, { table: await openTable('t', { storage: hooks.storage }) })
+    return Object.assign(hooks, { table: await openTable('t', { storage: { ...hooks.storage, ...storage } }) })
   }
   return { store, table, writer }
 }
 
 /** Holds the first request that matches. Resolves, when it comes, to a function that lets it go. */
-function stall(hooks, wanted, pattern) {
+function stall(hooks, wanted, pattern, when = 'before') {
   return new Promise(arrived => {
-    hooks.before = (method, key) => {
+    hooks[when] = (method, key) => {
       if (method !== wanted || !pattern.test(key)) return
-      hooks.before = () => {}
+      hooks[when] = () => {}
       return new Promise(arrived)
     }
   })
@@ -90,6 +90,35 @@ test('a lost reply neither strands the lock nor doubles the commit', async () =>
     await assertSameRows(table.refresh(), [row(1), row(2)])
     assert.deepEqual(leftovers(store), [])
   }
+})
+
+test('a commit in doubt is not sent again once another writer has had the lock', async () => {
+  const { table, writer } = await sharedTable()
+  const slow = await writer({ maxRetries: 0 })
+  const stalled = stall(slow, 'put', COMPLETED)
+  const write = slow.table.upsert([row(2, 'slow')])
+  const resume = await stalled
+  await later(2 * MINUTE, async () => {
+    await table.upsert([row(3, 'quick')])
+    resume(Promise.reject(new Error('the request was lost')))
+    await assert.rejects(write, { code: 'COMMIT_UNKNOWN' })
+  })
+  await assertSameRows(table.refresh(), [row(1), row(3, 'quick')])
+})
+
+test("a writer that has lost the lock does not put old properties back over another's", async () => {
+  const { table, writer } = await sharedTable()
+  const slow = await writer()
+  const stalled = stall(slow, 'put', /hoodie\.properties$/, 'after')
+  const write = slow.table.alter({ action: 'setProperties', properties: { slow: 'set' } })
+  const resume = await stalled
+  await later(2 * MINUTE, async () => {
+    await table.alter({ action: 'setProperties', properties: { quick: 'set' } })
+    resume()
+    await write
+  })
+  const { properties } = await table.refresh()
+  assert.deepEqual([properties.slow, properties.quick], ['set', 'set'])
 })
 
 test('two upserts of one new key leave one row', async () => {

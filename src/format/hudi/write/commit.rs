@@ -37,8 +37,8 @@ pub struct Commit {
     redefines: bool,
     /// Files besides the instant's that an abort removes.
     litter: Vec<String>,
-    /// The properties that an abort puts back.
-    replaced_config: Option<Rc<Config>>,
+    /// The properties that an abort puts back, and the file that took their place.
+    replaced_config: Option<(Rc<Config>, Bytes)>,
 }
 
 /// The groups in the plans of pending clusterings.
@@ -150,7 +150,7 @@ impl Commit {
             properties
                 .extend(shape.config.properties.clone().into_iter().filter(|(key, _)| !config::is_structural(key)));
             if properties != config.properties {
-                self.replaced_config.get_or_insert_with(|| config.clone());
+                self.replaced_config = Some((config.clone(), properties_file(&properties)));
                 config = replace_properties(io, &config, &properties).await?;
             }
         }
@@ -192,9 +192,11 @@ impl Commit {
         Ok(evolved.as_ref().or(base.schema.internal.as_deref()).map(Json::to_string))
     }
 
-    /// Undoes what `complete` stored, while the lock is still held.
+    /// Undoes what `complete` stored. If the lock has run out, the properties may be another writer's by now.
     pub async fn undo(&mut self, io: &Io) -> Result<()> {
-        if let Some(config) = self.replaced_config.take() {
+        if let Some((config, ours)) = self.replaced_config.take()
+            && io.find(&config::properties_path(&config.root)).await?.is_some_and(|stored| stored.bytes == ours)
+        {
             replace_properties(io, &config, &config.properties).await?;
         }
         delete_all(io, std::mem::take(&mut self.litter)).await

@@ -14,6 +14,9 @@ const LEASE_MS: i64 = 60_000;
 /// A commit is sent only with this much of the lease left.
 const MARGIN_MS: i64 = 45_000;
 
+/// Sending it must end within that margin, the store's own retries included.
+pub const SEND_MS: u64 = 40_000;
+
 /// What Hudi allows for clocks that differ.
 const DRIFT_MS: i64 = 500;
 
@@ -68,19 +71,28 @@ impl Lock {
         seen.as_ref().is_some_and(|(lease, _)| lease.owner == self.owner && !lease.expired)
     }
 
-    /// Takes the lock, or renews it. Says whether it has been ours ever since the last call.
-    pub async fn hold(&mut self, io: &Io) -> Result<bool> {
-        let (started_ms, mut unbroken, mut unanswered) = (io.now_ms(), true, 0);
+    /// Takes the lock, or keeps it. Others may have had it since the last call.
+    pub async fn hold(&mut self, io: &Io) -> Result<()> {
+        self.lease(io, true).await.map(drop)
+    }
+
+    /// Extends the lease, unless another writer has had the lock since `hold`.
+    pub async fn renew(&mut self, io: &Io) -> Result<bool> {
+        self.lease(io, false).await
+    }
+
+    async fn lease(&mut self, io: &Io, may_take: bool) -> Result<bool> {
+        let (started_ms, mut unanswered) = (io.now_ms(), 0);
         let (mut holder, mut since_ms, mut pause_ms) = (String::new(), started_ms, 10);
         let mut sent = None;
         loop {
             let (seen, now_ms) = (self.look(io).await?, io.now_ms());
-            unbroken &= self.is_ours(&seen);
             match &seen {
+                _ if !may_take && !self.is_ours(&seen) => return Ok(false),
                 // Only the reply was lost.
                 Some((lease, _)) if Some(lease) == sent.as_ref() => {
                     self.seen.replace(Some(seen));
-                    return Ok(unbroken);
+                    return Ok(true);
                 }
                 Some((lease, _))
                     if lease.owner != self.owner && !lease.expired && now_ms - DRIFT_MS <= lease.valid_until =>
@@ -99,7 +111,7 @@ impl Lock {
                     match self.swap(io, &seen, &lease).await? {
                         Written::Done(tag) => {
                             self.seen.replace(tag.is_some().then_some(Some((lease, tag))));
-                            return Ok(unbroken);
+                            return Ok(true);
                         }
                         Written::Unknown(error) if unanswered == MAX_UNANSWERED => return Err(error),
                         Written::Unknown(_) => unanswered += 1,
@@ -123,7 +135,7 @@ impl Lock {
     /// Just before a commit is sent: whether the lock is still ours, and will be for long enough.
     pub async fn confirm(&mut self, io: &Io) -> Result<bool> {
         let until = self.seen.borrow().iter().flatten().map(|(lease, _)| lease.valid_until).next();
-        if until.is_some_and(|until| until - io.now_ms() >= MARGIN_MS) { Ok(true) } else { self.hold(io).await }
+        if until.is_some_and(|until| until - io.now_ms() >= MARGIN_MS) { Ok(true) } else { self.renew(io).await }
     }
 
     /// If this fails, the lease runs out.
@@ -150,5 +162,30 @@ impl Lock {
                 self.path
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::executor::block_on;
+
+    use super::*;
+    use crate::io::testing::Sandbox;
+
+    #[test]
+    fn a_lock_that_has_changed_hands_stays_lost() {
+        let io = Sandbox::new().io();
+        let config = Config::parse("memory://t", b"hoodie.table.name=t\nhoodie.table.version=8\n", &Default::default());
+        let [mut ours, mut theirs] = [(); 2].map(|()| Lock::new(&io, config.as_ref().unwrap()));
+        block_on(async {
+            ours.hold(&io).await.unwrap();
+            assert!(ours.renew(&io).await.unwrap());
+            io.sleep(2 * LEASE_MS as u64).await.unwrap();
+            theirs.hold(&io).await.unwrap();
+            theirs.release(&io).await;
+            for _ in 0..2 {
+                assert!(!ours.renew(&io).await.unwrap());
+            }
+        });
     }
 }

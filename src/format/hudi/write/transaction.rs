@@ -1,14 +1,16 @@
 //! Completes an instant under the lock, and finds out what became of it.
 
+use std::pin::pin;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::{Either, select};
 use futures::join;
 
 use super::claim::Claim;
 use super::commit::Commit;
-use super::lock::Lock;
+use super::lock::{Lock, SEND_MS};
 use super::naming::Naming;
 use super::table_files::remove_metadata_table;
 use super::{clean, rollback, savepoint};
@@ -191,7 +193,7 @@ impl Transaction for HudiTransaction {
             return Ok(Outcome::Won(empty.clone()));
         }
         let (completion, timeline) = match self.in_doubt.clone() {
-            Some(sent) if self.lock.hold(io).await? => sent,
+            Some(sent) if self.lock.renew(io).await? => sent,
             Some(_) => {
                 return Ok(Outcome::Unknown(err!(Network, "the table's lock ran out before the store answered")));
             }
@@ -213,7 +215,12 @@ impl Transaction for HudiTransaction {
                 built
             }
         };
-        let doubt = match self.send(io, &completion).await? {
+        // Dropping the request stops its retries, which could otherwise arrive when another writer has the lock.
+        let sent = match select(pin!(self.send(io, &completion)), pin!(io.sleep(SEND_MS))).await {
+            Either::Left((sent, _)) => sent?,
+            Either::Right(_) => Some(err!(Network, "the store gave no answer within the lease of the table's lock")),
+        };
+        let doubt = match sent {
             Some(doubt) => doubt,
             None => match snapshot_after(io, &completion, &timeline).await {
                 Ok(snapshot) => return Ok(Outcome::Won(snapshot)),
