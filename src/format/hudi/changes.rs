@@ -79,8 +79,8 @@ async fn difference(slicer: &Slicer<'_>, after: Version, body: &Metadata) -> Res
             succeeded.insert((path::parent(&stat.path), name.group), previous);
         }
     }
-    for (folder, group) in &body.replaced {
-        touched.entry(folder).or_default().insert(group);
+    for (folder, groups) in &body.replaced {
+        touched.entry(folder).or_default().extend(groups.iter().map(String::as_str));
     }
     let lister = snapshot.lister(io, Rc::default());
     let (listings, recorded, old_view, new_view) = try_join!(
@@ -95,7 +95,7 @@ async fn difference(slicer: &Slicer<'_>, after: Version, body: &Metadata) -> Res
         identity: identity(snapshot),
         ..CommitFiles::default()
     };
-    let mut lost = body.replaced.len() + succeeded.len();
+    let mut lost = body.groups_replaced() + succeeded.len();
     for ((folder, groups), listed) in touched.iter().zip(listings) {
         let listed = recorded.check(folder, &listed);
         for (view, is_old) in [(&old_view, true), (&new_view, false)] {
@@ -104,7 +104,7 @@ async fn difference(slicer: &Slicer<'_>, after: Version, body: &Metadata) -> Res
                     continue;
                 }
                 let is_expected = succeeded.get(&(folder, &slice.group)).is_none_or(|time| *time == slice.time);
-                let is_counted = succeeded.contains_key(&(folder, &slice.group)) || new_view.has_dropped(&slice);
+                let is_counted = succeeded.contains_key(&(folder, &slice.group)) || new_view.replaced.has(&slice);
                 lost = lost.saturating_sub(usize::from(is_old && is_expected && is_counted));
                 (if is_old { &mut files.removed } else { &mut files.added }).push(slicer.slice(&view.version, slice)?);
             }

@@ -1,13 +1,13 @@
 //! File names, and which files of each group make up one version.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::archive::Reach;
-use super::instant::{Action, is_time};
+use super::instant::{Action, Instant, is_time};
 use super::metadata;
 use super::timeline::Version;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::io::Io;
 
 pub const PARTITION_MARKER: &str = ".hoodie_partition_metadata";
@@ -68,26 +68,40 @@ pub struct FileSlice {
     pub logs: Vec<StoredFile>,
 }
 
+/// The ids of file groups, by folder.
+#[derive(Default)]
+pub struct Groups(HashMap<String, HashSet<String>>);
+
+impl Groups {
+    /// Those that the replace commits among these instants drop, or plan to. An instant that has gone
+    /// since the timeline was listed was given up, or else its groups went before it.
+    pub async fn replaced_by(io: &Io, instants: &[Instant]) -> Result<Groups> {
+        let replacing: Vec<&Instant> = instants.iter().filter(|instant| instant.action == Action::Replace).collect();
+        let mut groups = Groups::default();
+        for body in metadata::read_remaining(io, &replacing).await?.into_iter().flatten() {
+            for (folder, ids) in &body.replaced {
+                groups.0.entry(folder.clone()).or_default().extend(ids.iter().cloned());
+            }
+        }
+        Ok(groups)
+    }
+
+    pub fn has(&self, slice: &FileSlice) -> bool {
+        self.0.get(&slice.folder).is_some_and(|ids| ids.contains(&slice.group))
+    }
+}
+
 /// A version, with the file groups that its replace commits have dropped.
 pub struct View {
     pub version: Version,
-    replaced: HashSet<(String, String)>,
+    pub replaced: Groups,
     /// The version with its archive's completion times, and how far back those go.
     times: RefCell<Option<(Version, String)>>,
 }
 
 impl View {
     pub async fn load(io: &Io, version: Version) -> Result<View> {
-        let replacing = version.commits().iter().filter(|commit| commit.action == Action::Replace);
-        let bodies = futures::future::join_all(replacing.map(|commit| metadata::read(io, commit))).await;
-        let mut replaced = HashSet::new();
-        for body in bodies {
-            match body {
-                // It has been archived since the timeline was listed, so what it dropped is gone.
-                Err(error) if error.code() == Code::NotFound => {}
-                body => replaced.extend(body?.replaced.iter().cloned()),
-            }
-        }
+        let replaced = Groups::replaced_by(io, version.commits()).await?;
         Ok(View { version, replaced, times: RefCell::default() })
     }
 
@@ -98,10 +112,6 @@ impl View {
         let times = self.version.with_archive(io, Reach { bodies: false, ..Reach::since(since) }).await?;
         self.times.replace(Some((times.clone(), since.to_owned())));
         Ok(times)
-    }
-
-    pub fn has_dropped(&self, slice: &FileSlice) -> bool {
-        self.replaced.contains(&(slice.folder.clone(), slice.group.clone()))
     }
 
     /// The newest slice of each group in a folder. `times` is the view's version, perhaps with its archive.
@@ -136,6 +146,6 @@ impl View {
         }
         let named =
             groups.into_iter().map(|(id, slice)| FileSlice { folder: folder.into(), group: id.into(), ..slice });
-        named.filter(|slice| !self.has_dropped(slice)).collect()
+        named.filter(|slice| !self.replaced.has(slice)).collect()
     }
 }

@@ -1,9 +1,9 @@
 //! Finds the data files, without entering a folder that the filter rules out.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use futures::lock::Mutex;
 use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
 use futures::try_join;
 
@@ -12,7 +12,8 @@ use super::file_group::{FileName, PARTITION_MARKER, StoredFile};
 use super::instant::Action;
 use super::partition::Partitioning;
 use super::recorded;
-use super::timeline::{Timeline, Version, cannot_list};
+use super::timeline::{Version, cannot_list};
+use crate::bail;
 use crate::error::Result;
 use crate::expr::Predicate;
 use crate::io::{Entry, Io, path};
@@ -21,6 +22,12 @@ use crate::io::{Entry, Io, path};
 const WALK_FILES: usize = 4000;
 
 const FOLDERS_AT_ONCE: usize = 64;
+
+/// Each level of folders takes room on the stack.
+const MAX_DEPTH: usize = 64;
+
+/// How long a look for cleans vouches for the folders that are listed after it.
+const CHECK_LASTS_MS: i64 = 2000;
 
 /// The data files of one partition, by name.
 pub struct Folder {
@@ -37,15 +44,20 @@ struct Level {
 }
 
 pub struct Lister {
-    pub io: Io,
+    io: Io,
     /// Its timeline was listed before the files are, so no file of its commits is missed.
-    pub version: Version,
-    pub partitioning: Rc<Partitioning>,
-    pub predicate: Rc<Predicate>,
-    pub has_checked: Cell<bool>,
+    version: Version,
+    partitioning: Rc<Partitioning>,
+    predicate: Rc<Predicate>,
+    /// When the version was last seen to be retained.
+    checked_ms: Mutex<Option<i64>>,
 }
 
 impl Lister {
+    pub fn new(io: &Io, version: Version, partitioning: Rc<Partitioning>, predicate: Rc<Predicate>) -> Rc<Lister> {
+        Rc::new(Lister { io: io.clone(), version, partitioning, predicate, checked_ms: Mutex::new(None) })
+    }
+
     pub fn may_match(&self, folder: &str) -> bool {
         let may_match = |bounds| self.predicate.judge(bounds, &[], &[]).may_match();
         self.predicate.is_always_true() || self.partitioning.bounds_below(folder).iter().any(may_match)
@@ -79,11 +91,15 @@ impl Lister {
     async fn level(&self, folder: &str) -> Result<Rc<Level>> {
         let config = self.version.config();
         let location = path::join(&config.root, folder);
-        let key = format!("hudi files {} {location}", self.version.timeline.digest);
+        // A listing serves only the version that was checked beside it.
+        let key = format!("hudi files {} {} {location}", self.version.timeline.digest, self.version.count);
         if let Some(level) = self.io.cached(&key) {
             return Ok(level);
         }
         let depth = folder.split('/').count() - usize::from(folder.is_empty());
+        if depth > MAX_DEPTH {
+            bail!(Limit, "{location} is more than {MAX_DEPTH} levels of folders below the table's root");
+        }
         let spec = &self.partitioning.spec;
         let prunes = spec.iter().skip(depth).any(|field| self.predicate.columns().contains(&field.source));
         let fetching = async {
@@ -100,15 +116,19 @@ impl Lister {
         Ok(level)
     }
 
-    /// A handle may outlive its version. Where the recent commits do not name every file, a listing
-    /// cannot show that some are gone, so this looks for cleans that came after the timeline was listed.
+    /// Where the recent commits do not name every file, a listing cannot show that some are gone.
     async fn check_not_cleaned(&self) -> Result<()> {
         let (io, version, timeline) = (&self.io, &self.version, &self.version.timeline);
         let is_whole = !timeline.has_archive && timeline.of_action(Action::Clean).next().is_none();
-        if self.has_checked.replace(true) || (is_whole && recorded::recent(version).len() == version.count) {
+        if is_whole && recorded::recent(version).len() == version.count {
             return Ok(());
         }
-        version.check_retained(io, &Timeline::list(io, timeline.config.clone(), version.time()).await?).await
+        let mut checked_ms = self.checked_ms.lock().await;
+        if checked_ms.is_none_or(|ms| io.now_ms() - ms > CHECK_LASTS_MS) {
+            version.check_still_retained(io).await?;
+            *checked_ms = Some(io.now_ms());
+        }
+        Ok(())
     }
 
     async fn walk(&self, location: &str) -> Result<Option<Vec<Entry>>> {

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use serde_json::Value as Json;
 
-use super::instant::Instant;
+use super::instant::{Action, Instant};
 use crate::codec::avro::Container;
-use crate::error::{Context, Result};
+use crate::error::{Code, Context, Result};
 use crate::format::Properties;
 use crate::io::Io;
 use crate::model::Value;
@@ -33,8 +33,8 @@ pub struct Metadata {
     pub operation: String,
     pub extra: Properties,
     pub written: Vec<WriteStat>,
-    /// Folders and ids of the file groups that a replace commit drops, or that a clustering plans to.
-    pub replaced: Vec<(String, String)>,
+    /// By folder, the ids of the file groups that a replace commit drops, or that a clustering plans to.
+    pub replaced: Vec<(String, Vec<String>)>,
     /// For a clean, the oldest commit that it leaves whole. For a rollback's plan, its target.
     pub target: String,
     /// The name that we gave a savepoint.
@@ -67,11 +67,11 @@ impl Metadata {
         let stats = entries(body.get("partitionToWriteStats")).into_iter().flat_map(|(_, stats)| items(stats));
         let mut replaced = Vec::new();
         for (folder, groups) in entries(body.get("partitionToReplaceFileIds")) {
-            replaced.extend(items(groups).iter().map(|group| (folder.to_owned(), text(group))));
+            replaced.push((folder.to_owned(), items(groups).iter().map(text).collect()));
         }
         for group in items(body.get("clusteringPlan").get("inputGroups")) {
             let slices = items(group.get("slices")).iter();
-            replaced.extend(slices.map(|slice| (text(slice.get("partitionPath")), text(slice.get("fileId")))));
+            replaced.extend(slices.map(|slice| (text(slice.get("partitionPath")), vec![text(slice.get("fileId"))])));
         }
         let targets = [
             body.get("earliestCommitToRetain"),
@@ -95,10 +95,17 @@ impl Metadata {
         matches!(self.operation.as_str(), "CLUSTER" | "COMPACT" | "LOG_COMPACT")
     }
 
+    pub fn groups_replaced(&self) -> usize {
+        self.replaced.iter().map(|(_, groups)| groups.len()).sum()
+    }
+
     pub fn memory_size(&self) -> usize {
         let extra = self.extra.iter().map(|(key, value)| key.len() + value.len() + 64);
         let written = self.written.iter().map(|stat| size_of::<WriteStat>() + stat.path.len() + 32);
-        let replaced = self.replaced.iter().map(|(folder, group)| folder.len() + group.len() + 48);
+        let replaced = self
+            .replaced
+            .iter()
+            .map(|(folder, groups)| folder.len() + 48 + groups.iter().map(|id| id.len() + 24).sum::<usize>());
         size_of::<Metadata>() + extra.chain(written).chain(replaced).sum::<usize>()
     }
 
@@ -129,7 +136,9 @@ fn cache_key(path: &str) -> String {
 
 pub async fn read(io: &Io, instant: &Instant) -> Result<Rc<Metadata>> {
     let path = &instant.file.path;
-    if let Some(known) = instant.archived.clone().or_else(|| io.cached(&cache_key(path))) {
+    // In layout 1, a savepoint that is dropped and made again has the same path.
+    let may_change = instant.action == Action::Savepoint && instant.last_time() == instant.time;
+    if let Some(known) = instant.archived.clone().or_else(|| io.cached(&cache_key(path)).filter(|_| !may_change)) {
         return Ok(known);
     }
     if instant.completed.is_none() && (instant.file.size == 0 || path.ends_with("inflight")) {
@@ -146,6 +155,15 @@ pub async fn read(io: &Io, instant: &Instant) -> Result<Rc<Metadata>> {
 /// In one round trip, and in the order given.
 pub async fn read_all(io: &Io, instants: &[&Instant]) -> Result<Vec<Rc<Metadata>>> {
     try_join_all(instants.iter().map(|instant| read(io, instant))).await
+}
+
+/// As [`read_all`], with `None` for each that has gone since the timeline was listed.
+pub async fn read_remaining(io: &Io, instants: &[&Instant]) -> Result<Vec<Option<Rc<Metadata>>>> {
+    let read_one = async |instant: &&Instant| match read(io, instant).await {
+        Err(error) if error.code() == Code::NotFound => Ok(None),
+        body => body.map(Some),
+    };
+    try_join_all(instants.iter().map(read_one)).await
 }
 
 fn from_json(json: Json) -> Value {

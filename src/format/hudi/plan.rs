@@ -116,6 +116,9 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
             Recorded::load(&io, recorded::recent(version)),
             StoredNames::load(&io, version, &snapshot.schema),
         )?;
+        if recorded.lacks_commits {
+            version.check_still_retained(&io).await?;
+        }
         let slicer = Slicer { io: &io, snapshot: &snapshot, names: &names, base_files_only: selection.base_files_only };
         let mut unseen: BTreeSet<&str> = recorded.folders.keys().map(String::as_str).collect();
         let mut folders = stream::iter(first).map(Ok).chain(folders).fuse();

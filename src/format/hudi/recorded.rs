@@ -3,14 +3,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use futures::future::join_all;
-
 use super::file_group::{FileName, StoredFile};
 use super::instant::Instant;
 use super::metadata::{self, PARENT};
 use super::timeline::Version;
 use crate::bail;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::io::{Io, path};
 
 const RECENT_COMMITS: usize = 16;
@@ -21,6 +19,8 @@ pub struct Recorded {
     /// By folder and name.
     pub folders: BTreeMap<String, BTreeMap<String, StoredFile>>,
     times: HashSet<String>,
+    /// Whether one has been archived, cleaned or rolled back since the timeline was listed.
+    pub lacks_commits: bool,
 }
 
 /// A version's last commits, as many as are cheap to read.
@@ -37,13 +37,10 @@ pub fn recent(version: &Version) -> &[Instant] {
 impl Recorded {
     pub async fn load(io: &Io, commits: &[Instant]) -> Result<Recorded> {
         let mut recorded = Recorded::default();
-        for (commit, body) in
-            commits.iter().zip(join_all(commits.iter().map(|commit| metadata::read(io, commit))).await)
-        {
-            let body = match body {
-                // Archived since the timeline was listed.
-                Err(error) if error.code() == Code::NotFound => continue,
-                body => body?,
+        for (commit, body) in commits.iter().zip(metadata::read_remaining(io, &Vec::from_iter(commits)).await?) {
+            let Some(body) = body else {
+                recorded.lacks_commits = true;
+                continue;
             };
             // A commit that names no files says nothing against those that have its time.
             if !body.written.is_empty() {

@@ -113,8 +113,7 @@ impl HudiSnapshot {
     }
 
     pub fn lister(&self, io: &Io, predicate: Rc<Predicate>) -> Rc<Lister> {
-        let (version, partitioning) = (self.version.clone(), self.partitioning.clone());
-        Rc::new(Lister { io: io.clone(), version, partitioning, predicate, has_checked: false.into() })
+        Lister::new(io, self.version.clone(), self.partitioning.clone(), predicate)
     }
 
     /// Whether nothing that a snapshot shows differs on this timeline.
@@ -179,7 +178,7 @@ fn history_entry(io: &Io, config: &Config, commit: &Instant, body: &Metadata) ->
     let total = |index: usize| body.written.iter().fold(0u64, |total, stat| total.saturating_add(stat.changes[index]));
     let counts = [
         ("filesWritten", body.written.len() as u64),
-        ("fileGroupsReplaced", body.replaced.len() as u64),
+        ("fileGroupsReplaced", body.groups_replaced() as u64),
         ("numInserts", total(0)),
         ("numUpdateWrites", total(1)),
         ("numDeletes", total(2)),

@@ -105,7 +105,7 @@ impl Timeline {
         }
         // Archiving may go on past a commit that has a savepoint, and leave that one behind.
         let saved: Vec<&Instant> = others.iter().filter(|other| other.action == Action::Savepoint).collect();
-        let is_stranded = |commit: &Instant| has_archive && saved.iter().any(|saved| saved.time == commit.time);
+        let is_stranded = |commit: &Instant| has_archive && has_time(&saved, &commit.time);
         let active = commits.iter().filter(|commit| commit.archived.is_none());
         let start = active.min_by_key(|commit| (is_stranded(commit), &commit.time));
         let start = start.map(|commit| commit.time.clone()).unwrap_or_default();
@@ -152,11 +152,12 @@ impl Timeline {
         self.instants().map(Instant::last_time).max().unwrap_or_default()
     }
 
-    /// The oldest commit whose files the cleans after `time` have left whole; empty if there were none.
-    pub async fn cleaned_up_to(&self, io: &Io, time: &str) -> Result<String> {
+    /// For each clean after `time`, the oldest commit whose files it has left whole. Commits are in order
+    /// of completion, so the greatest of these times need not be the furthest.
+    pub async fn clean_targets(&self, io: &Io, time: &str) -> Result<Vec<String>> {
         let cleans: Vec<&Instant> = self.of_action(Action::Clean).filter(|clean| *clean.time > *time).collect();
         let cleans = metadata::read_all(io, &cleans).await?;
-        Ok(cleans.iter().map(|clean| clean.target.clone()).max().unwrap_or_default())
+        Ok(cleans.iter().map(|clean| clean.target.clone()).collect())
     }
 
     /// A commit whose completed file is lost looks pending, but those built on it give it away.
@@ -173,7 +174,7 @@ impl Timeline {
             let predecessors = body.written.iter().filter_map(|stat| stat.previous.as_ref());
             for name in body.extra.get(PARENT).into_iter().chain(predecessors) {
                 let time = name.split(['_', '.']).next().unwrap_or_default();
-                if suspects.iter().any(|suspect| suspect.time == time) {
+                if has_time(&suspects, time) {
                     let lost = path::join(&self.config.timeline_folder(), name);
                     bail!(Corrupt, "the commit {lost} is missing, although {} follows it", witness.file.name());
                 }
@@ -181,6 +182,11 @@ impl Timeline {
         }
         Ok(())
     }
+}
+
+/// The instants are in order of time.
+fn has_time(instants: &[&Instant], time: &str) -> bool {
+    instants.binary_search_by(|instant| instant.time.as_str().cmp(time)).is_ok()
 }
 
 fn count_completed(listing: &Listing) -> usize {
@@ -245,9 +251,23 @@ impl Version {
         if timeline.savepoints().iter().any(|savepoint| savepoint.time == last.time) {
             return Ok(());
         }
-        let oldest = timeline.cleaned_up_to(io, &last.time).await?;
-        if self.timeline.place(&oldest).map_or(last.time < oldest, |place| place >= self.count) {
+        let is_later = |oldest: &String| match self.timeline.places.get(oldest) {
+            Some(place) => place.is_none_or(|place| place >= self.count),
+            None => last.time < *oldest,
+        };
+        if let Some(oldest) = timeline.clean_targets(io, &last.time).await?.into_iter().rfind(is_later) {
             bail!(NotFound, "version {} has been cleaned; the oldest that is left is {oldest}", last.time);
+        }
+        Ok(())
+    }
+
+    /// The same, on the timeline as it is now: a handle may outlive its version.
+    pub async fn check_still_retained(&self, io: &Io) -> Result<()> {
+        let Some(time) = self.time() else { return Ok(()) };
+        let now = Timeline::list(io, self.config().clone(), Some(time)).await?;
+        self.check_retained(io, &now).await?;
+        if now.place(time).is_none() && !now.has_archive {
+            bail!(NotFound, "version {time} has been cleaned or rolled back");
         }
         Ok(())
     }

@@ -68,7 +68,8 @@ pub async fn complete(
     let mut extra: Properties = versions.into_iter().map(|(key, version)| (key, version.to_string())).collect();
     extra.insert(CARRIES_UNTIL.into(), version.commits()[place].time.clone());
     // Spark goes by the last clean alone.
-    let cleaned = timeline.place(&timeline.cleaned_up_to(io, "").await?).unwrap_or(0);
+    let cleaned =
+        timeline.clean_targets(io, "").await?.iter().filter_map(|time| timeline.place(time)).max().unwrap_or(0);
     let oldest = &timeline.commits[place.max(cleaned)];
     let plan = records::clean_plan(io, oldest, newest)?;
     let claim = claimed.insert(Claim::take(io, &config, Action::Clean, plan, timeline.latest_time()).await?);

@@ -11,17 +11,17 @@ use serde_json::{Value as Json, json};
 use super::avro_schema::to_internal;
 use super::claim::{self, Claim};
 use super::define::Shape;
-use super::naming::{self, Files, Planned, check_unplanned, files_of};
+use super::naming::{self, Files, check_unplanned, files_of};
 use super::records::{self, Stat};
 use super::table_files::{delete_all, mark_partitions, properties_file, replace_properties};
 use super::transaction::Completion;
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::format::hudi::config::{self, Config};
 use crate::format::hudi::evolution::{self, HISTORY_FOLDER, HISTORY_SUFFIX};
-use crate::format::hudi::file_group::FileName;
+use crate::format::hudi::file_group::{FileName, Groups};
 use crate::format::hudi::instant::Action;
 use crate::format::hudi::keys::RecordKeys;
-use crate::format::hudi::metadata::{self, APP_VERSION, INTERNAL_SCHEMA, PARENT, SCHEMA};
+use crate::format::hudi::metadata::{APP_VERSION, INTERNAL_SCHEMA, PARENT, SCHEMA};
 use crate::format::hudi::snapshot::HudiSnapshot;
 use crate::format::hudi::timeline::Timeline;
 use crate::format::{ChangeSet, Intent, Operation, Properties};
@@ -39,19 +39,6 @@ pub struct Commit {
     litter: Vec<String>,
     /// The properties that an abort puts back, and the file that took their place.
     replaced_config: Option<(Rc<Config>, Bytes)>,
-}
-
-/// The groups in the plans of pending clusterings.
-async fn planned(io: &Io, timeline: &Timeline) -> Result<Planned> {
-    let mut planned = Planned::new();
-    for pending in timeline.pending_writes().filter(|write| write.action == Action::Replace) {
-        match metadata::read(io, pending).await {
-            // Its writer has given up since the timeline was listed.
-            Err(error) if error.code() == Code::NotFound => {}
-            plan => planned.extend(plan?.replaced.iter().cloned()),
-        }
-    }
-    Ok(planned)
 }
 
 impl Commit {
@@ -74,7 +61,10 @@ impl Commit {
         let (planned, latest) = match base {
             Some(base) => {
                 let timeline = &base.version.timeline;
-                (try_join!(planned(io, timeline), super::check_not_bucketed(io, base))?.0, timeline.latest_time())
+                (
+                    try_join!(Groups::replaced_by(io, &timeline.others), super::check_not_bucketed(io, base))?.0,
+                    timeline.latest_time(),
+                )
             }
             None => Default::default(),
         };
@@ -102,7 +92,7 @@ impl Commit {
     /// Under the lock: whether the commit may follow those of `timeline`.
     pub async fn check(&self, io: &Io, timeline: &Timeline, changes: &ChangeSet) -> Result<()> {
         let claim = &self.files.claim;
-        let (planned, ()) = try_join!(planned(io, timeline), claim.check_alive(io, timeline))?;
+        let (planned, ()) = try_join!(Groups::replaced_by(io, &timeline.others), claim.check_alive(io, timeline))?;
         for slice in &changes.removed {
             // Another run may go round a plan that this one did not know of.
             check_unplanned(&self.files.planned, files_of(slice)?).map_err(Error::lasting)?;

@@ -1,7 +1,6 @@
 //! Names data files, fills in their meta fields, and indexes their keys.
 
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::fmt::Write;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,7 +16,7 @@ use crate::codec::compression::Codec;
 use crate::error::{Error, Result};
 use crate::format::hudi::bloom::IndexBuilder;
 use crate::format::hudi::config::Config;
-use crate::format::hudi::file_group::FileSlice;
+use crate::format::hudi::file_group::{FileSlice, Groups};
 use crate::format::hudi::keys::RecordKeys;
 use crate::format::hudi::snapshot::target_file_size;
 use crate::io::{Io, path};
@@ -43,11 +42,9 @@ pub fn layout(shape: &Shape) -> Result<Layout> {
     })
 }
 
-/// The folders and ids of file groups that Spark has planned to cluster.
-pub type Planned = HashSet<(String, String)>;
-
-pub fn check_unplanned(planned: &Planned, slice: &FileSlice) -> Result<()> {
-    if planned.contains(&(slice.folder.clone(), slice.group.clone())) {
+/// `planned` are the file groups that Spark has planned to cluster.
+pub fn check_unplanned(planned: &Groups, slice: &FileSlice) -> Result<()> {
+    if planned.has(slice) {
         let message = "is part of a pending clustering. Nothing was committed; write again when that has run";
         return Err(err!(Conflict, "the file group {} {message}", slice.group));
     }
@@ -65,7 +62,8 @@ pub struct Files {
     pub claim: Claim,
     /// `None` for a commit that only copies rows.
     pub keys: Option<RecordKeys>,
-    pub planned: Planned,
+    /// Those in the plans of pending clusterings.
+    pub planned: Groups,
     pub count: Cell<u32>,
 }
 

@@ -20,7 +20,7 @@ pub async fn fence_dead<'a>(io: &Io, timeline: &'a Timeline) -> Result<Vec<&'a I
     let (config, limit_ms, mut dead) = (&timeline.config, io.now_ms() - DEAD_AFTER_MS, Vec::new());
     for write in timeline.pending_writes().filter(|write| write.happened_by(io, config, limit_ms)) {
         // A clustering that Spark has planned may wait for any time.
-        let is_planned = write.action == Action::Replace && !metadata::read(io, write).await?.replaced.is_empty();
+        let is_planned = write.action == Action::Replace && metadata::read(io, write).await?.groups_replaced() > 0;
         if is_planned || !matches!(write.action, Action::Commit | Action::Replace) {
             continue;
         }
