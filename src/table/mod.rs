@@ -178,7 +178,7 @@ impl Call {
             }
             ("vacuum", _) => {
                 let all: Vec<_> = formats::all().into_iter().map(|named| named.format).collect();
-                ops::change::vacuum(&table, &all, &arguments).await?
+                ops::change::vacuum(&table, named.format.as_ref(), &all, &arguments).await?
             }
             _ => ops::change::run(&table, verb, arguments).await?,
         };

@@ -1,3 +1,5 @@
+use std::rc::Rc;
+
 use futures::TryStreamExt;
 use futures::executor::block_on;
 use serde_json::json;
@@ -7,10 +9,12 @@ use super::config::{Config, Options};
 use super::fixture::{ROOT, Table, block, deletes, rollback, time, updates, updates_of};
 use super::keys::{RecordKeys, java_text};
 use super::log::Header;
+use super::metadata::Metadata;
 use super::partition::Partitioning;
 use super::{instant, properties};
 use crate::error::{Code, Result};
-use crate::format::At;
+use crate::expr::Predicate;
+use crate::format::{At, ChangeSet, Expiry, Intent, Operation, Retained, Selection, Snapshot};
 use crate::io::testing::Sandbox;
 use crate::model::{Schema, Transform, Type, Value};
 
@@ -28,7 +32,7 @@ fn assert_fails<T>(result: Result<T>, code: Code, part: &str) {
     assert!(error.code() == code && error.message().contains(part), "{error:?}");
 }
 
-fn config(lines: &str) -> std::rc::Rc<Config> {
+fn config(lines: &str) -> Rc<Config> {
     let text = format!("hoodie.table.name=t\nhoodie.table.version=8\n{lines}\n");
     Config::parse(ROOT, text.as_bytes(), &Options { timeline_zone: Some("Asia/Tokyo".into()), ..Options::default() })
         .unwrap()
@@ -200,6 +204,138 @@ fn a_cleaned_version_is_gone_unless_it_has_a_savepoint() {
     assert_eq!(table.rows(&At::Ref(time(1)), "true").unwrap(), ["a=one"]);
     let commits = table.open(&At::Newest).unwrap().commits(table.world.io(), time(2), None);
     assert_fails(block_on(commits.try_collect::<Vec<_>>()), Code::NotFound, "cleaned");
+}
+
+#[test]
+fn cleans_follow_completion_time() {
+    let table = Table::new(8, "");
+    table.commit(1);
+    table.complete(3, 4, "commit", json!({}));
+    table.put(&table.instant_path(2, ".inflight"), "");
+    table.complete(5, 5, "clean", json!({ "earliestCommitToRetain": time(3) }));
+    let stale = table.open(&At::Newest).unwrap();
+    table.complete(2, 6, "commit", json!({}));
+    table.complete(7, 7, "clean", json!({ "earliestCommitToRetain": time(2) }));
+    assert_fails(block_on(stale.plan(table.world.io(), Selection::default()).try_next()), Code::NotFound, "cleaned");
+    assert_fails(table.open(&At::Version(time(3))), Code::NotFound, "cleaned");
+}
+
+#[test]
+fn an_old_version_does_not_take_a_listing_from_after_its_clean() {
+    let table = Table::new(8, "");
+    let old_file = table.base("g", 1, &[("a", "old", 0)]).unwrap();
+    table.base("g", 3, &[("a", "new", 0)]).unwrap();
+    [1, 3].into_iter().for_each(|n| table.commit(n));
+    table.complete(2, 2, "clean", json!({ "earliestCommitToRetain": time(1) }));
+    let (old, io) = (table.open(&At::Version(time(1))).unwrap(), table.world.io());
+    table.complete(4, 4, "clean", json!({ "earliestCommitToRetain": time(3) }));
+    block_on(io.delete(&format!("{ROOT}/{old_file}"))).unwrap();
+    assert_eq!(newest(&table), ["a=new"]);
+    assert_fails(block_on(old.plan(io, Selection::default()).try_next()), Code::NotFound, "cleaned");
+}
+
+#[test]
+fn a_slow_scan_notices_a_clean() {
+    let table = Table::new(8, "hoodie.table.partition.fields=city");
+    let file = |n: u32| format!("{n:03}/g_0-0-0_{}.parquet", time(1));
+    (0..200).for_each(|n| table.put(&file(n), "rows"));
+    table.commit(1);
+    table.complete(2, 2, "clean", json!({ "earliestCommitToRetain": time(1) }));
+    let (snapshot, io) = (table.open(&At::Newest).unwrap(), table.world.io());
+    let predicate = Rc::new(Predicate::parse("city > ''", &snapshot.info().definition.schema).unwrap());
+    let mut slices = snapshot.plan(io.clone(), Selection { predicate, ..Selection::default() });
+    block_on(slices.try_next()).unwrap();
+    table.commit(3);
+    table.complete(4, 4, "clean", json!({ "earliestCommitToRetain": time(3) }));
+    block_on(io.delete(&format!("{ROOT}/{}", file(199)))).unwrap();
+    block_on(io.sleep(60_000)).unwrap();
+    assert_fails(block_on(slices.try_collect::<Vec<_>>()), Code::NotFound, "cleaned");
+}
+
+#[test]
+fn a_version_that_was_rolled_back_is_gone() {
+    let table = Table::new(8, "");
+    let io = table.world.io();
+    let files = [table.base("g", 1, &[("a", "", 0)]).unwrap(), table.base("h", 2, &[("b", "", 0)]).unwrap()];
+    [1, 2, 3].into_iter().for_each(|n| table.commit(n));
+    let stale = table.open(&At::Newest).unwrap();
+    for path in [files[1].clone(), table.completed_path(2, 2, "deltacommit"), table.completed_path(3, 3, "deltacommit")]
+    {
+        block_on(io.delete(&format!("{ROOT}/{path}"))).unwrap();
+    }
+    assert_fails(block_on(stale.plan(io, Selection::default()).try_next()), Code::NotFound, "rolled back");
+}
+
+const WRITABLE: &str = "hoodie.table.type=COPY_ON_WRITE\nhoodie.table.timeline.timezone=UTC";
+
+/// What a vacuum that keeps no history makes of the table.
+fn retained(table: &Table, snapshot: Rc<dyn Snapshot>) -> Result<Retained> {
+    let io = table.world.io();
+    let listing: Vec<_> = block_on(io.walk(ROOT).try_collect())?;
+    block_on(snapshot.retained(&io, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing))
+}
+
+/// Only files from before the oldest instant count as committed without one, so the timeline must get no gap.
+#[test]
+fn a_vacuum_keeps_the_instants_after_one_that_completes_beside_it() {
+    let table = Table::new(8, WRITABLE);
+    [1, 3, 4].into_iter().for_each(|n| table.commit(n));
+    table.put(&table.instant_path(2, ".inflight"), "");
+    let snapshot = table.open(&At::Newest).unwrap();
+    table.complete(2, 5, "commit", json!({}));
+    assert_eq!(retained(&table, snapshot).unwrap().release_in_order, [table.completed_path(1, 1, "deltacommit")]);
+}
+
+#[test]
+fn a_commit_cannot_land_among_the_instants_that_a_vacuum_is_deleting() {
+    let table = Table::new(8, WRITABLE);
+    table.commit(1);
+    let io = table.world.io();
+    let mut slow = block_on(table.open(&At::Newest).unwrap().begin(&io, &Intent::new(Operation::Append))).unwrap();
+    let [commit, clean] = ["20240101000000000", "20240101000000001"];
+    table.put(&format!(".hoodie/timeline/{commit}_{commit}.commit"), Table::body(json!({})));
+    table.put(
+        &format!(".hoodie/timeline/{clean}_{clean}.clean"),
+        json!({ "earliestCommitToRetain": commit }).to_string(),
+    );
+    let newest = table.open(&At::Newest).unwrap();
+    assert_fails(block_on(slow.publish(&io, Some(&newest), &ChangeSet::default())), Code::Conflict, "vacuum");
+}
+
+#[test]
+fn a_vacuum_does_not_take_external_files_for_orphans() {
+    let table = Table::new(8, WRITABLE);
+    table.put("part-0.parquet", "rows");
+    let stats = json!([{ "path": format!("part-0.parquet_{}_hudiext", time(1)) }]);
+    table.complete(1, 1, "replacecommit", json!({ "partitionToWriteStats": { "": stats } }));
+    assert_fails(retained(&table, table.open(&At::Newest).unwrap()), Code::Unsupported, "external");
+}
+
+#[test]
+fn a_savepoint_that_is_made_again_has_its_new_name() {
+    let table = Table::new(6, "");
+    table.commit(1);
+    for name in ["old", "new"] {
+        table.complete(1, 1, "savepoint", json!({ "savepointedBy": "lakelet", "comments": name }));
+        assert_eq!(block_on(table.open(&At::Newest).unwrap().refs(&table.world.io())).unwrap()[0].name, name);
+    }
+}
+
+#[test]
+fn folders_cannot_nest_without_end() {
+    let table = Table::new(8, "");
+    table.commit(1);
+    table.base(&format!("{}g", "a/".repeat(64)), 1, &[("a", "deep", 0)]).unwrap();
+    assert_eq!(newest(&table), ["a=deep"]);
+    table.put(&format!("{}file", "a/".repeat(65)), "");
+    table.commit(2);
+    assert_fails(table.rows(&At::Newest, "true"), Code::Limit, "64 levels");
+}
+
+#[test]
+fn a_folder_is_held_once_however_many_groups_it_loses() {
+    let body = json!({ "partitionToReplaceFileIds": { "f".repeat(10_000): vec!["g"; 1000] } }).to_string();
+    assert!(Metadata::parse(body.into()).unwrap().memory_size() < 100_000);
 }
 
 #[test]

@@ -32,10 +32,13 @@ struct Arguments {
 }
 
 /// `formats` are all that there are, to recognise other tables' files.
-pub async fn vacuum(table: &Table, formats: &[Rc<dyn Format>], arguments: &Json) -> Result<Reply> {
+pub async fn vacuum(table: &Table, own: &dyn Format, formats: &[Rc<dyn Format>], arguments: &Json) -> Result<Reply> {
     let arguments: Arguments = super::parse(arguments)?;
     let (io, root) = (&table.io, &table.info().root);
     let (listing, _memory) = list(io, root).await?;
+    if !table.info().mirrored {
+        require_sole_table(root, own, formats, &listing)?;
+    }
     let mut snapshot = table.snapshot.clone().refresh(io).await?;
     let (retention_ms, forced) = retention(&arguments, snapshot.info().retention_ms)?;
     // To keep nothing means nothing, even where the store's clock is ahead of ours.
@@ -65,6 +68,21 @@ pub async fn vacuum(table: &Table, formats: &[Rc<dyn Format>], arguments: &Json)
     let gone = [any_order, in_order].concat();
     let bytes: u64 = gone.iter().filter_map(|name| files.entries.get(name)).map(|entry| entry.size).sum();
     Ok((snapshot, json!({ "files": gone, "bytes": bytes, "versionsExpired": versions_expired })))
+}
+
+/// The files of another format's table at the same root would pass for orphans.
+fn require_sole_table(root: &str, own: &dyn Format, formats: &[Rc<dyn Format>], listing: &[Entry]) -> Result<()> {
+    for name in listing.iter().filter_map(|entry| path::relative(root, &entry.path)) {
+        let from_root = format!("/{name}");
+        if own.root_end(&from_root) != Some(0) && formats.iter().any(|other| other.root_end(&from_root) == Some(0)) {
+            bail!(
+                Unsupported,
+                "{root} also holds a table in another format, whose files a vacuum could delete. If that table is not \
+                 needed, remove its metadata, such as {name}"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The retention, and whether it is forced.

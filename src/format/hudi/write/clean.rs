@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
+use futures::try_join;
+
 use super::claim::{self, Claim, HEARTBEAT_FOLDER, MARKER_FOLDER};
 use super::records;
 use super::rollback::DEAD_AFTER_MS;
@@ -16,6 +18,7 @@ use crate::format::hudi::file_group::{FileName, View};
 use crate::format::hudi::instant::{self, Action, Instant};
 use crate::format::hudi::listing::partitions;
 use crate::format::hudi::metadata::{self, APP_VERSION};
+use crate::format::hudi::recorded::{self, Recorded};
 use crate::format::hudi::snapshot::HudiSnapshot;
 use crate::format::hudi::timeline::{Timeline, Version};
 use crate::format::{Expiry, Properties, Retained};
@@ -83,7 +86,8 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
     let (version, config) = (&snapshot.version, snapshot.config());
     super::check_table(config, true)?;
     // Listed after the files, so it has the instant of each one that a writer is still working on.
-    let now = version.timeline.reload(io).await?;
+    // Reading the recent commits refuses data files whose names we would take for orphans'.
+    let (now, _) = try_join!(version.timeline.reload(io), Recorded::load(io, recorded::recent(version)))?;
     if now.config.structure() != config.structure() || version.time().is_some_and(|time| now.place(time).is_none()) {
         bail!(Conflict, "the table's timeline was rewritten during the vacuum; run it again");
     }
@@ -94,9 +98,11 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
     let mut retained = Retained { versions_expired: expiring.count() as u64, ..Retained::default() };
 
     let is_archived = listing.iter().any(|file| path::parent(&file.path) == config.archive_folder());
-    let pending = now.others.iter().filter(|other| other.completed.is_none() && other.action.writes_files());
+    // Pending, or completed since the snapshot. Were an instant after one of these to go, its files would not count.
+    let unseen =
+        now.instants().filter(|other| other.action.writes_files() && version.timeline.place(&other.time).is_none());
     let first_needed = saved.iter().filter_map(|time| version.timeline.place(time)).fold(place, usize::min);
-    let later = version.commits().iter().skip(first_needed).chain(pending).map(|instant| instant.time.as_str());
+    let later = version.commits().iter().skip(first_needed).chain(unseen).map(|instant| instant.time.as_str());
     // An archive is Spark's to keep, and would get a gap.
     let start = later.chain(saved.iter().copied()).min().filter(|_| !is_archived && place > 0).unwrap_or_default();
 

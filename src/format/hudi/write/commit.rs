@@ -92,7 +92,15 @@ impl Commit {
     /// Under the lock: whether the commit may follow those of `timeline`.
     pub async fn check(&self, io: &Io, timeline: &Timeline, changes: &ChangeSet) -> Result<()> {
         let claim = &self.files.claim;
-        let (planned, ()) = try_join!(Groups::replaced_by(io, &timeline.others), claim.check_alive(io, timeline))?;
+        let (planned, cleaned, ()) = try_join!(
+            Groups::replaced_by(io, &timeline.others),
+            timeline.clean_targets(io, &claim.time),
+            claim.check_alive(io, timeline)
+        )?;
+        // The timeline would start at this commit, and lack the instants after it that the vacuum is deleting.
+        if cleaned.iter().any(|oldest| *oldest > claim.time) {
+            bail!(Conflict, "a vacuum has expired versions that began after this write");
+        }
         for slice in &changes.removed {
             // Another run may go round a plan that this one did not know of.
             check_unplanned(&self.files.planned, files_of(slice)?).map_err(Error::lasting)?;
