@@ -145,6 +145,11 @@ async fn run_once(
             *base = newest;
             Err(changed_rules())
         }
+        // A vacuum may have taken a file that only the old snapshot needed.
+        (Err(error), Ok(newest)) if error.code() == Code::NotFound && reruns == 0 => {
+            *base = newest.clone().refresh(io).await.unwrap_or(newest);
+            Err(if base.pin() == declared_on.pin() { error } else { error.with_code(Code::Conflict) })
+        }
         (Err(error), _) => Err(error),
         (Ok((attempt, _)), Err(error)) => Err(attempt.fail(error).await),
         (Ok((attempt, staged_on)), Ok(newest)) => {

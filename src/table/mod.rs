@@ -4,6 +4,8 @@ mod formats;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
 mod reply;
+#[cfg(test)]
+mod tests;
 
 use std::rc::Rc;
 
@@ -12,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use crate::commit::Site;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::format::{At, Settings, Snapshot, Table};
 use crate::io::Io;
 use crate::ops::{self, Point, Query, Source, Work};
@@ -56,6 +58,10 @@ impl Call {
         self.settings.get(name)?.as_str()
     }
 
+    fn root(&self) -> &str {
+        self.setting("root").unwrap_or_default()
+    }
+
     async fn run(&self, verb: &str, arguments: Json) -> Result<Json> {
         match verb {
             "read" | "count" | "plan" | "explain" => self.query(verb, parse(arguments)?).await,
@@ -73,25 +79,30 @@ impl Call {
     }
 
     async fn open(&self, at: &At) -> Result<(Named, Rc<dyn Snapshot>)> {
-        formats::open(&self.io, self.setting("format"), self.setting("root").unwrap_or_default(), at, &self.settings)
-            .await
+        formats::open(&self.io, self.setting("format"), self.root(), at, &self.settings).await
     }
 
-    /// The snapshot that the request pins, from the cache if it is still there.
-    async fn table(&self) -> Result<(Table, Named)> {
+    /// The snapshot that the request pins, from the cache if it is still there. A call that `moves_on`
+    /// to the newest version in any case does not need the pinned one to be left.
+    async fn table(&self, moves_on: bool) -> Result<(Table, Named)> {
         let (Some(pin), Some(name)) = (self.setting("pin"), self.setting("format")) else {
             bail!(InvalidArgument, "the request names no version of a table");
         };
-        let snapshot = match self.io.cached::<Rc<dyn Snapshot>>(&cache_key(pin)) {
+        let (io, named) = (&self.io, formats::by_name(name)?);
+        let snapshot = match io.cached::<Rc<dyn Snapshot>>(&cache_key(pin)) {
             Some(snapshot) => Rc::clone(&*snapshot),
-            None => {
-                let (_, snapshot) = self.open(&At::Pinned(pin.to_owned())).await?;
-                self.remember(&snapshot);
-                snapshot
-            }
+            None => match self.open(&At::Pinned(pin.to_owned())).await {
+                Ok((_, snapshot)) => {
+                    self.remember(&snapshot);
+                    snapshot
+                }
+                Err(gone) if moves_on && gone.code() == Code::NotFound => {
+                    named.format.open_after(io, self.root(), pin, &self.settings).await?.ok_or(gone)?
+                }
+                Err(error) => return Err(error),
+            },
         };
-        let named = formats::by_name(name)?;
-        Ok((Table::new(&self.io, named.format.as_ref(), snapshot), named))
+        Ok((Table::new(io, named.format.as_ref(), snapshot), named))
     }
 
     fn remember(&self, snapshot: &Rc<dyn Snapshot>) {
@@ -106,7 +117,7 @@ impl Call {
     async fn query(&self, verb: &str, query: Query) -> Result<Json> {
         let rows = match (&query.source, verb) {
             (Source::Table { .. }, _) => {
-                let (table, Named { name: format, .. }) = self.table().await?;
+                let (table, Named { name: format, .. }) = self.table(false).await?;
                 match verb {
                     "count" => return Ok(ops::count(&table, &query).await?.into()),
                     "plan" => return self.list(ops::plan(&table, &query, format)?).await,
@@ -118,7 +129,7 @@ impl Call {
                 bail!(Unsupported, "{verb}() takes a scan of a table, not its changes or a task")
             }
             (Source::Changes { from, to }, _) => {
-                ops::changes(&self.table().await?.0, &query, from.clone(), to.clone())?
+                ops::changes(&self.table(false).await?.0, &query, from.clone(), to.clone())?
             }
             (Source::Task { work }, _) => {
                 let work = Work::parse(work)?;
@@ -137,7 +148,7 @@ impl Call {
     }
 
     async fn look(&self, verb: &str, Arguments { at, name, limit, filter }: Arguments) -> Result<Json> {
-        let (table, Named { name: format, .. }) = self.table().await?;
+        let (table, Named { name: format, .. }) = self.table(verb == "refresh").await?;
         let (io, snapshot) = (&self.io, table.snapshot.clone());
         let at = at.map_or_else(|| Ok(At::Branch(name.unwrap_or_default())), |point| point.to_at())?;
         Ok(match verb {
@@ -163,13 +174,13 @@ impl Call {
 
     async fn create(&self, arguments: Json) -> Result<Json> {
         let named = formats::by_name(self.setting("format").unwrap_or_default())?;
-        let site = self.vacant(&named, self.setting("root").unwrap_or_default()).await?;
+        let site = self.vacant(&named, self.root()).await?;
         let snapshot = ops::change::create(&self.io, &site, arguments).await?;
         Ok(json!({ "table": self.state(&snapshot, named.name) }))
     }
 
     async fn change(&self, verb: &str, arguments: Json) -> Result<Json> {
-        let (table, named) = self.table().await?;
+        let (table, named) = self.table(!matches!(verb, "clone" | "editRef")).await?;
         let (snapshot, result) = match (verb, arguments["target"].as_str()) {
             ("clone", Some(target)) => {
                 let cloned = ops::change::clone(&table, &self.vacant(&named, target).await?).await?;

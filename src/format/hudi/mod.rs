@@ -60,6 +60,16 @@ impl Format for Hudi {
         }
     }
 
+    async fn open_after(
+        &self,
+        io: &Io,
+        location: &str,
+        _: &str,
+        settings: &Settings,
+    ) -> Result<Option<Rc<dyn Snapshot>>> {
+        self.open(io, location, &At::Newest, settings).await
+    }
+
     async fn create(&self, io: &Io, root: &str, intent: &Intent, settings: &Settings) -> Result<Box<dyn Transaction>> {
         write::create(io, &path::normalize(root), intent, &Options::from_settings(io, settings)?).await
     }
