@@ -57,7 +57,7 @@ async fn unmatched(io: &Io, removed: &Side, added: &Side, ids: &[i32]) -> Result
         // The share is the hashes from `low` to `high`; it is halved whenever the list fills up.
         let (mut entries, mut high, mut fault) = (Vec::<(u128, u64)>::new(), u128::MAX, Ok(()));
         each_hash(removed, ids, &mut |row, hash| {
-            if entries.len() == capacity {
+            if entries.len() == capacity && (low..=high).contains(&hash) {
                 entries.sort_unstable();
                 high = entries[capacity / 2].0.saturating_sub(1).max(entries[0].0);
                 entries.retain(|(hash, _)| *hash <= high);

@@ -1,5 +1,7 @@
 //! The model's schema as Hudi records it: in Avro, and for schema-on-read as an internal schema too.
 
+use std::collections::HashMap;
+
 use serde_json::{Value as Json, json};
 
 use crate::codec::avro::{self, Logical};
@@ -15,14 +17,15 @@ pub fn to_avro<'a>(fields: impl Iterator<Item = &'a Field>, earlier: &Json) -> R
 }
 
 fn record(fields: &[&Field], name: &str, namespace: &str, earlier: &Json) -> Result<Json> {
+    let known = earlier["fields"].as_array().into_iter().flatten();
+    let known: HashMap<&str, &Json> = known.filter_map(|field| Some((field["name"].as_str()?, field))).collect();
     let mut members = Vec::new();
     for field in fields {
         let is_name = |c: char| c.is_alphanumeric() && c.len_utf16() == 1 || c == '_';
         if !field.name.chars().all(is_name) || !field.name.starts_with(|c: char| !c.is_numeric()) {
             bail!(Unsupported, "the column name \"{}\": Hudi's are Avro names, of letters, digits and _", field.name);
         }
-        let known = earlier["fields"].as_array().into_iter().flatten().find(|known| known["name"] == field.name);
-        let known = known.unwrap_or(&Json::Null);
+        let known = known.get(field.name.as_str()).copied().unwrap_or(&Json::Null);
         let ty = to_type(field, &field.name, &format!("{namespace}.{name}"), &known["type"]);
         let mut member = json!({ "name": field.name, "type": ty.within(&format!("\"{}\"", field.name))? });
         if let Some(doc) = known.get("doc") {

@@ -80,7 +80,9 @@ impl Shape {
         let (schema, last_id) = normalize(&new.schema, last_id)?;
         let has_ids = stored.internal.is_some() || config.is_on(SCHEMA_ON_READ);
         let is_changed = schema.fields != old.schema.fields;
-        check_evolution(&old.schema.fields, &schema.fields, has_ids)?;
+        if is_changed {
+            check_evolution(&old.schema.fields, &schema.fields, has_ids)?;
+        }
         let named = [config.list(config::KEY_FIELDS), partition::field_names(&config)].concat();
         for name in named.into_iter().chain(config::ORDERING_FIELDS.iter().flat_map(|key| config.list(key))) {
             let id = |schema| schema::find(schema, name).map(|field| field.id);

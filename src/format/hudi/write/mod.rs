@@ -51,7 +51,7 @@ pub async fn begin(io: &Io, base: Rc<HudiSnapshot>, intent: &Intent) -> Result<B
     check_table(&config, !matches!(intent.operation, Operation::CreateRef { .. } | Operation::DropRef { .. }))?;
     let mut lock = Lock::new(io, &config);
     let job = match &intent.operation {
-        Operation::Expire { expiry, .. } => Job::Clean(*expiry),
+        Operation::Expire { expiry, .. } => Job::Clean(*expiry, None),
         Operation::CreateRef { name, branch: false, version } => Job::Savepoint(name.clone(), version.clone()),
         Operation::DropRef { name } => Job::DropSavepoint(name.clone()),
         Operation::CreateRef { .. } | Operation::FastForward { .. } => {

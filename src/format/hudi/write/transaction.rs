@@ -28,10 +28,25 @@ use crate::{bail, err};
 
 pub enum Job {
     Commit(Box<Commit>),
-    Clean(Expiry),
+    /// It takes its instant under the lock.
+    Clean(Expiry, Option<Claim>),
     /// Its name, and its commit's time.
     Savepoint(String, String),
     DropSavepoint(String),
+}
+
+impl Job {
+    fn commit(&self) -> Option<&Commit> {
+        if let Job::Commit(commit) = self { Some(commit) } else { None }
+    }
+
+    fn claim(&self) -> Option<&Claim> {
+        match self {
+            Job::Commit(commit) => Some(&commit.files.claim),
+            Job::Clean(_, claim) => claim.as_ref(),
+            Job::Savepoint(..) | Job::DropSavepoint(_) => None,
+        }
+    }
 }
 
 /// The last step of a job, which may be repeated.
@@ -48,23 +63,13 @@ pub struct HudiTransaction {
     config: Rc<Config>,
     lock: Lock,
     job: Job,
-    /// A clean takes its instant under the lock.
-    clean_claim: Option<Claim>,
     /// What has been sent and may yet arrive, with the timeline that it follows.
     in_doubt: Option<(Completion, Rc<Timeline>)>,
 }
 
 impl HudiTransaction {
     pub fn new(config: Rc<Config>, lock: Lock, job: Job) -> HudiTransaction {
-        HudiTransaction { config, lock, job, clean_claim: None, in_doubt: None }
-    }
-
-    fn commit(&self) -> Option<&Commit> {
-        if let Job::Commit(commit) = &self.job { Some(commit) } else { None }
-    }
-
-    fn claim(&self) -> Option<&Claim> {
-        self.commit().map(|commit| &commit.files.claim).or(self.clean_claim.as_ref())
+        HudiTransaction { config, lock, job, in_doubt: None }
     }
 
     /// Under the lock. `None` if the table has moved on from `base`.
@@ -79,10 +84,10 @@ impl HudiTransaction {
             return Ok(None);
         }
         let mut config = timeline.config.clone();
-        if let Some(commit) = self.commit() {
+        if let Some(commit) = self.job.commit() {
             commit.check(io, &timeline, changes).await?;
         }
-        if matches!(self.job, Job::Commit(_) | Job::Clean(_)) {
+        if matches!(self.job, Job::Commit(_) | Job::Clean(..)) {
             super::check_table(&config, true)?;
             if config.options.remove_metadata_table {
                 config = remove_metadata_table(io, config).await?;
@@ -90,7 +95,7 @@ impl HudiTransaction {
         }
         let completion = match &mut self.job {
             Job::Commit(commit) => commit.complete(io, Some(base), &timeline, config, changes).await?,
-            Job::Clean(expiry) => clean::complete(io, base, config, *expiry, &mut self.clean_claim).await?,
+            Job::Clean(expiry, claim) => clean::complete(io, base, config, *expiry, claim).await?,
             Job::Savepoint(name, time) => savepoint::create(io, base, name, time).await?,
             Job::DropSavepoint(name) => savepoint::drop(io, base, name).await?,
         };
@@ -168,11 +173,11 @@ impl FileNaming for NoFiles {
 impl Transaction for HudiTransaction {
     fn layout(&self) -> Rc<Layout> {
         let empty = || Rc::new(Layout::new(Rc::default(), Rc::default(), &self.config.properties));
-        self.commit().map_or_else(empty, |commit| commit.layout.clone())
+        self.job.commit().map_or_else(empty, |commit| commit.layout.clone())
     }
 
     fn naming(&self) -> Rc<dyn FileNaming> {
-        match self.commit() {
+        match self.job.commit() {
             Some(commit) => Rc::new(Naming(commit.files.clone())),
             None => Rc::new(NoFiles),
         }
@@ -183,13 +188,13 @@ impl Transaction for HudiTransaction {
     }
 
     async fn prepare(&self, io: &Io) -> Result<()> {
-        let announcing = async { if let Some(claim) = self.claim() { claim.announce(io).await } else { Ok(()) } };
+        let announcing = async { if let Some(claim) = self.job.claim() { claim.announce(io).await } else { Ok(()) } };
         let (announced, looked) = join!(announcing, self.lock.look_ahead(io));
         announced.and(looked)
     }
 
     async fn publish(&mut self, io: &Io, base: Option<&Rc<dyn Snapshot>>, changes: &ChangeSet) -> Result<Outcome> {
-        if let (Job::Clean(_), Some(empty)) = (&self.job, base.filter(|base| base.info().version.is_none())) {
+        if let (Job::Clean(..), Some(empty)) = (&self.job, base.filter(|base| base.info().version.is_none())) {
             return Ok(Outcome::Won(empty.clone()));
         }
         let (completion, timeline) = match self.in_doubt.clone() {
@@ -198,7 +203,7 @@ impl Transaction for HudiTransaction {
                 return Ok(Outcome::Unknown(err!(Network, "the table's lock ran out before the store answered")));
             }
             None => {
-                let commit = if let Job::Commit(commit) = &self.job { Some(commit) } else { None };
+                let commit = self.job.commit();
                 let marking = async {
                     if let Some(commit) = commit { commit.mark_partitions(io, changes).await } else { Ok(()) }
                 };
@@ -247,13 +252,12 @@ impl Transaction for HudiTransaction {
     async fn finish(&mut self, io: &Io, newest: &Rc<dyn Snapshot>) {
         let timeline = newest.downcast::<HudiSnapshot>().map(|newest| newest.version.timeline.clone()).ok();
         // After a doubt the lock may have changed hands. The next writer rolls back what this one leaves.
-        let timeline = timeline.filter(|_| self.in_doubt.is_none() && self.claim().is_some());
+        let timeline = timeline.filter(|_| self.in_doubt.is_none() && self.job.claim().is_some());
         let dead = match &timeline {
             Some(timeline) => rollback::fence_dead(io, timeline).await.unwrap_or_default(),
             None => Vec::new(),
         };
-        let claim =
-            if let Job::Commit(commit) = &self.job { Some(&commit.files.claim) } else { self.clean_claim.as_ref() };
+        let claim = self.job.claim();
         let retiring = async { if let Some(claim) = claim { claim.retire(io).await } else { Ok(()) } };
         _ = join!(retiring, self.lock.release(io));
         if let Some(timeline) = timeline.as_ref().filter(|_| !dead.is_empty()) {
@@ -264,7 +268,7 @@ impl Transaction for HudiTransaction {
     async fn abort(&mut self, io: &Io) {
         let undone = if let Job::Commit(commit) = &mut self.job { commit.undo(io).await } else { Ok(()) };
         self.lock.release(io).await;
-        if let Some(claim) = self.claim().filter(|_| undone.is_ok()) {
+        if let Some(claim) = self.job.claim().filter(|_| undone.is_ok()) {
             _ = claim.erase(io).await;
         }
     }
