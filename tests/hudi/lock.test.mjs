@@ -106,6 +106,22 @@ test('a commit in doubt is not sent again once another writer has had the lock',
   await assertSameRows(table.refresh(), [row(1), row(3, 'quick')])
 })
 
+test('a commit without a reply is sent again only under a renewed lease', async t => {
+  const { table, writer } = await sharedTable()
+  const slow = await writer({ timeoutMs: 2000 })
+  const { setTimeout } = globalThis
+  t.mock.method(globalThis, 'setTimeout', (wake, ms, ...rest) => setTimeout(wake, ms === 40_000 ? 200 : ms, ...rest))
+  const puts = []
+  slow.before = (method, key) => {
+    if (method !== 'put' || !(key === LOCK || COMPLETED.test(key))) return
+    puts.push(key === LOCK ? 'lock' : 'commit')
+    if (puts.length === 2) return new Promise(() => {})
+  }
+  await slow.table.append([row(2)])
+  assert.deepEqual(puts, ['lock', 'commit', 'lock', 'commit', 'lock'])
+  await assertSameRows(table.refresh(), [row(1), row(2)])
+})
+
 test("a writer that has lost the lock does not put old properties back over another's", async () => {
   const { table, writer } = await sharedTable()
   const slow = await writer()
