@@ -31,16 +31,16 @@ const PIECE_BYTES: usize = 256 << 10;
 /// All that merging one slice needs besides its files, so that any worker can do it.
 #[derive(Serialize, Deserialize)]
 pub struct Recipe {
-    pub(super) rules: Rules,
+    rules: Rules,
     /// The fields that the rules read.
-    pub(super) needed: Schema,
+    needed: Schema,
     /// Blocks count if their instant is one of these, or is before `archived_before` and not pending.
-    pub(super) committed: Vec<String>,
-    pub(super) archived_before: String,
-    pub(super) pending: Vec<String>,
+    committed: Vec<String>,
+    archived_before: String,
+    pending: Vec<String>,
     /// Whether writers append to log files, and so may leave a block torn.
-    pub(super) appended: bool,
-    pub(super) names: StoredNames,
+    appended: bool,
+    names: StoredNames,
 }
 
 impl Recipe {
