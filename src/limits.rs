@@ -15,8 +15,20 @@ pub const SCHEMA_DEPTH: usize = 32;
 /// Fields in one schema, nested ones included.
 pub const SCHEMA_FIELDS: usize = 100_000;
 
+/// The widths of a schema's `fixed` fields together. A null takes its full width in memory.
+pub const FIXED_BYTES: u64 = 16 << 20;
+
 /// Nesting of a filter. A flat `AND` or `OR` is one level.
 pub const FILTER_DEPTH: usize = 64;
+
+/// Terms in a filter. A long literal or a wide struct counts as the terms that would fill its memory.
+pub const FILTER_TERMS: usize = 1 << 20;
+
+/// Terms in what `BETWEEN` and the like repeat, since nesting them would multiply the tree.
+pub const REPEATED_TERMS: usize = 1000;
+
+/// A `LIKE` pattern. Matching may take its length times that of the text.
+pub const PATTERN_CHARACTERS: usize = 1000;
 
 /// Values in one `IN` list.
 pub const IN_LIST_VALUES: usize = 100_000;

@@ -93,7 +93,7 @@ pub fn type_of(arrow: &DataType) -> Result<Type> {
     })
 }
 
-pub fn fields_of(fields: &Fields) -> Result<Vec<Field>> {
+fn fields_of(fields: &Fields) -> Result<Vec<Field>> {
     fields.iter().map(|field| Ok(Field::new(field.name(), type_of(field.data_type())?, true))).collect()
 }
 

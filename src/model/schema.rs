@@ -100,6 +100,16 @@ impl Type {
         self.is_integer() || self.is_float() || matches!(self, Type::Decimal { .. })
     }
 
+    /// Roughly the bytes that a value takes in an array even when it is null.
+    pub fn blank_bytes(&self) -> usize {
+        match self {
+            Type::Fixed(width) => *width as usize,
+            Type::Struct(fields) => fields.iter().map(|field| field.ty.blank_bytes()).sum(),
+            _ => 0,
+        }
+        .max(8)
+    }
+
     /// Whether `wider` holds every value of this type. Each format allows a subset of these.
     pub fn widens_to(&self, wider: &Type) -> bool {
         use Type::*;
@@ -321,7 +331,13 @@ impl Schema {
             }
             fields.iter().try_for_each(|field| measure(field.ty.children(), depth + 1, count))
         }
-        measure(&self.fields, 1, &mut 0)
+        measure(&self.fields, 1, &mut 0)?;
+        let mut fixed_bytes = 0;
+        self.walk(&mut |field| fixed_bytes += if let Type::Fixed(width) = field.ty { u64::from(width) } else { 0 });
+        if fixed_bytes > limits::FIXED_BYTES {
+            bail!(Limit, "the schema's fixed fields are wider than {} bytes together", limits::FIXED_BYTES);
+        }
+        Ok(())
     }
 }
 

@@ -84,3 +84,12 @@ fn inverted_and_nan_bounds_are_ignored() {
     assert_eq!(bounds(2.0, 1.0), Bounds::UNKNOWN);
     assert_eq!(bounds(1.0, f64::NAN), Bounds::UNKNOWN);
 }
+
+#[test]
+fn fixed_widths_are_limited_over_a_whole_row() {
+    let code = |fields: Vec<Field>| Schema::new(fields, Matching::ByName).check_limits().err().map(|e| e.code());
+    let fixed = |width| Field::new("f", Type::list(Type::Fixed(width), true), true);
+    assert_eq!(code(vec![fixed(1 << 20)]), None);
+    assert_eq!(code(vec![fixed(i32::MAX as u32)]), Some(crate::error::Code::Limit));
+    assert_eq!(code(vec![fixed(1 << 20); 4096]), Some(crate::error::Code::Limit));
+}

@@ -61,7 +61,7 @@ fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i64> {
     (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().ok())?
 }
 
-pub fn parse_date(text: &str) -> Option<i32> {
+pub(super) fn parse_date(text: &str) -> Option<i32> {
     let mut parts = text.strip_prefix(['-', '+']).unwrap_or(text).splitn(3, '-');
     let year = digits(parts.next()?, 4..=7)? * if text.starts_with('-') { -1 } else { 1 };
     let (month, day) = (digits(parts.next()?, 1..=2)? as u32, digits(parts.next()?, 1..=2)? as u32);
@@ -88,7 +88,7 @@ pub fn parse_timestamp(text: &str) -> Option<i128> {
 }
 
 /// `Z`, `+02`, `-0530` or `+05:30:15`, in seconds.
-pub fn parse_offset(zone: &str) -> Option<i64> {
+fn parse_offset(zone: &str) -> Option<i64> {
     if matches!(zone, "" | "Z" | "z" | "UTC") {
         return Some(0);
     }

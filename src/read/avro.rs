@@ -49,7 +49,8 @@ pub fn scan(
             let more = io.get_range(&file.path, fetched..size.min(fetched + window)).await?;
             fetched += more.len() as u64;
             turn.within(0).await;
-            reserved.resize(2 * (unread.len() + more.len()) + BATCH_BYTES.min(size as usize * 64))?;
+            reserved
+                .resize(2 * (unread.len() + more.len()) + size.saturating_mul(64).min(BATCH_BYTES as u64) as usize)?;
             unread = [unread, more].concat().into();
             if header.is_empty() {
                 header = Bytes::copy_from_slice(&unread.split_to(whole_length(&unread, true)));
@@ -85,6 +86,7 @@ fn take_rows(
     let constant = |field: &Field| constants.iter().find(|(id, _)| *id == field.id).map(|(_, value)| value);
     let place = |field: &Field| find_stored(field, stored, schema.matching).filter(|_| constant(field).is_none());
     let places: Vec<Option<usize>> = schema.fields.iter().map(place).collect();
+    let blank_bytes: usize = schema.fields.iter().map(|field| field.ty.blank_bytes()).sum();
     let (mut rows, mut bytes) = (Vec::new(), 0);
     while rows.len() < BATCH_ROWS
         && bytes < BATCH_BYTES
@@ -98,7 +100,7 @@ fn take_rows(
                 None => Ok(constant(field).unwrap_or(&field.initial_default).clone()),
             };
         let row = schema.fields.iter().zip(&places).map(cell).collect::<Result<Vec<_>>>()?;
-        bytes += row.iter().map(Value::memory_size).sum::<usize>();
+        bytes += row.iter().map(Value::memory_size).sum::<usize>().max(blank_bytes);
         rows.push(row);
     }
     Ok(rows)

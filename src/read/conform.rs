@@ -1,11 +1,12 @@
 //! From the types that a file stores to those that the table has now.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, make_array, new_null_array};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
-use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::model::arrow::{array_of, arrow_schema, batch_of, data_type, values_of, variant_fields};

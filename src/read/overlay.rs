@@ -91,6 +91,7 @@ impl Deletes {
     fn add_keys(&mut self, batch: &RecordBatch, schema: &Schema) -> Result<()> {
         for key in keys_of(batch, schema, schema)? {
             self.reserved.grow(key.len() + ENTRY_BYTES)?;
+            // A copy has no spare capacity.
             self.keys.insert(key.as_slice().to_vec());
         }
         Ok(())

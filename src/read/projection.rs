@@ -67,7 +67,7 @@ fn leaf_count(ty: &Type) -> usize {
 }
 
 impl Planner<'_> {
-    /// `first` is the first leaf of `stored`. Without a `matching`, fields go by position.
+    /// `first` is the first leaf of `stored`, and `find` gives a wanted field's place in it.
     fn siblings(
         &mut self,
         (wanted, stored): (&[Field], &[Field]),
@@ -90,8 +90,7 @@ impl Planner<'_> {
                 None => {
                     let given = constant.unwrap_or(&field.initial_default).clone();
                     let value = conform_scalar(given.clone(), &field.ty).ok_or_else(|| mismatch(&given, &field.ty))?;
-                    self.filled_bytes += 8 + value.memory_size() - size_of::<Value>();
-                    self.filled_bytes += if let Type::Fixed(width) = field.ty { width as usize } else { 0 };
+                    self.filled_bytes += field.ty.blank_bytes() + value.memory_size() - size_of::<Value>();
                     self.origins.insert(field.id, Origin::Filled { value: value.clone(), nested });
                     Column::Filled(value)
                 }
