@@ -4,16 +4,11 @@ use super::functions::Function;
 use super::like::Pattern;
 use super::{Comparison, Expr, scalar};
 use crate::error::{Code, Result};
-use crate::model::{Type, Value, decimal, time};
+use crate::model::{Field, Type, Value, decimal, time};
 use crate::{bail, err, limits};
 
 /// Stands for every exact number that is not known to be an integer.
 pub const ANY_DECIMAL: Type = Type::Decimal { precision: 38, scale: 0 };
-
-const MAX_NODES: usize = 1 << 20;
-
-/// `BETWEEN` and the like repeat their subject, so nesting them would multiply the tree.
-const MAX_REPEATED_NODES: usize = 1000;
 
 pub struct Typed {
     pub expr: Expr,
@@ -21,7 +16,7 @@ pub struct Typed {
     /// A bare literal, which takes its type from its surroundings.
     adapts: bool,
     depth: usize,
-    nodes: usize,
+    pub terms: usize,
 }
 
 pub fn check_depth(depth: usize) -> Result<()> {
@@ -31,10 +26,21 @@ pub fn check_depth(depth: usize) -> Result<()> {
     Ok(())
 }
 
+pub fn check_terms(terms: usize) -> Result<()> {
+    if terms > limits::FILTER_TERMS {
+        bail!(Limit, "the filter has more than {} terms", limits::FILTER_TERMS);
+    }
+    Ok(())
+}
+
+fn type_bytes(ty: &Type) -> usize {
+    ty.children().iter().map(|field| size_of::<Field>() + field.name.len() + type_bytes(&field.ty)).sum()
+}
+
 impl Typed {
     pub fn leaf(expr: Expr, ty: &Type) -> Typed {
         let bytes = if let Expr::Literal(value) = &expr { value.as_bytes().map_or(0, <[u8]>::len) } else { 0 };
-        Typed { expr, ty: ty.clone(), adapts: false, depth: 1, nodes: 1 + bytes / size_of::<Expr>() }
+        Typed { expr, ty: ty.clone(), adapts: false, depth: 1, terms: 1 + (bytes + type_bytes(ty)) / size_of::<Expr>() }
     }
 
     fn repeat(&self) -> Result<Typed> {
@@ -44,10 +50,14 @@ impl Typed {
             Expr::Like(_, pattern) => members += pattern.length() / 8,
             _ => {}
         });
-        if self.nodes + members > MAX_REPEATED_NODES {
-            bail!(Limit, "the filter compares an expression of more than {MAX_REPEATED_NODES} terms several times");
+        if self.terms + members > limits::REPEATED_TERMS {
+            bail!(
+                Limit,
+                "the filter compares an expression of more than {} terms several times",
+                limits::REPEATED_TERMS
+            );
         }
-        Ok(Typed { expr: self.expr.clone(), ty: self.ty.clone(), nodes: self.nodes + members, ..*self })
+        Ok(Typed { expr: self.expr.clone(), ty: self.ty.clone(), terms: self.terms + members, ..*self })
     }
 
     pub fn untyped(value: Value) -> Typed {
@@ -65,18 +75,17 @@ impl Typed {
     /// A node over `parts`. One over literals alone is evaluated now, so that it can prune.
     pub fn node(parts: Vec<Typed>, ty: Type, build: &dyn Fn(Vec<Expr>) -> Expr) -> Result<Typed> {
         let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
-        let nodes = 1 + parts.iter().map(|part| part.nodes).sum::<usize>();
+        let terms = 1 + parts.iter().map(|part| part.terms).sum::<usize>();
         check_depth(depth)?;
-        if nodes > MAX_NODES {
-            bail!(Limit, "the filter has more than {MAX_NODES} terms");
-        }
         let constant = parts.iter().all(|part| part.literal().is_some());
         let adapts = ty.is_number() && parts.iter().all(|part| part.adapts);
         let expr = build(parts.into_iter().map(|part| part.expr).collect());
         if constant {
-            return Ok(Typed { adapts, ..Typed::leaf(Expr::Literal(scalar::evaluate(&expr, &|_| Value::Null)?), &ty) });
+            // It keeps its depth, or a chain of `||` could copy a long text without end.
+            let value = scalar::evaluate(&expr, &|_| Value::Null)?;
+            return Ok(Typed { adapts, depth, ..Typed::leaf(Expr::Literal(value), &ty) });
         }
-        Ok(Typed { expr, ty, adapts: false, depth, nodes })
+        Ok(Typed { expr, ty, adapts: false, depth, terms })
     }
 
     fn wrap(self, ty: Type, build: &dyn Fn(Box<Expr>) -> Expr) -> Result<Typed> {
@@ -222,9 +231,9 @@ pub fn or(parts: Vec<Typed>) -> Result<Typed> {
     })
 }
 
-/// Floats and exact numbers in one set would have no consistent order.
+/// Floats and exact numbers in one set would have no consistent order, nor would all that `void` compares with.
 fn sorts_with(value: &Value, ty: &Type) -> bool {
-    !value.is_null() && matches!(value, Value::Float(_)) == ty.is_float()
+    !value.is_null() && *ty != Type::Void && matches!(value, Value::Float(_)) == ty.is_float()
 }
 
 pub fn member_of(subject: Expr, mut values: Vec<Value>) -> Expr {
@@ -235,7 +244,7 @@ pub fn member_of(subject: Expr, mut values: Vec<Value>) -> Expr {
 }
 
 pub fn is_in(subject: Typed, items: Vec<Typed>) -> Result<Typed> {
-    let (mut values, mut parts, mut nodes) = (Vec::new(), Vec::new(), 0);
+    let (mut values, mut parts, mut terms) = (Vec::new(), Vec::new(), 0);
     for item in items {
         let item = item.adapt(&subject.ty)?;
         match item.literal() {
@@ -243,11 +252,10 @@ pub fn is_in(subject: Typed, items: Vec<Typed>) -> Result<Typed> {
                 values.push(value.clone());
             }
             _ => {
-                nodes += subject.nodes;
-                if nodes > MAX_NODES {
-                    bail!(Limit, "the filter has more than {MAX_NODES} terms");
-                }
-                parts.push(compare(subject.repeat()?, Comparison::EQUAL, item)?);
+                let equal = compare(subject.repeat()?, Comparison::EQUAL, item)?;
+                terms += equal.terms;
+                check_terms(terms)?;
+                parts.push(equal);
             }
         }
     }
@@ -269,6 +277,9 @@ pub fn like(subject: Typed, pattern: Typed, escape: Option<Typed>) -> Result<Typ
     };
     match pattern.literal() {
         Some(Value::Null) => Ok(pattern),
+        Some(Value::Str(text)) if text.chars().count() > limits::PATTERN_CHARACTERS => {
+            Err(err!(Limit, "a LIKE pattern has more than {} characters", limits::PATTERN_CHARACTERS))
+        }
         Some(Value::Str(text)) => {
             let pattern = Pattern::new(text, escape);
             subject.wrap(Type::Boolean, &|subject| Expr::Like(subject, pattern.clone()))
@@ -286,13 +297,15 @@ pub fn cast(inner: Typed, ty: Type) -> Result<Typed> {
     if ty == Type::String && (inner.ty.is_float() || matches!(inner.ty, Type::Uuid | Type::Binary | Type::Fixed(_))) {
         bail!(InvalidArgument, "casting {} to string is not supported", inner.ty);
     }
-    inner.wrap(ty.clone(), &|inner| Expr::Cast(inner, ty.clone()))
+    Typed { adapts: false, ..inner }.wrap(ty.clone(), &|inner| Expr::Cast(inner, ty.clone()))
 }
 
 /// Gives alternative results one type.
 pub fn unify(results: &mut [&mut Typed]) -> Result<Type> {
     let rank = |typed: &Typed| (typed.ty != Type::Void, !typed.adapts, typed.ty.is_float(), !typed.ty.is_integer());
     let ty = results.iter().max_by_key(|typed| rank(typed)).map_or(Type::Void, |typed| typed.ty.clone());
+    let is_wider = |typed: &&mut Typed| !typed.adapts && !matches!(typed.ty, Type::Float | Type::Void);
+    let ty = if ty == Type::Float && results.iter().any(is_wider) { Type::Double } else { ty };
     for result in results {
         **result = std::mem::replace(*result, Typed::untyped(Value::Null)).adapt(&ty)?;
         if result.ty != ty && !comparable(&result.ty, &ty) {

@@ -124,10 +124,8 @@ impl Function {
         Ok(argument)
     }
 
+    /// Not for `Coalesce`, which evaluates only the arguments that it needs.
     pub fn apply(self, arguments: &[Value]) -> Result<Value> {
-        if self == Coalesce {
-            return Ok(arguments.iter().find(|value| !value.is_null()).cloned().unwrap_or_default());
-        }
         if self != IsNan && arguments.iter().any(Value::is_null) {
             return Ok(Value::Null);
         }
@@ -148,7 +146,7 @@ impl Function {
             }
             (Round, [number, places @ ..]) => {
                 let places = u8::try_from(places.first().map_or(Some(0), Value::as_int)?).ok()?;
-                let Some(exact) = decimal::parse(&number.to_string()) else { return Some(number.clone()) };
+                let Some(exact) = scalar::digits_of(number) else { return Some(number.clone()) };
                 let (digits, scale) = decimal::round(exact, places);
                 let rounded = scalar::exact(digits, scale);
                 if let Value::Float(_) = number { Value::Float(rounded.as_float()?) } else { rounded }

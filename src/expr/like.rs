@@ -32,11 +32,11 @@ impl Pattern {
         (prefix, enough)
     }
 
-    /// Only the latest `%` is ever retried, so the time is at most text times pattern.
     pub fn length(&self) -> usize {
         self.0.len()
     }
 
+    /// Only the latest `%` is ever retried, so the time is at most text times pattern.
     pub fn matches(&self, text: &str) -> bool {
         let (mut pieces, mut rest) = (&self.0[..], text.chars());
         let mut retry = None;

@@ -20,7 +20,7 @@ pub use judge::{Evidence, Verdict};
 pub use terms::{parse_column_path, parse_partition_field, parse_sort_key, resolve_column};
 
 use crate::error::{Code, Result};
-use crate::model::{Schema, Transform, Type, Value};
+use crate::model::{Schema, Type, Value};
 use functions::Function;
 use lex::Dialect;
 
@@ -198,18 +198,6 @@ impl Expression {
 
     pub fn columns(&self) -> Vec<i32> {
         self.0.columns()
-    }
-
-    /// The source column and the partition transform that give the same result, if there are any.
-    pub fn as_transform(&self) -> Option<(i32, Transform)> {
-        match &self.0 {
-            Expr::Column(id, _) => Some((*id, Transform::Identity)),
-            Expr::Cast(inner, Type::Date) => match **inner {
-                Expr::Column(id, Type::Timestamp { .. } | Type::Date) => Some((id, Transform::Day)),
-                _ => None,
-            },
-            _ => None,
-        }
     }
 
     pub fn evaluate(&self, batch: &RecordBatch, schema: &Schema) -> Result<Vec<Value>> {

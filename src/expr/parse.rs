@@ -23,7 +23,7 @@ const SUMS: &[(&str, Function)] = &[("+", Function::Add), ("-", Function::Subtra
 const PRODUCTS: &[(&str, Function)] = &[("*", Function::Multiply), ("/", Function::Divide), ("%", Function::Remainder)];
 
 pub fn parse(text: &str, schema: &Schema, dialect: Dialect, condition: bool) -> Result<Typed> {
-    let mut parser = Parser { lexer: Lexer::new(text, dialect)?, schema, depth: 0 };
+    let mut parser = Parser { lexer: Lexer::new(text, dialect)?, schema, depth: 0, terms: 0 };
     let typed = parser.expression()?;
     parser.lexer.require_end()?;
     if condition { parser.at(0, typed.into_condition()) } else { Ok(typed) }
@@ -33,6 +33,8 @@ struct Parser<'a> {
     lexer: Lexer<'a>,
     schema: &'a Schema,
     depth: usize,
+    /// In all that has been built, whether or not it is part of a tree yet.
+    terms: usize,
 }
 
 impl Parser<'_> {
@@ -71,7 +73,9 @@ impl Parser<'_> {
     fn negation(&mut self) -> Result<Typed> {
         let start = self.lexer.start;
         if !self.lexer.eat("NOT")? {
-            return self.test();
+            let (before, test) = (self.terms, self.test()?);
+            self.terms = before + test.terms;
+            return bind::check_terms(self.terms).map(|()| test);
         }
         let inner = self.nested(Parser::negation)?;
         self.at(start, bind::not(inner))

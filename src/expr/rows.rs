@@ -34,7 +34,8 @@ impl Rows<'_> {
                 let (mut every, mut any) = (BooleanBuffer::new_set(rows), BooleanBuffer::new_unset(rows));
                 let is_and = matches!(expr, Expr::And(_));
                 for part in parts {
-                    let Truth { yes, no } = self.truth(part)?;
+                    // A part may fail only on rows that an earlier one has decided.
+                    let Ok(Truth { yes, no }) = self.truth(part) else { return self.truth_by_row(expr) };
                     let (needed, decisive) = if is_and { (yes, no) } else { (no, yes) };
                     (every, any) = (&every & &needed, &any | &decisive);
                 }
@@ -42,11 +43,12 @@ impl Rows<'_> {
             }
             _ => {}
         }
-        if let Some(truth) = self.truth_from_buffers(expr)? {
-            return Ok(truth);
-        }
+        self.truth_from_buffers(expr)?.map_or_else(|| self.truth_by_row(expr), Ok)
+    }
+
+    fn truth_by_row(&self, expr: &Expr) -> Result<Truth> {
         let values = self.values(expr)?;
-        let equal_to = |flag| BooleanBuffer::collect_bool(rows, |row| values[row] == Value::Bool(flag));
+        let equal_to = |flag| BooleanBuffer::collect_bool(values.len(), |row| values[row] == Value::Bool(flag));
         Ok(Truth { yes: equal_to(true), no: equal_to(false) })
     }
 

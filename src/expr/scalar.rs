@@ -1,6 +1,6 @@
 //! The meaning of every expression, one row at a time. `rows` has faster paths for the common ones.
 
-use super::Expr;
+use super::{Expr, Function};
 use crate::error::{Code, Result};
 use crate::model::{Type, Value, decimal, time};
 
@@ -8,7 +8,16 @@ pub fn exact(digits: i128, scale: u8) -> Value {
     i64::try_from(digits).ok().filter(|_| scale == 0).map_or(Value::Decimal(digits, scale), Value::Int)
 }
 
-pub fn contains(sorted: &[Value], value: &Value) -> bool {
+/// The digits that a number or a text is spelled with.
+pub fn digits_of(value: &Value) -> Option<(i128, u8)> {
+    match value {
+        // Its scale would not fit a byte.
+        Value::Float(number) if number.abs() < 1e-230 => Some((0, 0)),
+        _ => value.as_decimal().or_else(|| decimal::parse(&value.to_string())),
+    }
+}
+
+fn contains(sorted: &[Value], value: &Value) -> bool {
     sorted.binary_search_by(|member| member.order(value)).is_ok()
 }
 
@@ -43,6 +52,9 @@ pub fn evaluate(expr: &Expr, column: &dyn Fn(i32) -> Value) -> Result<Value> {
             unless_null(of(subject)?, &|value| value.as_str().is_some_and(|text| pattern.matches(text)))
         }
         Expr::Cast(inner, ty) => cast(of(inner)?, ty).map_err(|error| error.with_code(Code::InvalidArgument))?,
+        Expr::Call(Function::Coalesce, arguments) => {
+            arguments.iter().map(of).find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))?
+        }
         Expr::Call(function, arguments) => function.apply(&arguments.iter().map(of).collect::<Result<Vec<_>>>()?)?,
         Expr::Case(parts) => {
             for branch in parts.chunks(2) {
@@ -59,7 +71,7 @@ pub fn evaluate(expr: &Expr, column: &dyn Fn(i32) -> Value) -> Result<Value> {
 
 /// SQL's `CAST`, which unlike [`Value::cast`] may drop digits.
 fn cast(value: Value, ty: &Type) -> Result<Value> {
-    let digits = || value.as_decimal().or_else(|| decimal::parse(&value.to_string()));
+    let digits = || digits_of(&value);
     let nearer = match (&value, ty) {
         (Value::Null, _) => None,
         (Value::Timestamp(nanos), Type::String) => {

@@ -25,7 +25,7 @@ fn matching(filter: &str) -> Vec<usize> {
     Predicate::parse(filter, &schema()).unwrap().matches(&batch, &schema()).unwrap().set_indices().collect()
 }
 
-const CASES: [(&str, &[usize]); 26] = [
+const CASES: [(&str, &[usize]); 27] = [
     ("i = 9007199254740993", &[3]),
     ("i = 9007199254740992", &[]),
     ("i > 1.5", &[1, 3]),
@@ -52,6 +52,7 @@ const CASES: [(&str, &[usize]); 26] = [
     ("t < DATE '1970-01-01'", &[0]),
     ("t = TIMESTAMP '2024-03-05 12:00:00+02:00'", &[1]),
     ("CAST(t AS date) = '2024-03-05' AND hour(t) = 0", &[3]),
+    ("coalesce(f, 1) = 1", &[2]),
 ];
 
 #[test]
@@ -59,6 +60,42 @@ fn rows_match_under_three_valued_logic() {
     for (filter, expected) in CASES {
         assert_eq!(matching(filter), expected, "{filter}");
     }
+}
+
+#[test]
+fn only_a_bare_number_is_rounded_to_a_float_column() {
+    assert_eq!(matching("f = CAST(0.1 AS double)"), [0; 0]);
+    assert_eq!(matching("f = CAST(0.1 AS float)"), [0]);
+}
+
+#[test]
+fn results_that_mix_float_with_another_number_are_doubles() {
+    assert_eq!(matching("coalesce(CAST(d AS double), f) = 99.99"), [4]);
+    assert_eq!(matching("CASE WHEN i < 0 THEN d ELSE f END = 99.99"), [4]);
+    assert_eq!(matching("coalesce(f, NULL, 1) = 0.1"), [0]);
+}
+
+#[test]
+fn tiny_doubles_round_to_zero() {
+    assert_eq!(matching("i = 1 AND round(DOUBLE '1e-300', 2) = 0"), [0]);
+    assert_eq!(matching("i = 1 AND CAST(DOUBLE '-1e-300' AS int) = 0"), [0]);
+}
+
+#[test]
+fn an_earlier_operand_guards_a_later_one() {
+    assert_eq!(matching("i < 3 AND CAST(i AS int) > 1"), [1]);
+    assert_eq!(matching("i > 3 OR CAST(i AS int) > 1"), [1, 3]);
+    assert_eq!(matching("coalesce(i, CAST(s AS int)) = 2"), [1]);
+    let batch = batch_from_rows(&schema(), &rows(&CELLS)).unwrap();
+    let unguarded = Predicate::parse("i > 0 AND CAST(i AS int) > 1", &schema()).unwrap();
+    assert_eq!(unguarded.matches(&batch, &schema()).unwrap_err().code(), Code::InvalidArgument);
+}
+
+#[test]
+fn values_of_several_kinds_are_never_sorted_together() {
+    let value = |n: u32| if n % 3 == 0 { format!("'{}'", n * 7919 % 101) } else { (n * 7919 % 101).to_string() };
+    let list = (0..30).map(value).collect::<Vec<_>>().join(",");
+    assert_eq!(matching(&format!("(coalesce(NULL) IN ({list})) IS NULL")), [0, 1, 2, 3, 4]);
 }
 
 #[test]
@@ -122,4 +159,29 @@ fn depth_is_limited_and_breadth_is_not() {
     assert_eq!(code("(".repeat(40) + "true" + &" <=> (i = 1))".repeat(40)), Some(Code::Limit));
     let wide: Vec<String> = (2..10_002).map(|n| format!("i = {n}")).collect();
     assert_eq!(matching(&wide.join(" OR ")), [1]);
+}
+
+fn refusal(filter: &str, schema: &Schema) -> Option<Code> {
+    Predicate::parse(filter, schema).err().map(|error| error.code())
+}
+
+#[test]
+fn literals_cannot_multiply_the_work() {
+    assert_eq!(refusal(&format!("s = 'a'{}", " || 'a'".repeat(100)), &schema()), Some(Code::Limit));
+    assert_eq!(refusal(&format!("s LIKE '%{}'", "a".repeat(1000)), &schema()), Some(Code::Limit));
+    assert_eq!(refusal(&format!("s LIKE '%{}'", "a".repeat(999)), &schema()), None);
+}
+
+#[test]
+fn terms_are_counted_before_they_pile_up() {
+    let members = (0..900).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
+    let repeated = |times: usize| format!("(i IN ({members})) IN (NULL{})", ",NULL".repeat(times));
+    // The fault at the end is reached only if all before it has been built.
+    assert_eq!(refusal(&format!("{} AND )", [&repeated(900)[..]; 3].join(" AND ")), &schema()), Some(Code::Limit));
+    assert_eq!(refusal(&repeated(2000), &schema()), Some(Code::Limit));
+
+    let wide = (0..5000).map(|n| format!("f{n}: int")).collect::<Vec<_>>().join(",");
+    let schema = Schema::parse(&format!("p: struct<{wide}>")).unwrap();
+    assert_eq!(refusal("p IS NULL", &schema), None);
+    assert_eq!(refusal(&["p IS NULL"; 100].join(" OR "), &schema), Some(Code::Limit));
 }
