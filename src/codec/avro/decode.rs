@@ -142,12 +142,18 @@ impl<'a> Decoder<'a> {
         self.nested_value(schema)
     }
 
-    fn nested_value(&mut self, schema: &Schema) -> Result<Value> {
-        self.step()?;
-        let Some(left) = self.values_left.checked_sub(1) else {
+    #[inline]
+    fn count_values(&mut self, count: usize) -> Result<()> {
+        let Some(left) = self.values_left.checked_sub(count) else {
             bail!(Limit, "one Avro record holds more than {MAX_VALUES} values");
         };
         self.values_left = left;
+        Ok(())
+    }
+
+    fn nested_value(&mut self, schema: &Schema) -> Result<Value> {
+        self.step()?;
+        self.count_values(1)?;
         Ok(match self.branch(schema)? {
             Schema::Null => Value::Null,
             Schema::Boolean => Value::Bool(self.boolean()?),
@@ -157,7 +163,12 @@ impl<'a> Decoder<'a> {
             Schema::Bytes(logical) => logical.of_bytes(self.bytes()?)?,
             Schema::Fixed(size, logical) => logical.of_bytes(self.fixed(*size)?)?,
             Schema::String(_) => Value::Str(self.string()?.to_owned()),
-            Schema::Enum(symbols) => Value::Str(self.choice(symbols)?.clone()),
+            Schema::Enum(symbols) => {
+                // One byte of input copies the whole symbol.
+                let symbol = self.choice(symbols)?;
+                self.count_values(symbol.len() / size_of::<Value>())?;
+                Value::Str(symbol.clone())
+            }
             Schema::Array(array) => match &array.items {
                 Schema::Record(pair) if array.is_map => self.map(&pair.fields[0].schema, &pair.fields[1].schema)?,
                 schema => {

@@ -13,6 +13,9 @@ use crate::{bail, err, limits};
 const MAX_DEPTH: usize = 3 * limits::SCHEMA_DEPTH;
 const MAX_NODES: usize = 3 * limits::SCHEMA_FIELDS;
 
+/// Each use of a record copies its fields' names and defaults, so long ones count as more nodes.
+const TEXT_BYTES_PER_NODE: usize = 64;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schema {
     Null,
@@ -321,6 +324,10 @@ impl Parser {
                 for field in json["fields"].as_array().ok_or_else(invalid)? {
                     // Iceberg escapes a name that Avro forbids, and records the real one.
                     let name = field["iceberg-field-name"].as_str().or(field["name"].as_str()).ok_or_else(invalid)?;
+                    self.count(
+                        (name.len() + field["default"].as_str().map_or(0, str::len)) / TEXT_BYTES_PER_NODE,
+                        depth,
+                    )?;
                     fields.push(RecordField {
                         name: name.to_owned(),
                         id: id(&field["field-id"]),

@@ -117,3 +117,21 @@ fn counts_and_references_cannot_multiply_the_work() {
     let recursive = r#"{"type":"record","name":"r","fields":[{"name":"next","type":["null","r"]}]}"#;
     assert_eq!(Schema::parse(recursive).unwrap_err().code(), Code::Unsupported);
 }
+
+#[test]
+fn long_names_cannot_be_copied_without_bound() {
+    let long = "a".repeat(1 << 20);
+    let symbols = format!(r#"{{"type":"array","items":{{"type":"enum","name":"e","symbols":["{long}"]}}}}"#);
+    let mut datum = Encoder::default();
+    datum.long(100);
+    datum.fixed(&[0; 101]);
+    let decoded = Decoder::new(&datum.output).value(&Schema::parse(&symbols).unwrap());
+    assert_eq!(decoded.err().map(|error| error.code()), Some(Code::Limit));
+
+    for member in [format!(r#""name":"{long}""#), format!(r#""name":"n","default":"{long}""#)] {
+        let named = format!(r#"{{"type":"record","name":"r","fields":[{{{member},"type":"string"}}]}}"#);
+        let uses = r#",{"name":"again","type":"r"}"#.repeat(100);
+        let schema = format!(r#"{{"type":"record","name":"row","fields":[{{"name":"a","type":{named}}}{uses}]}}"#);
+        assert_eq!(Schema::parse(&schema).err().map(|error| error.code()), Some(Code::Limit));
+    }
+}
