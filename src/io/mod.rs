@@ -6,6 +6,7 @@
 
 mod budget;
 mod cache;
+mod crowding;
 mod host;
 mod listing;
 pub mod path;

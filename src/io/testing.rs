@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::task::Poll;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -32,6 +33,8 @@ struct World {
     aborted: Cell<bool>,
     input: RefCell<Vec<Input>>,
     next_input: Cell<usize>,
+    streams_input: Cell<bool>,
+    interleaves: Cell<bool>,
     output: RefCell<Vec<Bytes>>,
 }
 
@@ -69,6 +72,17 @@ impl Sandbox {
     pub fn feed(&self, input: Vec<Input>) {
         self.world.input.replace(input);
         self.world.next_input.set(0);
+    }
+
+    /// Like [`Sandbox::feed`], for input that can be read only once.
+    pub fn stream(&self, input: Vec<Input>) {
+        self.feed(input);
+        self.world.streams_input.set(true);
+    }
+
+    /// Makes pauses, sleeps and writes yield, so that joined calls take turns.
+    pub fn interleave(&self) {
+        self.world.interleaves.set(true);
     }
 
     /// Takes the chunks sent so far.
@@ -134,9 +148,20 @@ impl Host for Sandbox {
 
     async fn sleep(&self, ms: u64) {
         self.world.clock_ms.set(self.now_ms().saturating_add_unsigned(ms));
+        self.breathe().await;
     }
 
-    async fn breathe(&self) {}
+    async fn breathe(&self) {
+        let mut is_due = self.world.interleaves.get();
+        let yield_once = std::future::poll_fn(|context| {
+            if !std::mem::take(&mut is_due) {
+                return Poll::Ready(());
+            }
+            context.waker().wake_by_ref();
+            Poll::Pending
+        });
+        yield_once.await
+    }
 
     /// SplitMix64.
     fn random(&self) -> u64 {
@@ -167,6 +192,9 @@ impl Host for Sandbox {
     }
 
     fn rewind_input(&self) -> bool {
+        if self.world.streams_input.get() {
+            return false;
+        }
         self.world.next_input.set(0);
         true
     }
@@ -219,6 +247,7 @@ impl Store for Sandbox {
     }
 
     async fn write(&self, path: &str, bytes: Bytes, condition: Option<Condition>) -> Result<Written> {
+        self.breathe().await;
         self.count(bytes.len());
         let holds = match condition.filter(|_| !self.world.ignores_conditions.get()) {
             None => true,
@@ -261,6 +290,7 @@ struct Parts {
 #[async_trait(?Send)]
 impl Multipart for Parts {
     async fn put_part(&self, index: usize, pieces: Vec<Bytes>) -> Result<()> {
+        self.sandbox.breathe().await;
         let mut bytes = self.bytes.borrow_mut();
         if bytes.len() != index * upload::PART_BYTES {
             return Err(err!(InvalidArgument, "the parts before part {index} differ in size"));

@@ -104,7 +104,7 @@ impl Upload {
         Ok(())
     }
 
-    async fn wait_for_part(&mut self) -> Result<()> {
+    pub async fn wait_for_part(&mut self) -> Result<()> {
         match self.sending.take() {
             Some(sending) => sending.await,
             None => Ok(()),

@@ -22,6 +22,9 @@ const PURPOSE: &str = "a Parquet file being written";
 /// However large the budget is.
 const MAX_ROW_GROUP_BYTES: usize = 64 << 20;
 
+/// The encoder counts a file's bytes in 32 bits. This leaves room for one more row group and the footer.
+const MAX_FILE_BYTES: u64 = 3 << 30;
+
 /// What the footer keeps in memory for each column chunk, and for each of its pages.
 const CHUNK_METADATA_BYTES: usize = 1024;
 const PAGE_METADATA_BYTES: usize = 80;
@@ -119,15 +122,20 @@ impl ParquetSink {
         if self.waiting_bytes >= buffer_limit(&self.io) {
             let batches = std::mem::take(&mut self.waiting);
             self.write_row_group(batches).await?;
+            self.charge().await?;
         }
         Ok(())
     }
 
-    /// For a caller that holds rows back itself, and has charged them to the budget.
+    /// For a caller that holds rows back itself. Their charge stands for the encoded bytes until
+    /// [`ParquetSink::charge`] takes over.
     pub(super) async fn write_row_group(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         if rows == 0 {
             return Ok(());
+        }
+        if self.size() > MAX_FILE_BYTES {
+            bail!(Limit, "{} would be larger than {MAX_FILE_BYTES} bytes", self.path);
         }
         self.rows += rows as u64;
         self.split_offsets.push(self.size());
@@ -146,8 +154,7 @@ impl ParquetSink {
         }
         group.close()?;
         self.waiting_bytes = 0;
-        send(&mut self.upload, self.blocks.take_all()).await?;
-        self.charge().await
+        send(&mut self.upload, self.blocks.take_all()).await
     }
 
     /// Bytes encoded so far.
@@ -156,7 +163,30 @@ impl ParquetSink {
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        self.memory.bytes()
+        self.waiting_bytes + self.metadata_bytes + self.upload.buffered()
+    }
+
+    /// Waits while other calls hold the room.
+    pub(super) async fn charge(&mut self) -> Result<()> {
+        let bytes = self.memory_size();
+        self.io.resize(&mut self.memory, bytes, PURPOSE).await
+    }
+
+    /// Whether to end the file for the sake of other calls. Less than a part cannot be sent any other
+    /// way, so writes that all waited for room would wait for ever.
+    pub(super) async fn is_in_the_way(&mut self) -> Result<bool> {
+        if !self.crowds_others() {
+            return Ok(false);
+        }
+        self.upload.wait_for_part().await?;
+        Ok(self.crowds_others())
+    }
+
+    /// Charges what it holds, if that needs no waiting.
+    fn crowds_others(&mut self) -> bool {
+        let bytes = self.memory_size();
+        let fits = self.memory.resize(bytes).is_ok();
+        (!fits || bytes > self.io.budget() / 32) && self.io.is_crowded(bytes - self.memory.bytes())
     }
 
     /// Writes the footer with these keys and values. On failure nothing is left behind, unless the
@@ -188,16 +218,6 @@ impl ParquetSink {
         let mut tail = self.blocks.take_all().concat();
         declare_type_order(&mut tail, self.writer.schema_descr().num_columns());
         self.upload.write(Bytes::from(tail)).await
-    }
-
-    /// Waits while other calls hold the room.
-    async fn charge(&mut self) -> Result<()> {
-        let bytes = self.waiting_bytes + self.metadata_bytes + self.upload.buffered();
-        if self.memory.resize(bytes).is_err() {
-            self.memory.resize(0)?;
-            self.memory = self.io.reserve(bytes, PURPOSE).await?;
-        }
-        Ok(())
     }
 }
 

@@ -1,10 +1,12 @@
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::{Arc, Weak};
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, RecordBatch};
 use bytes::Bytes;
-use futures::TryStreamExt;
 use futures::executor::block_on;
+use futures::future::try_join_all;
+use futures::{FutureExt, TryStreamExt};
 use parquet::basic::{ColumnOrder, Repetition};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
@@ -178,6 +180,43 @@ fn files_have_the_target_size_and_say_truly_whether_they_are_sorted() {
 }
 
 #[test]
+fn concurrent_writes_hold_no_more_than_they_charge_and_all_end() {
+    const WRITERS: usize = 6;
+    const BATCHES: usize = 48;
+    const BATCH_BYTES: usize = 64 << 10;
+    let (world, schema) = (Sandbox::new(), Rc::new(Schema::parse("a: int, b: int, c: int, noise: binary").unwrap()));
+    world.memory().set_budget(4 << 20);
+    world.interleave();
+    let (naming, alive) = (Rc::new(Numbered::default()), RefCell::new(Vec::<Weak<dyn Array>>::new()));
+    let append = async |_| {
+        let layout = Rc::new(Layout::new(schema.clone(), Rc::default(), &Default::default()));
+        let io = world.io();
+        let mut writer = DataWriter::new(&io, layout, naming.clone(), None);
+        for _ in 0..BATCHES {
+            io.pause().await?;
+            let noise = (0..BATCH_BYTES / 8).flat_map(|_| world.random().to_le_bytes()).collect();
+            let batch = batch_from_rows(&schema, &[vec![Value::Null, Value::Null, Value::Null, Value::Bytes(noise)]])?;
+            alive.borrow_mut().push(Arc::downgrade(batch.column(3)));
+            let held = alive.borrow().iter().filter(|array| array.strong_count() > 0).count();
+            assert!(held <= world.memory().reserved() / BATCH_BYTES + WRITERS, "{held} batches");
+            writer.write(Lane::New, &batch).await?;
+        }
+        writer.finish().await
+    };
+    for files in block_on(try_join_all((0..WRITERS).map(append))).unwrap() {
+        assert_eq!(files.iter().map(|file| read(&world, file, &schema, "TRUE").len()).sum::<usize>(), BATCHES);
+    }
+    assert_eq!(world.memory().reserved(), 0);
+}
+
+#[test]
+fn a_file_ends_before_its_offsets_outgrow_32_bits() {
+    let layout = Rc::new(Layout::new(Rc::default(), Rc::default(), &Default::default()));
+    let writer = DataWriter::new(&Sandbox::new().io(), layout, Rc::new(Numbered::default()), Some(5 << 30));
+    assert_eq!(writer.target_file_size(), 2 << 30);
+}
+
+#[test]
 fn sort_keys_order_as_values_do() {
     let schema = Schema::parse("n: long").unwrap();
     let floats = [f64::NEG_INFINITY, -1.5, -0.0, 0.0, 1e-300, f64::INFINITY, -f64::NAN].map(Value::Float);
@@ -241,6 +280,45 @@ fn ipc_files_and_streams_may_follow_each_other_cut_anywhere() {
     }
     let cut = read_input(vec![Input::Arrow(Bytes::copy_from_slice(&stream[..stream.len() - 20]))]);
     assert_eq!(cut.unwrap_err().code(), Code::InvalidArgument);
+}
+
+fn ipc_of_longs(rows: i64) -> Input {
+    let rows: Vec<_> = (0..rows).map(|n| vec![Value::Int(n)]).collect();
+    let batch = batch_from_rows(&Schema::parse("n: long").unwrap(), &rows).unwrap();
+    let mut stream = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    stream.write(&batch).unwrap();
+    Input::Arrow(stream.into_inner().unwrap().into())
+}
+
+#[test]
+fn input_waits_for_room_that_another_call_holds() {
+    for feed in [Sandbox::feed, Sandbox::stream] {
+        let world = Sandbox::new();
+        world.interleave();
+        feed(&world, vec![ipc_of_longs(1000)]);
+        let other = block_on(world.io().reserve(world.io().budget() - 4000, "a test")).unwrap();
+        let (mut source, mut fitter) = (Source::new(&world.io()), Fitter::new(&Schema::parse("n: long").unwrap()));
+        let mut next = fitter.next(&mut source).boxed_local();
+        assert!((0..20).all(|_| (&mut next).now_or_never().is_none()));
+        drop(other);
+        assert_eq!(block_on(next).unwrap().unwrap().0.num_rows(), 1000);
+    }
+}
+
+#[test]
+fn columns_that_the_input_leaves_out_count_towards_a_batch() {
+    let many = (0..1000).map(|n| format!("c{n}: long")).collect::<Vec<_>>().join(",");
+    for columns in [many.clone(), format!("p: struct<{many}>"), "f: fixed(8000)".to_owned()] {
+        let world = Sandbox::new();
+        world.feed(vec![ipc_of_longs(2000)]);
+        let mut fitter = Fitter::new(&Schema::parse(&format!("n: long, {columns}")).unwrap());
+        let (mut source, mut rows) = (Source::new(&world.io()), 0);
+        while let Some((batch, _)) = block_on(fitter.next(&mut source)).unwrap() {
+            assert!(batch_bytes(&batch) < 4 << 20);
+            rows += batch.num_rows();
+        }
+        assert_eq!(rows, 2000);
+    }
 }
 
 #[test]

@@ -19,6 +19,9 @@ use crate::model::{Field, Schema, Slice, Type, Value, arrow};
 const MAX_OPEN_FILES: usize = 128;
 const MAX_UPLOADS: usize = 32;
 
+/// Well below the size at which a file is refused.
+const MAX_TARGET_FILE_SIZE: u64 = 2 << 30;
+
 /// New rows fill a file group only up to this size, since each filling copies the whole group.
 const MAX_FILLED_BYTES: u64 = 16 << 20;
 
@@ -66,7 +69,7 @@ impl DataWriter {
     pub fn new(io: &Io, layout: Rc<Layout>, naming: Rc<dyn FileNaming>, target_file_size: Option<u64>) -> DataWriter {
         DataWriter {
             io: io.clone(),
-            target_file_size: target_file_size.unwrap_or(layout.target_file_size).max(1),
+            target_file_size: target_file_size.unwrap_or(layout.target_file_size).clamp(1, MAX_TARGET_FILE_SIZE),
             layout,
             naming,
             arrangement: None,
@@ -151,9 +154,7 @@ impl DataWriter {
     /// The files, once all are stored.
     pub async fn finish(&mut self) -> Result<Vec<WrittenFile>> {
         self.close_outputs(self.outputs.keys().cloned().collect()).await?;
-        while let Some(upload) = self.uploads.next().await {
-            self.record(upload)?;
-        }
+        self.wait_for_uploads().await?;
         Ok(std::mem::take(&mut self.written))
     }
 
@@ -220,8 +221,7 @@ impl DataWriter {
             && let Some((weight, key)) = by_weight.pop()
         {
             total -= weight;
-            self.waiting.resize(total.min(self.waiting.bytes()))?;
-            self.flush(key, false).await?;
+            self.flush(key, false, total).await?;
             self.limit_open_files().await?;
         }
         Ok(())
@@ -247,15 +247,15 @@ impl DataWriter {
     async fn close_outputs(&mut self, keys: Vec<Key>) -> Result<()> {
         for key in keys {
             let weight = self.outputs.get(&key).map_or(0, |output| self.weight(output));
-            self.waiting.resize(self.waiting.bytes().saturating_sub(weight))?;
-            self.flush(key, true).await?;
+            self.flush(key, true, self.waiting.bytes().saturating_sub(weight)).await?;
         }
         Ok(())
     }
 
-    async fn flush(&mut self, key: Key, close: bool) -> Result<()> {
+    /// `others` is the weight of the other outputs.
+    async fn flush(&mut self, key: Key, close: bool, others: usize) -> Result<()> {
         let Some(mut output) = self.outputs.remove(&key) else { return Ok(()) };
-        let mut flushed = self.write_waiting(&mut output, close).await;
+        let mut flushed = self.write_waiting(&mut output, close, others).await;
         if close && flushed.is_ok() {
             flushed = self.end_file(&mut output).await;
         }
@@ -266,7 +266,7 @@ impl DataWriter {
         flushed
     }
 
-    async fn write_waiting(&mut self, output: &mut Output, close: bool) -> Result<()> {
+    async fn write_waiting(&mut self, output: &mut Output, close: bool, others: usize) -> Result<()> {
         if self.sorts(output) {
             output.sort(&self.layout)?;
         }
@@ -279,7 +279,7 @@ impl DataWriter {
             let size = output.file.as_ref().map_or(0, |file| file.sink.size());
             let (waiting, room) = (output.waiting_bytes, target.saturating_sub(size) as f64 / self.shrinkage);
             let batches = output.take((room as usize).max(1));
-            let taken = waiting - output.waiting_bytes;
+            let (taken, left) = (waiting - output.waiting_bytes, others + self.weight(output));
             let file = match output.file.take() {
                 Some(file) => file,
                 None => self.open_file(output)?,
@@ -291,6 +291,14 @@ impl DataWriter {
             let stamped = batches.into_iter().map(|batch| file.stamp.stamp(batch)).collect::<Result<_>>()?;
             file.sink.write_row_group(stamped).await?;
             self.shrinkage = ((file.sink.size() - size) as f64 / taken.max(1) as f64).clamp(0.001, 1.0);
+            // Only now are the rows gone. Other calls run while they are encoded, and would take their room.
+            self.waiting.resize(left.min(self.waiting.bytes()))?;
+            if !is_successor && file.sink.is_in_the_way().await? {
+                self.end_file(output).await?;
+                self.wait_for_uploads().await?;
+                continue;
+            }
+            file.sink.charge().await?;
             if file.sink.size() >= target - target / 8 {
                 self.end_file(output).await?;
             }
@@ -344,6 +352,13 @@ impl DataWriter {
                 _ => return Ok(()),
             }
         }
+    }
+
+    async fn wait_for_uploads(&mut self) -> Result<()> {
+        while let Some(upload) = self.uploads.next().await {
+            self.record(upload)?;
+        }
+        Ok(())
     }
 
     fn record(&mut self, (place, held, stored): Uploaded) -> Result<()> {

@@ -73,6 +73,12 @@ describe('a filter', async () => {
     return assertStops({ location, filter }, 'LIMIT', /filter/)
   })
 
+  test('that copies or searches a long text again and again is refused', async () => {
+    const long = 'a'.repeat(1 << 20)
+    await assertStops({ location, filter: `note = '${long}'${" || ''".repeat(DEEP)}` }, 'LIMIT', /deep/)
+    await assertStops({ location, filter: `'${long}${long}' LIKE '%${long}b'` }, 'LIMIT', /pattern/)
+  })
+
   const flat = {
     'IN of 100,000': `id IN (${evens(100_000)})`,
     'OR of 10,000': evens(10_000)
@@ -132,6 +138,28 @@ describe('a schema', () => {
       await assertStops(iceberg, 'LIMIT', /deep/)
     })
   }
+})
+
+test('twelve appends of 10 MB at once all fit', async () => {
+  const script = `
+    import { randomBytes } from 'node:crypto'
+    import { createTable } from 'lakelet'
+    function* noise() {
+      for (let id = 0; id < 10_000; id++) yield { id, bytes: randomBytes(1000) }
+    }
+    async function append(location) {
+      const table = await createTable(location, { format: 'delta', schema: { id: 'long', bytes: 'binary' } })
+      await table.append(noise())
+      return table.scan().count()
+    }
+    console.log(JSON.stringify(await Promise.all(process.argv.slice(1).map(append))))`
+  const locations = range(12).map(() => tempDir())
+  const { stdout } = await promisify(execFile)(
+    process.execPath,
+    [...CAPS, '--input-type=module', '--eval', script, ...locations],
+    { timeout: TIMEOUT_MS, cwd: fileURLToPath(new URL('.', import.meta.url)) },
+  )
+  assert.deepEqual(JSON.parse(stdout), Array(12).fill(10_000))
 })
 
 describe('a file', () => {

@@ -33,6 +33,8 @@ type Positions = Rc<[Option<usize>]>;
 pub struct Fitter {
     fields: Vec<Field>,
     arrow: SchemaRef,
+    /// See [`Source::next`].
+    width: usize,
     /// The number of the next row.
     row: u64,
 }
@@ -40,14 +42,15 @@ pub struct Fitter {
 impl Fitter {
     pub fn new(schema: &Schema) -> Fitter {
         let fields = schema.fields.iter().map(|field| Field { nullable: true, ..field.clone() }).collect();
-        Fitter { fields, arrow: arrow::arrow_schema(schema), row: 0 }
+        let width = schema.fields.iter().map(|field| field.ty.blank_bytes() / size_of::<i64>()).sum();
+        Fitter { fields, arrow: arrow::arrow_schema(schema), width, row: 0 }
     }
 
     /// The next batch, and the number of its first row.
     pub async fn next(&mut self, source: &mut Source) -> Result<Option<(RecordBatch, u64)>> {
         loop {
             let first = self.row;
-            match source.next(self.fields.len()).await? {
+            match source.next(self.width).await? {
                 None => return Ok(None),
                 Some(Chunk::Declared(_)) => {}
                 Some(Chunk::Rows(rows)) => return Ok(Some((self.fit_rows(rows)?, first))),

@@ -21,6 +21,7 @@ const FILE_MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xff; 4];
 const CHUNK_BYTES_PER_COLUMN: usize = 64 << 10;
 const MAX_CHUNK_BYTES: usize = 1 << 20;
+const MESSAGE: &str = "one Arrow record batch (send smaller ones)";
 
 /// What the next bytes are.
 enum Expecting {
@@ -32,6 +33,7 @@ enum Expecting {
 }
 
 pub struct IpcReader {
+    io: Io,
     unread: Bytes,
     expecting: Expecting,
     gathered: MutableBuffer,
@@ -49,6 +51,7 @@ pub struct IpcReader {
 impl IpcReader {
     pub fn new(io: &Io) -> IpcReader {
         IpcReader {
+            io: io.clone(),
             unread: Bytes::new(),
             expecting: Expecting::Prefix,
             gathered: MutableBuffer::new(0),
@@ -57,7 +60,7 @@ impl IpcReader {
             encoded: Vec::new(),
             dictionaries: HashMap::new(),
             rest: None,
-            batch_memory: io.reservation("one Arrow record batch (send smaller ones)"),
+            batch_memory: io.reservation(MESSAGE),
             dictionary_memory: io.reservation("Arrow dictionaries"),
         }
     }
@@ -74,11 +77,11 @@ impl IpcReader {
         Ok(())
     }
 
-    pub fn next(&mut self, max_values: usize) -> Result<Option<Chunk>> {
+    pub async fn next(&mut self, max_rows: usize) -> Result<Option<Chunk>> {
         loop {
             if let Some((batch, row_bytes)) = self.rest.take().filter(|(batch, _)| batch.num_rows() > 0) {
                 let bytes = batch.num_columns().saturating_mul(CHUNK_BYTES_PER_COLUMN).min(MAX_CHUNK_BYTES);
-                let rows = (bytes / row_bytes.max(1)).clamp(1, max_values).min(batch.num_rows());
+                let rows = (bytes / row_bytes.max(1)).clamp(1, max_rows).min(batch.num_rows());
                 self.rest = Some((batch.slice(rows, batch.num_rows() - rows), row_bytes));
                 return Ok(Some(Chunk::Arrow(batch.slice(0, rows))));
             }
@@ -90,7 +93,7 @@ impl IpcReader {
                 Expecting::Header(length) | Expecting::Body(_, length) => length,
                 Expecting::FileFooter => return Ok(None),
             };
-            let Some(bytes) = self.gather(wanted)? else { return Ok(None) };
+            let Some(bytes) = self.gather(wanted).await? else { return Ok(None) };
             self.expecting = match std::mem::replace(&mut self.expecting, Expecting::Prefix) {
                 Expecting::Header(_) => {
                     let length = usize::try_from(parse(&bytes)?.bodyLength());
@@ -105,9 +108,9 @@ impl IpcReader {
         }
     }
 
-    fn gather(&mut self, wanted: usize) -> Result<Option<Buffer>> {
+    async fn gather(&mut self, wanted: usize) -> Result<Option<Buffer>> {
         if self.gathered.is_empty() {
-            self.batch_memory.resize(wanted)?;
+            self.io.resize(&mut self.batch_memory, wanted, MESSAGE).await?;
             self.gathered = MutableBuffer::new(wanted);
         }
         let available = self.unread.len().min(wanted - self.gathered.len());

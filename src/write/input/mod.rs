@@ -19,9 +19,13 @@ use tagged::TaggedReader;
 
 /// Of a stream that can be read only once, this much is kept: to take types from, and to write again.
 const TAPE_BYTES: usize = 4 << 20;
+const TAPE: &str = "the start of the data";
 
 /// The values in one chunk, counting those that its rows leave out.
 const CHUNK_VALUES: usize = 64 << 10;
+
+/// As Arrow, a value takes a quarter of the memory.
+const ARROW_CHUNK_VALUES: usize = 4 * CHUNK_VALUES;
 
 pub enum Chunk {
     /// The types of the rows that follow.
@@ -51,7 +55,7 @@ impl Source {
             tagged: TaggedReader::default(),
             ipc: IpcReader::new(io),
             repeatable,
-            tape: (!repeatable).then(|| (Vec::new(), io.reservation("the start of the data"))),
+            tape: (!repeatable).then(|| (Vec::new(), io.reservation(TAPE))),
             position: 0,
             ended: false,
         }
@@ -74,7 +78,7 @@ impl Source {
         self.can_rewind()
     }
 
-    /// The next rows, for a table of `width` columns.
+    /// The next rows, for a table whose rows take as much memory as `width` numbers.
     pub async fn next(&mut self, width: usize) -> Result<Option<Chunk>> {
         self.pull(width, false).await
     }
@@ -90,12 +94,13 @@ impl Source {
     }
 
     async fn pull(&mut self, width: usize, keep_tape: bool) -> Result<Option<Chunk>> {
+        let rows_of = |values: usize| (values / width.max(1)).clamp(16, CHUNK_VALUES);
         loop {
             self.io.pause().await?;
-            if let Some(chunk) = self.tagged.next((CHUNK_VALUES / width.max(1)).max(16), CHUNK_VALUES)? {
+            if let Some(chunk) = self.tagged.next(rows_of(CHUNK_VALUES), CHUNK_VALUES)? {
                 return Ok(Some(chunk));
             }
-            if let Some(chunk) = self.ipc.next(CHUNK_VALUES)? {
+            if let Some(chunk) = self.ipc.next(rows_of(ARROW_CHUNK_VALUES)).await? {
                 return Ok(Some(chunk));
             }
             let is_full = |(tape, held): &(Vec<Input>, Reservation)| {
@@ -107,7 +112,7 @@ impl Source {
                 }
                 self.tape = None;
             }
-            match self.receive().await? {
+            match self.receive(keep_tape).await? {
                 Some(Input::Arrow(bytes)) => self.ipc.push(bytes),
                 Some(Input::Values(bytes)) => {
                     self.ipc.require_boundary()?;
@@ -118,7 +123,7 @@ impl Source {
         }
     }
 
-    async fn receive(&mut self) -> Result<Option<Input>> {
+    async fn receive(&mut self, keep_tape: bool) -> Result<Option<Input>> {
         if let Some(piece) = self.tape.as_ref().and_then(|(tape, _)| tape.get(self.position)) {
             self.position += 1;
             return Ok(Some(piece.clone()));
@@ -128,9 +133,14 @@ impl Source {
         if let (Some((tape, held)), Some(piece @ (Input::Values(bytes) | Input::Arrow(bytes)))) =
             (&mut self.tape, &piece)
         {
-            held.grow(bytes.len() + size_of::<Input>())?;
-            tape.push(piece.clone());
-            self.position += 1;
+            let more = bytes.len() + size_of::<Input>();
+            if !keep_tape && self.io.is_crowded(more) {
+                self.tape = None;
+            } else {
+                self.io.resize(held, held.bytes() + more, TAPE).await?;
+                tape.push(piece.clone());
+                self.position += 1;
+            }
         }
         Ok(piece)
     }

@@ -1,0 +1,21 @@
+//! How a write shares the memory budget with other calls: it gives back what it can, and waits for the rest.
+
+use super::{Io, Reservation};
+use crate::error::Result;
+
+impl Io {
+    /// Whether `more` bytes would leave little of the budget free, with other calls holding much of it.
+    pub fn is_crowded(&self, more: usize) -> bool {
+        let (budget, all) = (self.budget(), self.call.memory.reserved());
+        all - self.call.reserved.get() > budget / 4 && all.saturating_add(more) > budget - budget / 6
+    }
+
+    /// [`Reservation::resize`], which waits while other calls hold the room. A large step leaves them some.
+    pub async fn resize(&self, held: &mut Reservation, bytes: usize, what: &'static str) -> Result<()> {
+        if bytes.saturating_sub(held.bytes()) > self.budget() / 4 || held.resize(bytes).is_err() {
+            held.resize(0)?;
+            *held = self.reserve(bytes, what).await?;
+        }
+        Ok(())
+    }
+}
