@@ -93,7 +93,8 @@ fn an_earlier_operand_guards_a_later_one() {
 
 #[test]
 fn values_of_several_kinds_are_never_sorted_together() {
-    let value = |n: u32| if n % 3 == 0 { format!("'{}'", n * 7919 % 101) } else { (n * 7919 % 101).to_string() };
+    let value =
+        |n: u32| if n.is_multiple_of(3) { format!("'{}'", n * 7919 % 101) } else { (n * 7919 % 101).to_string() };
     let list = (0..30).map(value).collect::<Vec<_>>().join(",");
     assert_eq!(matching(&format!("(coalesce(NULL) IN ({list})) IS NULL")), [0, 1, 2, 3, 4]);
 }
