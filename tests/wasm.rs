@@ -157,3 +157,30 @@ fn a_call_of_the_engine_runs_to_its_coded_error() {
     }
     assert_eq!(call.state("outcome")["code"], "NOT_FOUND");
 }
+
+#[wasm_bindgen_test]
+fn blocks_keep_their_bytes_as_they_move_between_the_heaps() {
+    let mut state = 7u64;
+    let mut random = |bound: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (state >> 33) as usize % bound
+    };
+    let mut blocks = vec![Vec::<u8>::new(); 200];
+    for _ in 0..5000 {
+        let (mark, bits) = (random(blocks.len()), random(19));
+        let (block, length) = (&mut blocks[mark], random(1 << bits));
+        assert!(*block == vec![mark as u8; block.len()]);
+        block.truncate(length);
+        block.extend_from_slice(&vec![mark as u8; length - block.len()]);
+        block.shrink_to_fit();
+    }
+}
+
+#[wasm_bindgen_test]
+fn the_room_of_small_blocks_serves_large_ones_again() {
+    let blocks = |count: usize, size: usize| (0..count).map(|_| vec![1u8; size]).collect::<Vec<_>>();
+    drop(std::hint::black_box(blocks(40_000, 1000)));
+    let pages = std::arch::wasm32::memory_size::<0>();
+    drop(std::hint::black_box(blocks(10, 2 << 20)));
+    assert_eq!(std::arch::wasm32::memory_size::<0>(), pages);
+}

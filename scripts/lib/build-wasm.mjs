@@ -45,6 +45,8 @@ async function compile(profile, out) {
   const built = resolve(root, process.env.CARGO_TARGET_DIR ?? 'target', TARGET, profile === 'dev' ? 'debug' : profile)
   const bound = join(built, 'bindgen')
   const flags = ['--target', 'no-modules', '--no-typescript', '--out-dir', bound]
+  // Stripped here, because cargo would also drop the list of features that wasm-bindgen reads.
+  if (profile === 'release') flags.push('--remove-name-section', '--remove-producers-section')
   await run('wasm-bindgen', [...flags, join(built, 'lakelet.wasm')])
 
   // A function around the glue gives each instance its own state, so that a crashed one can be replaced.

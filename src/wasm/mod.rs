@@ -5,6 +5,7 @@
 
 mod bridge;
 mod cloud;
+mod heap;
 mod host;
 mod signing;
 mod store;
