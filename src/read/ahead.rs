@@ -27,10 +27,12 @@ impl Turn {
         poll_fn(|_| if self.distance() <= distance { Poll::Ready(()) } else { Poll::Pending }).await;
     }
 
-    /// Takes spare room as soon as there is some, and insists once it is this job's turn.
+    /// Takes spare room when there is some, the later the more it wants, and insists once it is this job's turn.
     pub async fn reserve(&self, io: &Io, bytes: u64, what: &'static str) -> Result<Reservation> {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
-        let spare = poll_fn(|_| match io.try_reserve(bytes) {
+        // A quarter of the budget keeps the decoder busy for several round trips. More only delays the first rows.
+        let is_near = || bytes.saturating_mul(self.distance().saturating_sub(1)) <= io.budget() / 4;
+        let spare = poll_fn(|_| match is_near().then(|| io.try_reserve(bytes)).flatten() {
             None if self.distance() > 0 => Poll::Pending,
             spare => Poll::Ready(spare),
         });
@@ -112,4 +114,30 @@ impl<T> Queue<T> {
             }
         }
     }
+}
+
+#[test]
+fn large_jobs_start_near_their_turn_and_small_ones_at_once() {
+    use futures::{FutureExt, future};
+
+    let started_of = |bytes: u64| {
+        let world = crate::io::testing::Sandbox::new();
+        world.memory().set_budget(48_000);
+        let io = world.io();
+        let job = move |_| -> Result<Job<()>> {
+            let io = io.clone();
+            Ok(Box::new(move |turn| {
+                let hold = async move {
+                    let _held = turn.reserve(&io, bytes, "a test").await?;
+                    future::pending().await
+                };
+                stream::once(hold).boxed_local()
+            }))
+        };
+        let mut items = in_order(Turn::default(), stream::iter(0..100).map(job).boxed_local(), false);
+        assert!(items.next().now_or_never().is_none());
+        world.memory().reserved() / bytes as usize
+    };
+    // The one being read, the next, and a quarter of the budget; but never more than half in all.
+    assert_eq!([100, 2000, 8000, 30_000].map(started_of), [MOST_JOBS, 8, 3, 1]);
 }

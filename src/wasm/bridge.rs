@@ -198,12 +198,14 @@ impl Bridge {
 
     pub async fn ask(&self, request: Request<'_>, body: &[&[u8]], shielded: bool) -> Result<Reply> {
         let pending = self.begin(&request, body, shielded)?;
-        let text = poll_fn(|context| match self.session.reply(pending.1) {
-            Some(text) => Poll::Ready(text),
-            None => {
-                self.waiting.borrow_mut().insert(pending.1, context.waker().clone());
-                Poll::Pending
+        let text = poll_fn(|context| {
+            // A scan polls every request that it has open, and asking JavaScript about each would add up.
+            let is_unanswered = self.waiting.borrow().contains_key(&pending.1);
+            if !is_unanswered && let Some(text) = self.session.reply(pending.1) {
+                return Poll::Ready(text);
             }
+            self.waiting.borrow_mut().insert(pending.1, context.waker().clone());
+            Poll::Pending
         });
         self.read_reply(pending.1, &text.await)
     }
