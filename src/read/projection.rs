@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 
 use super::calendar::Calendar;
 use super::conform::{
@@ -116,7 +116,7 @@ impl Planner<'_> {
             return Ok(Shape::Digits);
         }
         if !stored.is_nested() && (!ty.is_nested() || *stored == Type::Void) {
-            let calendar = (self.calendar)(first, &ty);
+            let calendar = (self.calendar)(first, if *stored == Type::Date { stored } else { &ty });
             self.leaves.push(first);
             self.origins.insert(wanted.id, Origin::Leaf { index: first, ty, legacy_calendar: calendar.is_some() });
             return Ok(Shape::Leaf(calendar));
@@ -190,6 +190,10 @@ fn assemble(columns: &[Column], fields: &[Field], decoded: &[ArrayRef], rows: us
         match shape {
             Shape::Digits => widen_by_digits(array),
             Shape::Leaf(None) => conform_leaf(array, &field.ty),
+            // A date is rebased as it is stored, whatever it has been widened to since.
+            Shape::Leaf(Some(calendar)) if *array.data_type() == DataType::Date32 => {
+                conform_leaf(&calendar.rebase(array.clone(), &Type::Date)?, &field.ty)
+            }
             Shape::Leaf(Some(calendar)) => calendar.rebase(conform_leaf(array, &field.ty)?, &field.ty),
             Shape::Nested(ty, columns) => {
                 let members = array.as_struct_opt().or(array.as_map_opt().map(|map| map.entries()));

@@ -86,7 +86,8 @@ fn bounds(footer: &Footer, origin: Option<&Origin>, summary: Summary, rows: u64)
     let order = footer.metadata.file_metadata().column_orders().and_then(|orders| orders.get(*index));
     let usable = |end: Option<Stored>| {
         let value = typed(end.filter(|_| order != Some(&ColumnOrder::UNKNOWN))?, &footer.leaf_types[*index])?;
-        as_read(value, ty).filter(|value| !(*legacy_calendar && Calendar::is_ancient(value)))
+        let is_sound = |value: &Value| !(*legacy_calendar && Calendar::is_ancient(value));
+        as_read(Some(value).filter(is_sound)?, ty).filter(is_sound)
     };
     let [min, max] = summary.ends.map(usable);
     Bounds::new(min, max, Some(rows), summary.nulls, summary.nans)

@@ -213,3 +213,20 @@ fn two_level_lists_are_read_as_lists() {
     let rows = read(&world.io(), whole(slice_of(&world, &bytes)), &schema, "TRUE").unwrap();
     assert_eq!(rows, [list(&[1, 2]), list(&[]), vec![Value::Null], list(&[3])]);
 }
+
+#[test]
+fn a_date_of_the_legacy_calendar_keeps_its_spelling_when_it_is_widened() {
+    let (world, stored) = (Sandbox::new(), Schema::parse("day: date").unwrap());
+    // 1000-01-01, as Spark 2 counts it.
+    let batch = batch_from_rows(&stored, &[vec![Value::Date(-354_280)]]).unwrap();
+    let spark = parquet::file::metadata::KeyValue::new("org.apache.spark.version".into(), "2.4.8".to_owned());
+    let properties = WriterProperties::builder().set_key_value_metadata(Some(vec![spark]));
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    let slice = slice_of(&world, &writer.into_inner().unwrap().into());
+    for ty in ["date", "timestamp_ntz", "string"] {
+        let schema = Schema::parse(&format!("day: {ty}")).unwrap();
+        let rows = read(&world.io(), whole(slice.clone()), &schema, "day = '1000-01-01'").unwrap();
+        assert!(rows.len() == 1 && rows[0][0].to_string().starts_with("1000-01-01"), "{ty}: {rows:?}");
+    }
+}
