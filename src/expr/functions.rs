@@ -165,7 +165,8 @@ impl Function {
             (Extract(index), [moment]) => Value::Int(calendar_fields(moment.as_instant()?)[index]),
             (DateFormat, [moment, Value::Str(pattern)]) => Value::Str(format_date(moment.as_instant()?, pattern)?),
             (DateTrunc, [Value::Str(unit), moment]) => Value::Timestamp(start_of(unit, moment.as_instant()?)?),
-            (Trunc, [moment, Value::Str(unit)]) => {
+            // Only a month or more takes 2 January back to the 1st. For less, Spark gives null.
+            (Trunc, [moment, Value::Str(unit)]) if start_of(unit, NANOS_PER_DAY)? == 0 => {
                 Value::Date(time::split_instant(start_of(unit, moment.as_instant()?)?).0 as i32)
             }
             _ => return None,

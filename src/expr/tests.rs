@@ -186,3 +186,11 @@ fn terms_are_counted_before_they_pile_up() {
     assert_eq!(refusal("p IS NULL", &schema), None);
     assert_eq!(refusal(&["p IS NULL"; 100].join(" OR "), &schema), Some(Code::Limit));
 }
+
+#[test]
+fn trunc_takes_a_month_or_more() {
+    let schema = Schema::parse("day: date").unwrap();
+    let refusal_of = |unit| refusal(&format!("trunc(day, '{unit}') = day"), &schema);
+    assert_eq!(["year", "quarter", "mm"].map(refusal_of), [None; 3]);
+    assert!(["day", "hour"].map(refusal_of).iter().all(Option::is_some));
+}
