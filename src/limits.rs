@@ -12,8 +12,8 @@ pub const AVRO_BLOCK_BYTES: usize = 32 << 20;
 /// Nesting of types and of values.
 pub const SCHEMA_DEPTH: usize = 32;
 
-/// Fields in one schema, nested ones included.
-pub const SCHEMA_FIELDS: usize = 100_000;
+/// Fields in one schema, nested ones included. Fields are found by search, so the work grows as the square of this.
+pub const SCHEMA_FIELDS: usize = 20_000;
 
 /// The widths of a schema's `fixed` fields together. A null takes its full width in memory.
 pub const FIXED_BYTES: u64 = 16 << 20;

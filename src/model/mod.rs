@@ -13,7 +13,7 @@ mod value;
 
 pub use bounds::{Bounds, ColumnBounds};
 pub use partition::{PartitionField, PartitionSpec, SortKey, Transform};
-pub use schema::{Field, Matching, Schema, Type, find_by_name};
+pub use schema::{Field, Matching, Schema, Type, find_by_name, same_but_for_case};
 pub use slice::{DataFile, FileKind, Inherited, Overlay, Slice};
 pub use type_text::quote_name;
 pub use value::Value;

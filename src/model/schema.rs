@@ -346,11 +346,22 @@ pub fn find_by_name(fields: &[Field], name: &str) -> Result<Option<usize>> {
     if let Some(index) = fields.iter().position(|field| field.name == name) {
         return Ok(Some(index));
     }
-    let lower = name.to_lowercase();
-    let mut matches = (0..fields.len()).filter(|index| fields[*index].name.to_lowercase() == lower);
+    let mut matches = (0..fields.len()).filter(|index| same_but_for_case(&fields[*index].name, name));
     let first = matches.next();
     if matches.next().is_some() {
         bail!(InvalidArgument, "the column name \"{name}\" is ambiguous; give its exact case");
     }
     Ok(first)
+}
+
+/// Allocates nothing, and stops at the first difference.
+pub fn same_but_for_case(a: &str, b: &str) -> bool {
+    fn folded(name: &str) -> impl Iterator<Item = char> {
+        name.chars().flat_map(char::to_lowercase).map(|letter| if letter == 'ς' { 'σ' } else { letter })
+    }
+    match a.bytes().zip(b.bytes()).position(|(a, b)| !a.eq_ignore_ascii_case(&b)) {
+        None => a.len() == b.len(),
+        Some(at) if a.as_bytes()[at].is_ascii() && b.as_bytes()[at].is_ascii() => false,
+        Some(_) => folded(a).eq(folded(b)),
+    }
 }

@@ -93,3 +93,12 @@ fn fixed_widths_are_limited_over_a_whole_row() {
     assert_eq!(code(vec![fixed(i32::MAX as u32)]), Some(crate::error::Code::Limit));
     assert_eq!(code(vec![fixed(1 << 20); 4096]), Some(crate::error::Code::Limit));
 }
+
+#[test]
+fn names_are_compared_in_any_case() {
+    let names =
+        ["", "id", "ID", "ids", "ie", "größe", "GRÖßE", "grüße", "οδος", "ΟΔΟΣ", "k", "\u{212a}", "İ", "i\u{307}"];
+    for (a, b) in names.iter().flat_map(|a| names.map(|b| (a, b))) {
+        assert_eq!(same_but_for_case(a, b), a.to_lowercase() == b.to_lowercase(), "{a} {b}");
+    }
+}

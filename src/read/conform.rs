@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 
 use crate::error::{Error, Result};
 use crate::model::arrow::{array_of, arrow_schema, batch_of, data_type, values_of, variant_fields};
-use crate::model::{Field, Matching, Schema, Type, Value};
+use crate::model::{Field, Matching, Schema, Type, Value, same_but_for_case};
 use crate::{bail, err};
 
 /// Which of a file's fields stands for `wanted`.
@@ -20,10 +20,7 @@ pub fn find_stored(wanted: &Field, stored: &[Field], matching: Matching) -> Opti
         Matching::ById => position(&|field| field.id == wanted.id && field.id != Field::NO_ID)
             .or_else(|| position(&|field| field.id == Field::NO_ID && wanted.aliases.contains(&field.name))),
         Matching::ByName | Matching::ByNameKeepingDigits => position(&|field| field.name == wanted.stored_name())
-            .or_else(|| {
-                let name = wanted.stored_name().to_lowercase();
-                position(&|field| field.name.to_lowercase() == name)
-            }),
+            .or_else(|| position(&|field| same_but_for_case(&field.name, wanted.stored_name()))),
     }
 }
 

@@ -7,7 +7,7 @@ use super::actions::{DeletionVector, FileAction};
 use super::table::Partitioning;
 use crate::error::{Context, Result};
 use crate::io::path;
-use crate::model::{DataFile, Field, Overlay, Slice, Type, Value};
+use crate::model::{DataFile, Field, Overlay, Slice, Type, Value, same_but_for_case};
 use crate::{bail, err};
 
 const Z85: &[u8; 85] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
@@ -64,7 +64,7 @@ pub fn partition_of(file: &FileAction, partitioning: &Partitioning) -> Result<Sl
     let value_of = |column: &Field| {
         let name = column.stored_name();
         let exact = recorded.iter().find(|(key, _)| key == name);
-        let entry = exact.or_else(|| recorded.iter().find(|(key, _)| key.to_lowercase() == name.to_lowercase()));
+        let entry = exact.or_else(|| recorded.iter().find(|(key, _)| same_but_for_case(key, name)));
         match entry.and_then(|(_, text)| text.as_deref()) {
             None | Some("") => Ok(Value::Null),
             Some("__HIVE_DEFAULT_PARTITION__") if !matches!(column.ty, Type::String | Type::Binary) => Ok(Value::Null),
