@@ -44,16 +44,9 @@ pub trait Format {
     async fn open(&self, io: &Io, location: &str, at: &At, settings: &Settings) -> Result<Option<Rc<dyn Snapshot>>>;
 
     /// For a pin whose own version is gone: the newest version of the same table, on the same branch.
-    /// `None` if the format cannot tell which that is.
-    async fn open_after(
-        &self,
-        _io: &Io,
-        _location: &str,
-        _pin: &str,
-        _settings: &Settings,
-    ) -> Result<Option<Rc<dyn Snapshot>>> {
-        Ok(None)
-    }
+    /// `None` if that table is gone too.
+    async fn open_after(&self, io: &Io, root: &str, pin: &str, settings: &Settings)
+    -> Result<Option<Rc<dyn Snapshot>>>;
 
     /// Starts the transaction that makes a table. The caller has seen that none is there.
     async fn create(&self, io: &Io, root: &str, intent: &Intent, settings: &Settings) -> Result<Box<dyn Transaction>>;

@@ -33,6 +33,10 @@ impl Client {
         Client::start(&self.world, self.table["format"].as_str().unwrap(), json!({ "open": {} }))
     }
 
+    fn evicted(self) -> Client {
+        Client { memory: Rc::new(Memory::new(DEFAULT_BUDGET)), ..self }
+    }
+
     fn call(&mut self, call: Json) -> Result<Json> {
         let io = Io::new(Rc::new(self.world.clone()), self.memory.clone(), 0);
         let reply = block_on(execute(io, &json!({ "table": self.table, "call": call }).to_string()))?;
@@ -55,6 +59,14 @@ impl Client {
     fn vacuum(&mut self) -> Result<Json> {
         self.call(json!({ "vacuum": { "retainHours": 0, "force": true } }))
     }
+}
+
+/// Properties under which old metadata goes at once.
+fn forgetful_tables() -> [(&'static str, Json); 3] {
+    let delta = json!({ "delta.checkpointInterval": "1", "delta.logRetentionDuration": "interval 0 days" });
+    let iceberg =
+        json!({ "write.metadata.delete-after-commit.enabled": "true", "write.metadata.previous-versions-max": "1" });
+    [("delta", delta), ("iceberg", iceberg), ("hudi", json!({}))]
 }
 
 /// `{ n }`, as JavaScript encodes it.
@@ -84,18 +96,33 @@ fn a_handle_from_before_a_vacuum_can_append() {
 
 #[test]
 fn a_handle_whose_version_cannot_be_loaded_again_can_move_on() {
-    let mut writer = Client::create("hudi", json!({}));
-    let [mut reading, mut writing] =
-        [(); 2].map(|()| Client { memory: Rc::new(Memory::new(DEFAULT_BUDGET)), ..writer.another() });
-    writer.append(2);
-    writer.vacuum().unwrap();
-    assert_eq!(reading.count().unwrap_err().code(), Code::NotFound);
-    let tag = json!({ "editRef": { "edit": { "createTag": { "name": "mine" } } } });
-    assert_eq!(reading.call(tag).unwrap_err().code(), Code::NotFound);
-    reading.call(json!({ "refresh": {} })).unwrap();
-    assert_eq!(reading.count().unwrap(), 2);
-    writing.append(3);
-    assert_eq!(writing.count().unwrap(), 3);
+    for (format, properties) in forgetful_tables() {
+        let mut writer = Client::create(format, properties);
+        let [mut reading, mut writing] = [(); 2].map(|()| writer.another().evicted());
+        writer.append(2);
+        writer.append(3);
+        writer.vacuum().unwrap();
+        assert_eq!(reading.count().unwrap_err().code(), Code::NotFound, "{format}");
+        let tag = json!({ "editRef": { "edit": { "createTag": { "name": "mine" } } } });
+        assert_eq!(reading.call(tag).unwrap_err().code(), Code::NotFound);
+        reading.call(json!({ "refresh": {} })).unwrap();
+        assert_eq!(reading.count().unwrap(), 3);
+        writing.append(4);
+        assert_eq!(writing.count().unwrap(), 4);
+    }
+}
+
+#[test]
+fn a_handle_does_not_move_on_to_another_table() {
+    for format in ["delta", "iceberg"] {
+        let mut first = Client::create(format, json!({}));
+        first.append(2);
+        let (world, mut stale) = (first.world.clone(), first.evicted());
+        world.paths().iter().for_each(|path| block_on(world.io().delete(path)).unwrap());
+        world.feed(row(7));
+        Client::start(&world, format, json!({ "create": { "schema": [{ "name": "n", "type": "long" }] } }));
+        assert_eq!(stale.call(json!({ "refresh": {} })).unwrap_err().code(), Code::NotFound, "{format}");
+    }
 }
 
 #[test]

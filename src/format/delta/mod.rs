@@ -43,6 +43,11 @@ impl Format for Delta {
         Ok(DeltaSnapshot::open_at(io, location, at).await?.map(|snapshot| snapshot as Rc<dyn Snapshot>))
     }
 
+    async fn open_after(&self, io: &Io, root: &str, pin: &str, _: &Settings) -> Result<Option<Rc<dyn Snapshot>>> {
+        let newest = DeltaSnapshot::open_at(io, root, &At::Newest).await?;
+        Ok(newest.filter(|newest| newest.is_table_of(pin)).map(|newest| newest as Rc<dyn Snapshot>))
+    }
+
     async fn create(&self, io: &Io, root: &str, intent: &Intent, _: &Settings) -> Result<Box<dyn Transaction>> {
         write::create(io, root, intent)
     }

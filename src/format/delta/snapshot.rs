@@ -70,6 +70,10 @@ impl DeltaSnapshot {
         }
     }
 
+    pub fn is_table_of(&self, pin: &str) -> bool {
+        pin.split_once(' ').is_some_and(|(_, id)| id == self.table.metadata.id)
+    }
+
     async fn open(io: &Io, log: Log, wanted: Option<u64>) -> Result<Option<Rc<DeltaSnapshot>>> {
         let began_ms = io.now_ms();
         let Some(segment) = discover::segment(io, &log, wanted).await? else { return Ok(None) };

@@ -79,6 +79,17 @@ impl Format for Iceberg {
         Ok(Some(Rc::new(View::new(metadata, &root, at)?)))
     }
 
+    async fn open_after(&self, io: &Io, root: &str, pin: &str, _: &Settings) -> Result<Option<Rc<dyn Snapshot>>> {
+        let newest = match io.has_catalog() {
+            true => catalog::load(io).await?,
+            false => locate::newest(io, path::parent(&view::pinned_file(pin)?), None).await?,
+        };
+        let pin = json::parse(pin)?;
+        let Some(newest) = newest.filter(|newest| pin["uuid"] == *newest.uuid) else { return Ok(None) };
+        let at = pin["branch"].as_str().map_or(At::Newest, |name| At::Branch(name.to_owned()));
+        Ok(Some(Rc::new(View::new(newest, root, &at)?)))
+    }
+
     async fn create(&self, io: &Io, root: &str, intent: &Intent, _: &Settings) -> Result<Box<dyn Transaction>> {
         Ok(Box::new(IcebergTransaction::create(io, root, intent).await?))
     }

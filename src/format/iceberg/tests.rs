@@ -18,7 +18,8 @@ use super::{Iceberg, fuzz, locate, schema, values};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
 use crate::format::{
-    At, ChangeSet, Definition, Expiry, Format, Intent, Landed, Operation, Outcome, Selection, Settings, Snapshot, Transaction,
+    At, ChangeSet, Definition, Expiry, Format, Intent, Landed, Operation, Outcome, Selection, Settings, Snapshot,
+    Transaction,
 };
 use crate::io::testing::Sandbox;
 use crate::io::{CatalogCall, CatalogReply, DEFAULT_BUDGET, Host, Input, Io, Memory, Metrics, Store};

@@ -194,8 +194,9 @@ impl Snapshot for View {
     }
 
     fn pin(&self) -> String {
-        let Metadata { path, last_updated_ms, .. } = &*self.metadata;
-        json!({ "file": path, "updated": last_updated_ms, "branch": self.branch, "version": self.info.version })
+        let Metadata { path, uuid, last_updated_ms, .. } = &*self.metadata;
+        let (branch, version) = (&self.branch, &self.info.version);
+        json!({ "file": path, "uuid": uuid, "updated": last_updated_ms, "branch": branch, "version": version })
             .to_string()
     }
 
