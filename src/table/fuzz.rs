@@ -47,14 +47,15 @@ pub const TARGETS: &[Target] = &[
     },
 ];
 
-const COLUMNS: &str =
-    "n: long, x: double, s: string, d: decimal(10,2), t: timestamp, l: list<int>, p: struct<b: boolean>";
+const COLUMNS: &str = "n: long, x: double, s: string, d: decimal(10,2), t: timestamp, l: list<int>, p: struct<b: boolean>, \
+     m: map<string, decimal(20,2)>";
 
 fn sample() -> Result<(Schema, arrow_array::RecordBatch)> {
     let row = |n: i64| {
         let (list, members) = (Value::List(vec![Value::Int(n % 9); 2]), Value::record(vec![("b", Value::Bool(n > 0))]));
         let (text, number) = (Value::Str(format!("é{n}")), Value::Decimal((n % 999).into(), 2));
-        vec![Value::Int(n), Value::Float(1.0 / n as f64), text, number, Value::from_micros(n), list, members]
+        let map = Value::Map(vec![(text.clone(), number.clone())]);
+        vec![Value::Int(n), Value::Float(1.0 / n as f64), text, number, Value::from_micros(n), list, members, map]
     };
     let schema = Schema::parse(COLUMNS)?;
     let batch = batch_from_rows(&schema, &[row(0), row(7), Vec::new(), row(i64::MAX), row(i64::MIN)])?;
@@ -112,16 +113,29 @@ fn data_file(bytes: &[u8], kind: FileKind) -> Result<()> {
 
 fn parquet_seeds() -> Vec<Vec<u8>> {
     use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
-    use parquet::file::properties::{WriterProperties, WriterVersion};
-    let seed = |version| {
+    use parquet::basic::{Compression, Encoding};
+    use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
+    let seed = |properties: WriterPropertiesBuilder| {
         let (_, batch) = sample()?;
-        let properties = WriterProperties::builder().set_writer_version(version).set_bloom_filter_enabled(true);
         let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         let mut writer = ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options)?;
         writer.write(&batch)?;
         Result::<Vec<u8>>::Ok(writer.into_inner()?)
     };
-    [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0].into_iter().flat_map(seed).collect()
+    let first = WriterProperties::builder;
+    let second = || first().set_writer_version(WriterVersion::PARQUET_2_0);
+    let mut rare = first().set_dictionary_enabled(false);
+    for column in ["x", "d", "t"] {
+        rare = rare.set_column_encoding(column.into(), Encoding::BYTE_STREAM_SPLIT);
+    }
+    let kinds = [
+        first().set_bloom_filter_enabled(true),
+        second().set_bloom_filter_enabled(true),
+        second().set_dictionary_enabled(false),
+        first().set_compression(Compression::SNAPPY).set_write_batch_size(2).set_data_page_row_count_limit(2),
+        rare.set_column_encoding("s".into(), Encoding::DELTA_LENGTH_BYTE_ARRAY),
+    ];
+    kinds.into_iter().flat_map(seed).collect()
 }
 
 fn avro_seeds() -> Vec<Vec<u8>> {

@@ -13,11 +13,13 @@ use parquet::basic::Type as Physical;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
 
-use super::page::{self, Header, Kind, damaged};
+use super::hybrid::Hybrid;
+use super::page::{self, Header, Kind, Sections, damaged};
+use super::vet::Vet;
 use super::{FileScan, Held};
+use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::Result;
-use crate::{bail, err};
 
 /// Bytes that are requested together.
 #[derive(Clone)]
@@ -37,6 +39,7 @@ enum Queued {
 struct Queue {
     pages: VecDeque<Queued>,
     codec: Codec,
+    vet: Vet,
     repeated: bool,
     /// No more pages will come.
     complete: bool,
@@ -71,8 +74,9 @@ impl Feed {
         }
         let (codec, max_repetition) = (page::codec(chunk.compression_codec())?, chunk.column_descr().max_rep_level());
         let repeated = max_repetition > 0;
+        let vet = Vet::new(chunk.column_descr_ptr(), scan.io.budget());
         let queue =
-            Queue { pages: VecDeque::new(), codec, repeated, complete: false, pages_decoded: 0, pages_passed: 0 };
+            Queue { pages: VecDeque::new(), codec, vet, repeated, complete: false, pages_decoded: 0, pages_passed: 0 };
         let mut feed = Feed {
             pages: Pages(Arc::new(Mutex::new(queue))),
             windows: windows.into(),
@@ -188,7 +192,10 @@ impl Feed {
             _ if header.values()? == 0 => return Ok(()),
             Kind::Data if queue.repeated => {
                 let page = header.decompress(body, queue.codec)?;
-                self.rows += page::rows_started(&page, self.max_repetition).ok_or_else(damaged)?;
+                // A version 1 page does not say how many rows start in it.
+                let levels = Sections::of(&page, self.max_repetition, 0)?.repetition;
+                let started = Hybrid::count_levels(levels, self.max_repetition, page.num_values() as usize, 0);
+                self.rows += started.ok_or_else(damaged)? as u64;
                 Queued::Decompressed(page)
             }
             _ => {
@@ -203,6 +210,19 @@ impl Feed {
 }
 
 impl Pages {
+    /// For a decoder that makes its own checks.
+    pub fn take_unvetted(&self) -> Result<Option<Page>> {
+        let mut queue = self.lock();
+        let page = match queue.pages.pop_front() {
+            Some(Queued::Stored(header, body)) => header.decompress(body, queue.codec)?,
+            Some(Queued::Decompressed(page)) => page,
+            None if queue.complete => return Ok(None),
+            _ => bail!(Corrupt, "a column's pages do not hold the rows that their headers count"),
+        };
+        queue.pages_decoded += u64::from(page.is_data_page());
+        Ok(Some(page))
+    }
+
     fn lock(&self) -> MutexGuard<'_, Queue> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -220,15 +240,8 @@ impl Iterator for Pages {
 
 impl PageReader for Pages {
     fn get_next_page(&mut self) -> Decoded<Option<Page>> {
-        let mut queue = self.lock();
-        let page = match queue.pages.pop_front() {
-            Some(Queued::Stored(header, body)) => header.decompress(body, queue.codec),
-            Some(Queued::Decompressed(page)) => Ok(page),
-            None if queue.complete => return Ok(None),
-            _ => Err(err!(Corrupt, "a column's pages do not hold the rows that their headers count")),
-        };
-        queue.pages_decoded += u64::from(page.as_ref().is_ok_and(Page::is_data_page));
-        page.map(Some).map_err(|error| ParquetError::External(Box::new(error)))
+        let vetted = self.take_unvetted().and_then(|page| page.map(|page| self.lock().vet.check(page)).transpose());
+        vetted.map_err(|error| ParquetError::External(Box::new(error)))
     }
 
     fn peek_next_page(&mut self) -> Decoded<Option<PageMetadata>> {

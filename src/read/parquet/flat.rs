@@ -19,7 +19,7 @@ use parquet::column::page::{Page, PageReader};
 use super::FileScan;
 use super::column::Pages;
 use super::hybrid::Hybrid;
-use super::page::damaged;
+use super::page::{Sections, damaged, split};
 use crate::bail;
 use crate::error::Result;
 
@@ -151,7 +151,7 @@ impl FlatColumn {
     /// Opens a page, or else decodes some of `rows`.
     fn decode(&mut self, rows: usize, output: &mut Output) -> Result<()> {
         if self.left == 0 {
-            let page = self.pages.get_next_page()?.ok_or_else(damaged)?;
+            let page = self.pages.take_unvetted()?.ok_or_else(damaged)?;
             return self.open(page);
         }
         let (rows, start) = (rows.min(self.left).min(STEP), output.valid.len());
@@ -195,20 +195,13 @@ impl FlatColumn {
     }
 
     fn open(&mut self, page: Page) -> Result<()> {
-        let (mut bytes, count, encoding) = (page.buffer().clone(), page.num_values() as usize, page.encoding());
-        let levels = match page {
-            Page::DictionaryPage { .. } => return self.load_dictionary(bytes, count).ok_or_else(damaged),
-            Page::DataPageV2 { def_levels_byte_len: length, rep_levels_byte_len: before, .. } => {
-                split(&mut bytes, before as usize).and_then(|_| split(&mut bytes, length as usize))
-            }
-            Page::DataPage { .. } if !self.optional => Some(Bytes::new()),
-            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => {
-                bytes.try_get_u32_le().ok().and_then(|length| split(&mut bytes, length as usize))
-            }
-            Page::DataPage { .. } => bail!(Unsupported, "Parquet's deprecated bit-packed levels are not supported"),
-        };
-        self.levels = levels.and_then(|levels| Hybrid::new(levels, 1)).ok_or_else(damaged)?;
-        self.values = match encoding {
+        let count = page.num_values() as usize;
+        if page.is_dictionary_page() {
+            return self.load_dictionary(page.buffer().clone(), count).ok_or_else(damaged);
+        }
+        let Sections { definition, values: mut bytes, .. } = Sections::of(&page, 0, self.optional.into())?;
+        self.levels = Hybrid::new(definition, 1).ok_or_else(damaged)?;
+        self.values = match page.encoding() {
             Encoding::PLAIN => Values::Plain(bytes),
             Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
                 let width = bytes.try_get_u8().unwrap_or(0);
@@ -301,10 +294,6 @@ fn copy_block(from: &[u8; BLOCK], to: &mut [u8; BLOCK]) {
     if let (([a, b], _), ([c, d], _)) = (from.as_chunks::<16>(), to.as_chunks_mut::<16>()) {
         (*c, *d) = (u128::from_ne_bytes(*a).to_ne_bytes(), u128::from_ne_bytes(*b).to_ne_bytes());
     }
-}
-
-fn split(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
-    (length <= bytes.len()).then(|| bytes.split_to(length))
 }
 
 /// The first `count` strings, each of which follows its length.

@@ -52,16 +52,45 @@ impl Hybrid {
     pub fn read(&mut self, mut values: &mut [u32]) -> Option<()> {
         while !values.is_empty() {
             let count = self.take(values.len())?;
-            let run = values.split_off_mut(..count)?;
-            match self.repeated {
-                Some(value) => run.fill(value),
-                None => {
-                    unpack(&self.bytes, self.taken, self.width, run);
-                    self.taken += count * self.width;
-                }
-            }
+            self.fill(values.split_off_mut(..count)?);
         }
         Some(())
+    }
+
+    /// With values that have been taken from the present run.
+    fn fill(&mut self, values: &mut [u32]) {
+        match self.repeated {
+            Some(value) => values.fill(value),
+            None => {
+                unpack(&self.bytes, self.taken, self.width, values);
+                self.taken += values.len() * self.width;
+            }
+        }
+    }
+
+    /// How many of the first `count` levels are `level`. `None` also if one is above `max_level`.
+    pub fn count_levels(bytes: Bytes, max_level: i16, mut count: usize, level: i16) -> Option<usize> {
+        if max_level == 0 {
+            return Some(count);
+        }
+        let (mut levels, mut found) = (Hybrid::new(bytes, 16 - max_level.leading_zeros() as u8)?, 0);
+        let mut buffer = [0; 256];
+        while count > 0 {
+            // A run may stand for billions of levels, so it is counted in one step.
+            let wanted = if levels.left > 0 && levels.repeated.is_some() { count } else { count.min(buffer.len()) };
+            let taken = levels.take(wanted)?;
+            let (values, each) =
+                if levels.repeated.is_some() { (&mut buffer[..1], taken) } else { (&mut buffer[..taken], 1) };
+            levels.fill(values);
+            for value in values {
+                if *value > max_level as u32 {
+                    return None;
+                }
+                found += each * usize::from(*value == level as u32);
+            }
+            count -= taken;
+        }
+        Some(found)
     }
 
     /// For values one bit wide.

@@ -13,6 +13,7 @@ mod prune;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod vet;
 
 use std::ops::Range;
 use std::rc::Rc;

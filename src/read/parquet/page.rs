@@ -1,6 +1,6 @@
-//! One page: its header, its checksum and its decompression.
+//! One page: its header, its checksum, its decompression and its sections.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use parquet::basic::{CompressionCodec, Encoding};
 use parquet::column::page::Page;
 
@@ -149,27 +149,40 @@ impl Header {
     }
 }
 
-/// How many rows start in a version 1 page of a repeated column: its repetition levels that are zero.
-pub fn rows_started(page: &Page, max_level: i16) -> Option<u64> {
-    let Page::DataPage { buf, num_values, rep_level_encoding: Encoding::RLE, .. } = page else { return None };
-    let (length, rest) = buf.split_first_chunk()?;
-    let mut reader = Reader { rest: rest.get(..u32::from_le_bytes(*length) as usize)? };
-    let (width, mut left, mut rows) = ((16 - max_level.leading_zeros()) as usize, u64::from(*num_values), 0);
-    while left > 0 {
-        let header = reader.varint()?;
-        let (is_packed, count) = (header & 1 == 1, header >> 1);
-        let levels = left.min(if is_packed { count.saturating_mul(8) } else { count });
-        if is_packed {
-            let bits = reader.rest.split_off(..usize::try_from((levels * width as u64).div_ceil(8)).ok()?)?;
-            let is_zero =
-                |level: usize| (level * width..(level + 1) * width).all(|bit| bits[bit / 8] >> (bit % 8) & 1 == 0);
-            rows += (0..levels as usize).filter(|level| is_zero(*level)).count() as u64;
-        } else if reader.rest.split_off(..width.div_ceil(8))?.iter().all(|byte| *byte == 0) {
-            rows += levels;
-        }
-        left -= levels;
+/// The parts of a data page. Levels that the column does not have are empty.
+pub struct Sections {
+    pub repetition: Bytes,
+    pub definition: Bytes,
+    pub values: Bytes,
+}
+
+impl Sections {
+    pub fn of(page: &Page, max_repetition: i16, max_definition: i16) -> Result<Sections> {
+        let mut values = page.buffer().clone();
+        let mut take = |length: Option<u32>| {
+            let length = length.or_else(|| values.try_get_u32_le().ok());
+            length.and_then(|length| split(&mut values, length as usize)).ok_or_else(damaged)
+        };
+        let (repetition, definition) = match *page {
+            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+                (take(Some(rep_levels_byte_len))?, take(Some(def_levels_byte_len))?)
+            }
+            Page::DataPage { rep_level_encoding, def_level_encoding, .. } => {
+                let mut levels = |max_level, encoding| match encoding {
+                    _ if max_level == 0 => Ok(Bytes::new()),
+                    Encoding::RLE => take(None),
+                    _ => bail!(Unsupported, "Parquet's deprecated bit-packed levels are not supported"),
+                };
+                (levels(max_repetition, rep_level_encoding)?, levels(max_definition, def_level_encoding)?)
+            }
+            Page::DictionaryPage { .. } => return Err(damaged()),
+        };
+        Ok(Sections { repetition, definition, values })
     }
-    Some(rows)
+}
+
+pub fn split(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
+    (length <= bytes.len()).then(|| bytes.split_to(length))
 }
 
 /// The longest entry in a dictionary of strings or binaries.
