@@ -6,6 +6,9 @@ pub const METADATA_BYTES: usize = 128 << 20;
 /// One Parquet page after decompression.
 pub const DECOMPRESSED_BYTES: usize = 256 << 20;
 
+/// What the heap may hold beyond twice the memory budget.
+pub const UNBUDGETED_BYTES: usize = 256 << 20;
+
 /// One Avro block after decompression. Writers start a new one at about 64 kB.
 pub const AVRO_BLOCK_BYTES: usize = 32 << 20;
 

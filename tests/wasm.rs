@@ -5,8 +5,8 @@
 use bytes::Bytes;
 use futures::join;
 use lakelet::error::Result;
-use lakelet::io::{Condition, Io, Written};
-use lakelet::wasm::{Session, cancel, poll, reserved_bytes, spawn, start};
+use lakelet::io::{Condition, DEFAULT_BUDGET, Io, Written};
+use lakelet::wasm::{Session, cancel, poll, reserved_bytes, set_budget, spawn, start};
 use serde_json::{Value, json};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
@@ -183,4 +183,14 @@ fn the_room_of_small_blocks_serves_large_ones_again() {
     let pages = std::arch::wasm32::memory_size::<0>();
     drop(std::hint::black_box(blocks(10, 2 << 20)));
     assert_eq!(std::arch::wasm32::memory_size::<0>(), pages);
+}
+
+#[wasm_bindgen_test]
+fn the_heap_has_a_ceiling_that_follows_the_budget() {
+    let fits =
+        |megabytes: usize| std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(megabytes << 20).is_ok();
+    assert!(fits(300) && fits(300) && !fits(400));
+    set_budget(100 << 20);
+    assert!(fits(400));
+    set_budget(DEFAULT_BUDGET);
 }

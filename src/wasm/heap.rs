@@ -4,8 +4,13 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
 use std::ptr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use dlmalloc::{Allocator, Dlmalloc};
+
+use crate::io::DEFAULT_BUDGET;
+use crate::limits;
 
 /// Takes in a Parquet file's tail, which is cached.
 const SMALL: usize = 48 << 10;
@@ -33,7 +38,7 @@ unsafe impl GlobalAlloc for Heap {
             }
             // Gives back the empty arenas.
             small.trim(0);
-            System.alloc(layout)
+            Large.alloc(layout)
         }
     }
 
@@ -42,7 +47,7 @@ unsafe impl GlobalAlloc for Heap {
             if layout.size() <= SMALL {
                 (*self.0.get()).free(block, layout.size(), layout.align());
             } else {
-                System.dealloc(block, layout);
+                Large.dealloc(block, layout);
             }
         }
     }
@@ -51,7 +56,7 @@ unsafe impl GlobalAlloc for Heap {
         unsafe {
             match (layout.size() <= SMALL, size <= SMALL) {
                 (true, true) => (*self.0.get()).realloc(block, layout.size(), layout.align(), size),
-                (false, false) => System.realloc(block, layout, size),
+                (false, false) => Large.realloc(block, layout, size),
                 _ => {
                     let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
                     if !moved.is_null() {
@@ -62,6 +67,46 @@ unsafe impl GlobalAlloc for Heap {
                 }
             }
         }
+    }
+}
+
+/// The heap of the large blocks and the arenas. Its ceiling stops a file that expands where no check expected it.
+struct Large;
+
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+static CEILING: AtomicUsize = AtomicUsize::new(ceiling(DEFAULT_BUDGET));
+
+const fn ceiling(budget: usize) -> usize {
+    budget.saturating_mul(2).saturating_add(limits::UNBUDGETED_BYTES)
+}
+
+pub fn set_budget(budget: usize) {
+    CEILING.store(ceiling(budget), Relaxed);
+}
+
+/// Runs `allocate`, which turns a block of `old` bytes into one of `new`, unless that would pass the ceiling.
+fn below_ceiling(old: usize, new: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    let in_use = (IN_USE.load(Relaxed) - old).saturating_add(new);
+    let block = if new > old && in_use > CEILING.load(Relaxed) { ptr::null_mut() } else { allocate() };
+    if !block.is_null() {
+        IN_USE.store(in_use, Relaxed);
+    }
+    block
+}
+
+// SAFETY: it passes each call on unchanged, or fails it.
+unsafe impl GlobalAlloc for Large {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        below_ceiling(0, layout.size(), || unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        IN_USE.fetch_sub(layout.size(), Relaxed);
+        unsafe { System.dealloc(block, layout) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        below_ceiling(layout.size(), size, || unsafe { System.realloc(block, layout, size) })
     }
 }
 
@@ -76,11 +121,11 @@ fn arena_layout(size: usize) -> Option<Layout> {
 unsafe impl Allocator for Arenas {
     fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
         let size = size.max(ARENA);
-        (arena_layout(size).map_or(ptr::null_mut(), |layout| unsafe { System.alloc(layout) }), size, 0)
+        (arena_layout(size).map_or(ptr::null_mut(), |layout| unsafe { Large.alloc(layout) }), size, 0)
     }
 
     fn free(&self, arena: *mut u8, size: usize) -> bool {
-        arena_layout(size).map(|layout| unsafe { System.dealloc(arena, layout) }).is_some()
+        arena_layout(size).map(|layout| unsafe { Large.dealloc(arena, layout) }).is_some()
     }
 
     fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {

@@ -98,6 +98,7 @@ pub fn cancel(id: u32) {
 
 #[wasm_bindgen(js_name = setBudget)]
 pub fn set_budget(bytes: usize) {
+    heap::set_budget(bytes);
     MEMORY.with(|memory| memory.set_budget(bytes));
 }
 
