@@ -49,18 +49,25 @@ export async function serve({ root, latencyMs = 0, listing = false, port = 0 }) 
     const round = c.rounds + 1
     c.requests++
     c.peakConcurrency = Math.max(c.peakConcurrency, ++c.active)
+    const endRound = () => {
+      c.rounds = Math.max(c.rounds, round)
+    }
     res.once('close', () => {
       c.active--
-      c.rounds = Math.max(c.rounds, round)
+      endRound()
     })
 
     if (latencyMs) await sleep(latencyMs)
     const { status, headers, body } = await respond(req, root, listing).catch(errorResponse)
     res.writeHead(status, headers)
     if (!body || req.method === 'HEAD') return res.end()
+    let unsent = headers['Content-Length']
     await pipeline(async function* () {
       for await (const chunk of body()) {
         c.bytes += chunk.length
+        unsent -= chunk.length
+        // The client may act on the last byte before the response closes here.
+        if (unsent === 0) endRound()
         yield chunk
       }
     }, res).catch(() => {}) // The client hung up.
