@@ -1,4 +1,4 @@
-//! How a write shares the memory budget with other calls: it gives back what it can, and waits for the rest.
+//! How a call shares the memory budget with other calls: it gives back what it can, and waits for the rest.
 
 use super::{Io, Reservation};
 use crate::error::Result;

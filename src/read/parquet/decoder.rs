@@ -88,10 +88,7 @@ impl<'a> Decoder<'a> {
         }
         self.fill(positions.last().map_or(first, |range| range.end)).await?;
         let needed = self.feeds.iter().map(Feed::decoder_bytes).fold(batch_bytes, usize::saturating_add);
-        if self.reserved.resize(needed).is_err() {
-            self.reserved.resize(0)?;
-            self.reserved = self.scan.io.reserve(needed, "decoding a row group").await?;
-        }
+        self.scan.io.resize(&mut self.reserved, needed, "decoding a row group").await?;
         let decoded = self.decode(&positions, rows)?;
         self.count_pages();
         Ok(Some(Positioned { batch: self.projection.assemble(&decoded, rows)?, positions }))

@@ -230,3 +230,35 @@ fn a_date_of_the_legacy_calendar_keeps_its_spelling_when_it_is_widened() {
         assert!(rows.len() == 1 && rows[0][0].to_string().starts_with("1000-01-01"), "{ty}: {rows:?}");
     }
 }
+
+#[test]
+fn a_page_that_lies_never_reaches_the_crate() {
+    use parquet::basic::Encoding::{self, *};
+    use parquet::column::page::Page;
+    use parquet::schema::{parser::parse_message_type, types::SchemaDescriptor};
+
+    // Three rows, with this definition level.
+    let check = |column: &str, level: u8, encoding: Encoding, values: &[u8]| {
+        let schema = parse_message_type(&format!("message m {{ optional {column}; }}")).unwrap();
+        let buf = [&[2, 0, 0, 0, 3 << 1, level], values].concat().into();
+        let (def_level_encoding, rep_level_encoding) = (RLE, RLE);
+        let page =
+            Page::DataPage { buf, num_values: 3, encoding, def_level_encoding, rep_level_encoding, statistics: None };
+        let column = SchemaDescriptor::new(schema.into()).column(0);
+        vet::Vet::new(column, 1 << 20).check(page).map(|page| page.encoding()).ok()
+    };
+    // Blocks of 128 in four parts, of which the first is `width` bits wide and is left out.
+    let deltas = |count: u8, width: u8| [128, 1, 4, count, 0, 0, width, 0, 0, 0];
+    let twice = |first: [u8; 10]| [first, deltas(3, 0)].concat();
+
+    assert_eq!(check("int32 a", 2, PLAIN, &[0; 12]), None);
+    assert_eq!(check("int32 a", 1, RLE_DICTIONARY, &[1, 6, 0]), None);
+    assert_eq!(check("int32 a", 0, RLE_DICTIONARY, &[]), Some(PLAIN));
+    assert_eq!(check("int32 a", 1, BYTE_STREAM_SPLIT, &[0; 11]), None);
+    assert_eq!(check("int32 a", 1, BYTE_STREAM_SPLIT, &[0; 12]), Some(BYTE_STREAM_SPLIT));
+    assert_eq!(check("int32 a", 1, DELTA_BINARY_PACKED, &deltas(0, 0)), None);
+    assert_eq!(check("binary a", 1, DELTA_LENGTH_BYTE_ARRAY, &deltas(100, 0)), None);
+    assert_eq!(check("binary a", 1, DELTA_BYTE_ARRAY, &twice(deltas(3, 8))), None);
+    assert_eq!(check("binary a", 1, DELTA_BYTE_ARRAY, &twice(deltas(3, 0))), Some(DELTA_BYTE_ARRAY));
+    assert_eq!(check("binary a (DECIMAL(9,2))", 1, PLAIN, &[&[17, 0, 0, 0][..], &[0; 25]].concat()), None);
+}

@@ -35,7 +35,8 @@ impl Vet {
         let count = page.num_values() as usize;
         Hybrid::count_levels(repetition, max_repetition, count, 0).ok_or_else(damaged)?;
         let present = Hybrid::count_levels(definition, max_definition, count, max_definition).ok_or_else(damaged)?;
-        if let (0, Page::DataPage { encoding, buf, .. } | Page::DataPageV2 { encoding, buf, .. }) = (present, &mut page) {
+        if let (0, Page::DataPage { encoding, buf, .. } | Page::DataPageV2 { encoding, buf, .. }) = (present, &mut page)
+        {
             // Nulls need no dictionary and no header, and some writers leave them out.
             *encoding = Encoding::PLAIN;
             buf.truncate(buf.len() - values.len());
