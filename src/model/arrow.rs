@@ -243,7 +243,8 @@ fn build(ty: &Type, values: &[&Value]) -> Result<ArrayData> {
         }
         Type::String | Type::Binary | Type::Spatial(_) => {
             let offsets = offsets(&|value| value.as_bytes().map_or(0, <[u8]>::len))?;
-            let mut bytes = Vec::new();
+            // Sized exactly: a batch is charged to the budget by its length, not by its capacity.
+            let mut bytes = Vec::with_capacity(offsets.typed_data::<i32>()[values.len()] as usize);
             for value in values.iter().filter(|value| !value.is_null()) {
                 bytes.extend_from_slice(value.as_bytes().ok_or_else(|| misfit(value))?);
             }
@@ -274,7 +275,7 @@ fn build(ty: &Type, values: &[&Value]) -> Result<ArrayData> {
         _ => {
             let width = if let DataType::FixedSizeBinary(width) = arrow { Some(width as usize) } else { None };
             let width = width.or(arrow.primitive_width()).unwrap_or(1);
-            let mut bytes = MutableBuffer::new(0);
+            let mut bytes = MutableBuffer::new(values.len().saturating_mul(width));
             for value in values {
                 match value {
                     Value::Null => bytes.extend_zeros(width),

@@ -102,3 +102,11 @@ fn names_are_compared_in_any_case() {
         assert_eq!(same_but_for_case(a, b), a.to_lowercase() == b.to_lowercase(), "{a} {b}");
     }
 }
+
+#[test]
+fn an_array_holds_no_more_than_its_values() {
+    for (ty, value, bytes) in [(Type::Binary, Value::Bytes(vec![7; 1000]), 1004), (Type::Long, Value::Int(7), 8)] {
+        let array = arrow::array_of(&ty, &vec![value; 1025]).unwrap();
+        assert!(array.get_buffer_memory_size() <= 1025 * bytes + 256, "{ty}");
+    }
+}

@@ -196,8 +196,18 @@ impl Bridge {
         }
     }
 
-    pub async fn ask(&self, request: Request<'_>, body: &[&[u8]], shielded: bool) -> Result<Reply> {
-        let pending = self.begin(&request, body, shielded)?;
+    /// JavaScript copies `body` at once, so the caller need not hold it while it waits.
+    pub fn ask<'a>(
+        &'a self,
+        request: Request<'_>,
+        body: &[&[u8]],
+        shielded: bool,
+    ) -> impl Future<Output = Result<Reply>> + use<'a> {
+        self.wait(self.begin(&request, body, shielded))
+    }
+
+    async fn wait(&self, pending: Result<Pending<'_>>) -> Result<Reply> {
+        let pending = pending?;
         let text = poll_fn(|context| {
             // A scan polls every request that it has open, and asking JavaScript about each would add up.
             let is_unanswered = self.waiting.borrow().contains_key(&pending.1);

@@ -34,7 +34,7 @@ impl JsHost {
         &self.bridge.session
     }
 
-    pub fn ask(&self, request: Request<'_>, body: &[&[u8]]) -> impl Future<Output = Result<Reply>> {
+    pub fn ask<'a>(&'a self, request: Request<'_>, body: &[&[u8]]) -> impl Future<Output = Result<Reply>> + use<'a> {
         self.bridge.ask(request, body, self.shielded)
     }
 }

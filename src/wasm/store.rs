@@ -53,7 +53,9 @@ impl Store for JsHost {
             _ => (None, None),
         };
         let if_absent = matches!(condition, Some(Condition::Absent));
-        let reply = self.ask(Request::Write { path, if_absent, etag, generation }, &[&bytes]).await?;
+        let reply = self.ask(Request::Write { path, if_absent, etag, generation }, &[&bytes]);
+        drop(bytes);
+        let reply = reply.await?;
         Ok(match reply.outcome {
             Outcome::Done => Written::Done(Tag::new(reply.etag, reply.generation)),
             Outcome::Refused => Written::Refused { maybe_ours: reply.maybe_ours },
@@ -92,8 +94,10 @@ struct HostedUpload {
 #[async_trait(?Send)]
 impl Multipart for HostedUpload {
     async fn put_part(&self, _: usize, pieces: Vec<Bytes>) -> Result<()> {
-        let pieces: Vec<&[u8]> = pieces.iter().map(Bytes::as_ref).collect();
-        self.host.ask(Request::WritePart { path: &self.path }, &pieces).await.map(drop)
+        let request = Request::WritePart { path: &self.path };
+        let reply = self.host.ask(request, &pieces.iter().map(Bytes::as_ref).collect::<Vec<_>>());
+        drop(pieces);
+        reply.await.map(drop)
     }
 
     async fn complete(&self) -> Result<()> {

@@ -47,6 +47,10 @@ impl TaggedReader {
                 Some(_) => return Err(malformed()),
             }
         }
+        if self.at == self.bytes.len() {
+            // The rows may wait long for room, and need the piece no more.
+            *self = TaggedReader::default();
+        }
         Ok((!rows.is_empty()).then_some(Chunk::Rows(rows)))
     }
 
