@@ -82,8 +82,9 @@ impl Io {
             if next.is_some() && *next == token {
                 bail!(Network, "the store repeats a page of its listing of {folder}");
             }
-            // Drops the marker that some tools write for the folder itself.
-            let is_below = |path: &str| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
+            // Drops the folder itself: as the marker that some tools write, or as the child that `//` in a key makes.
+            let is_name = |rest: &str| rest.starts_with('/') && rest.contains(|c| c != '/');
+            let is_below = |path: &str| path.strip_prefix(folder).is_some_and(is_name);
             files.retain(|file| is_below(&file.path));
             folders.retain(|path| is_below(path));
         }

@@ -143,3 +143,10 @@ fn reservations_evict_the_cache_and_stay_within_the_budget() {
     drop(held);
     assert_eq!(sandbox.memory().reserved(), 0);
 }
+
+#[test]
+fn a_folder_is_never_its_own_child() {
+    let sandbox = Sandbox::new();
+    ["memory://t//a", "memory://t/b/c"].into_iter().for_each(|path| sandbox.put(path, ""));
+    assert_eq!(block_on(sandbox.io().list("memory://t", None)).unwrap().unwrap().folders, ["memory://t/b"]);
+}
