@@ -1,4 +1,4 @@
-// Other Parquet readers, decoding alone: the library and the files are in memory before the clock starts.
+// What we compare with. Other Parquet readers only decode: the library and the files are in memory before the clock starts.
 import { Tally, timed, timeObjects } from './timing.mjs'
 
 const download = urls => Promise.all(urls.map(async url => (await fetch(url)).arrayBuffer()))
@@ -23,6 +23,22 @@ export async function parquetWasm({ urls, columns }) {
     }
     return tally
   })
+}
+
+/** The least that fetching costs: a query's own reads, 64 at a time, with nothing planned or decoded. */
+export async function fetchAlone({ endpoint, reads }) {
+  await fetch(`${endpoint}/__reset`)
+  const waiting = reads.values()
+  async function work() {
+    for (const { path, range, bytes } of waiting) {
+      const headers = range && { range: `bytes=${range.start}-${range.end - 1}` }
+      const reader = (await fetch(encodeURI(path.replace('s3:/', endpoint)), { headers })).body.getReader()
+      let length = 0
+      for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) length += chunk.value.length
+      if (length !== bytes) throw new Error(`${path} gave ${length} bytes instead of ${bytes}`)
+    }
+  }
+  return timed(() => Promise.all(Array.from({ length: 64 }, work)))
 }
 
 const loadHyparquet = async () => ({ ...(await import('hyparquet')), ...(await import('hyparquet-compressors')) })

@@ -46,6 +46,15 @@ export async function again(input) {
   return { ...result, metadataRequests: paths.filter(path => !isData(path)).length }
 }
 
+/** The reads that a cold query makes, for `fetchAlone`. */
+export async function traced(input) {
+  const reads = []
+  const onRequest = ({ method, status, path, range, bytes }) => {
+    if (method === 'GET' && status < 300) reads.push({ path, range, bytes })
+  }
+  return { ...(await query(await open(input, { onRequest }), input.workload)), reads }
+}
+
 /** `toArray()` on an open table, fetching included. */
 export async function objects(input) {
   const table = await open(input)

@@ -15,6 +15,12 @@ async function besideParquetWasm(bench, workload, format, runtime, limit) {
   return { ms, 'parquet-wasm ms': theirs.ms, 'to parquet-wasm': atMost(ms / theirs.ms, limit) }
 }
 
+async function fetchingAlone(bench, workload, format) {
+  const { reads } = await bench.read(workload, format, { job: 'traced', repeat: 1 })
+  const { url } = await bench.server(format, workload.table)
+  return bench.fastest(() => inNode('peers', 'fetchAlone', { endpoint: url, reads }))
+}
+
 export function scans(bench, report) {
   return report.table(
     `A cold scan over HTTP, at 0 and ${LATENCY_MS} ms a request, beside decoding alone from memory`,
@@ -27,8 +33,10 @@ export function scans(bench, report) {
       const hasPeers = bench.peerFormats.includes(format)
       // It takes many times as long, so once is exact enough.
       const hyparquet = hasPeers && (await bench.decode('hyparquetColumns', workload, format, { repeat: 1 }))
+      const fetching = hasPeers && (await fetchingAlone(bench, workload, format))
       return {
         ...direct,
+        'fetch alone, to parquet-wasm': fetching ? fetching.ms / direct['parquet-wasm ms'] : undefined,
         'to hyparquet': hyparquet ? direct.ms / hyparquet.ms : undefined,
         'ms with latency': ms,
         'planning trips': rounds,
