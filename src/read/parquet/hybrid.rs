@@ -110,7 +110,7 @@ impl Hybrid {
     }
 }
 
-fn unpack(bytes: &[u8], mut bit: usize, width: usize, values: &mut [u32]) {
+pub fn unpack(bytes: &[u8], mut bit: usize, width: usize, values: &mut [u32]) {
     let mask = (1u64 << width) - 1;
     for value in values {
         let rest = bytes.get(bit / 8..).unwrap_or(&[]);

@@ -262,3 +262,40 @@ fn a_page_that_lies_never_reaches_the_crate() {
     assert_eq!(check("binary a", 1, DELTA_BYTE_ARRAY, &twice(deltas(3, 0))), Some(DELTA_BYTE_ARRAY));
     assert_eq!(check("binary a (DECIMAL(9,2))", 1, PLAIN, &[&[17, 0, 0, 0][..], &[0; 25]].concat()), None);
 }
+
+#[test]
+fn a_decimal_of_more_than_sixteen_bytes_is_damage_in_every_encoding() {
+    use parquet::basic::Encoding::*;
+    use parquet::data_type::{ByteArray, ByteArrayType};
+
+    let message = "message m { required binary price (DECIMAL(38,0)); }";
+    let stored = Arc::new(parquet::schema::parser::parse_message_type(message).unwrap());
+    let schema = Schema::parse("price: decimal(38,0)").unwrap();
+    // Ones of every length, which share their leading zeros.
+    let one = |length: usize| ByteArray::from([vec![0; length - 1], vec![1]].concat());
+    for encoding in [None, Some(PLAIN), Some(DELTA_LENGTH_BYTE_ARRAY), Some(DELTA_BYTE_ARRAY)] {
+        for too_long in [None, Some(0), Some(1), Some(160), Some(299)] {
+            let values: Vec<_> =
+                (0..300).map(|row| one(if too_long == Some(row) { 17 } else { row % 16 + 1 })).collect();
+            let properties = WriterProperties::builder().set_dictionary_enabled(encoding.is_none());
+            let properties = Arc::new(
+                properties
+                    .set_encoding(encoding.unwrap_or(PLAIN))
+                    .set_statistics_enabled(EnabledStatistics::None)
+                    .build(),
+            );
+            let mut writer =
+                parquet::file::writer::SerializedFileWriter::new(Vec::new(), stored.clone(), properties).unwrap();
+            let mut group = writer.next_row_group().unwrap();
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<ByteArrayType>().write_batch(&values, None, None).unwrap();
+            column.close().unwrap();
+            group.close().unwrap();
+            let (world, bytes) = (Sandbox::new(), Bytes::from(writer.into_inner().unwrap()));
+            let rows = read(&world.io(), whole(slice_of(&world, &bytes)), &schema, "TRUE");
+            let expected =
+                if too_long.is_some() { Err(Code::Corrupt) } else { Ok(vec![vec![Value::Decimal(1, 0)]; 300]) };
+            assert_eq!(rows.map_err(|error| error.code()), expected, "{encoding:?} {too_long:?}");
+        }
+    }
+}

@@ -5,7 +5,7 @@ use parquet::basic::{ConvertedType, Encoding, Type as Physical};
 use parquet::column::page::Page;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::hybrid::Hybrid;
+use super::hybrid::{Hybrid, unpack};
 use super::page::{Sections, damaged, longest_entry};
 use crate::bail;
 use crate::codec::thrift::Reader;
@@ -52,10 +52,13 @@ impl Vet {
                 if count > self.budget / 8 {
                     bail!(Limit, "a Parquet page of {count} strings does not fit the memory budget");
                 }
-                let after_lengths = |bytes| Deltas::open(bytes).filter(|deltas| deltas.holds(present, count))?.skip();
+                let mut lengths = vec![0; if self.has_loose_decimals() { present } else { 0 }];
+                let mut after_lengths =
+                    |bytes| Deltas::open(bytes).filter(|deltas| deltas.holds(present, count))?.add_to(&mut lengths);
                 let rest = after_lengths(&values);
-                if page.encoding() == Encoding::DELTA_BYTE_ARRAY { rest.and_then(after_lengths) } else { rest }
-                    .is_some()
+                let rest =
+                    if page.encoding() == Encoding::DELTA_BYTE_ARRAY { rest.and_then(after_lengths) } else { rest };
+                rest.is_some() && lengths.iter().all(|length| *length as usize <= DECIMAL_BYTES)
             }
             _ => true,
         };
@@ -70,9 +73,13 @@ impl Vet {
         }
     }
 
+    /// Decimals that each have a length of their own.
+    fn has_loose_decimals(&self) -> bool {
+        (self.column.physical_type(), self.column.converted_type()) == (Physical::BYTE_ARRAY, ConvertedType::DECIMAL)
+    }
+
     fn entries_fit(&self, plain: &Bytes) -> bool {
-        (self.column.physical_type(), self.column.converted_type()) != (Physical::BYTE_ARRAY, ConvertedType::DECIMAL)
-            || longest_entry(plain) <= DECIMAL_BYTES
+        !self.has_loose_decimals() || longest_entry(plain) <= DECIMAL_BYTES
     }
 }
 
@@ -82,6 +89,7 @@ struct Deltas<'a> {
     miniblocks: usize,
     per_miniblock: usize,
     count: usize,
+    first: i64,
 }
 
 impl<'a> Deltas<'a> {
@@ -91,23 +99,33 @@ impl<'a> Deltas<'a> {
         let (per_block, miniblocks, count) = (number()?, number()?, number()?);
         // Times the widest miniblock's bits, it must stay within 32 bits.
         let per_miniblock = per_block.checked_div(miniblocks).filter(|values| *values > 0 && per_block <= 1 << 20)?;
-        let _first_value = reader.varint()?;
-        Some(Deltas { reader, miniblocks, per_miniblock, count })
+        let first = reader.signed()?;
+        Some(Deltas { reader, miniblocks, per_miniblock, count, first })
     }
 
     fn holds(&self, least: usize, most: usize) -> bool {
         (least..=most).contains(&self.count)
     }
 
-    /// What follows the last block.
-    fn skip(mut self) -> Option<&'a [u8]> {
-        let mut left = self.count.saturating_sub(1);
+    /// Adds the first numbers to `sums`, one to each, and gives what follows the last block.
+    fn add_to(mut self, sums: &mut [u32]) -> Option<&'a [u8]> {
+        let (mut sums, mut number, mut left) = (sums.iter_mut(), self.first as u32, self.count.saturating_sub(1));
+        if let Some(sum) = sums.next() {
+            *sum = sum.saturating_add(number);
+        }
         while left > 0 {
-            let _least_delta = self.reader.varint()?;
+            let least_delta = self.reader.signed()? as u32;
             let widths = self.reader.rest.split_off(..self.miniblocks)?;
             // The last block has widths for miniblocks that it does not need.
             for width in widths.iter().take(left.div_ceil(self.per_miniblock)) {
-                self.reader.rest.split_off(..usize::from(*width) * self.per_miniblock / 8)?;
+                let width = Some(usize::from(*width)).filter(|width| *width <= 32)?;
+                let packed = self.reader.rest.split_off(..width * self.per_miniblock / 8)?;
+                for (at, sum) in (0..self.per_miniblock).zip(&mut sums) {
+                    let mut delta = [0];
+                    unpack(packed, at * width, width, &mut delta);
+                    number = number.wrapping_add(least_delta).wrapping_add(delta[0]);
+                    *sum = sum.saturating_add(number);
+                }
                 left = left.saturating_sub(self.per_miniblock);
             }
         }
