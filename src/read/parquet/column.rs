@@ -185,7 +185,8 @@ impl Feed {
             Kind::Dictionary => {
                 let page = header.decompress(body, queue.codec)?;
                 self.dictionary_bytes = self.dictionary_bytes.saturating_add(page.buffer().len());
-                self.longest_entry = if self.holds_bytes { page::longest_entry(page.buffer()) } else { 0 };
+                let entries = page::plain_entries(if self.holds_bytes { page.buffer() } else { &[] });
+                self.longest_entry = entries.map(<[u8]>::len).max().unwrap_or(0);
                 queue.pages.push_back(Queued::Decompressed(page));
                 return Ok(());
             }

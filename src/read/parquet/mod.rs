@@ -4,6 +4,7 @@
 mod bloom;
 mod column;
 mod decoder;
+mod deltas;
 mod flat;
 mod footer;
 mod group;

@@ -185,12 +185,12 @@ pub fn split(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
     (length <= bytes.len()).then(|| bytes.split_to(length))
 }
 
-/// The longest entry in a dictionary of strings or binaries.
-pub fn longest_entry(mut entries: &[u8]) -> usize {
-    let mut longest = 0;
-    while let Some((length, rest)) = entries.split_first_chunk() {
-        let length = (u32::from_le_bytes(*length) as usize).min(rest.len());
-        (longest, entries) = (longest.max(length), &rest[length..]);
-    }
-    longest
+/// The strings or binaries of a dictionary or a plain page.
+pub fn plain_entries(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let entry;
+        (entry, bytes) = rest.split_at((u32::from_le_bytes(*length) as usize).min(rest.len()));
+        Some(entry)
+    })
 }

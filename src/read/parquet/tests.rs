@@ -263,39 +263,55 @@ fn a_page_that_lies_never_reaches_the_crate() {
     assert_eq!(check("binary a (DECIMAL(9,2))", 1, PLAIN, &[&[17, 0, 0, 0][..], &[0; 25]].concat()), None);
 }
 
+/// What reading a file of one binary column gives, in each encoding.
+fn read_binaries(annotation: &str, ty: &str, values: &[Vec<u8>]) -> [Result<Vec<Value>, Code>; 4] {
+    use parquet::basic::Encoding::*;
+
+    let message = format!("message m {{ required binary a ({annotation}); }}");
+    let stored = Arc::new(parquet::schema::parser::parse_message_type(&message).unwrap());
+    let values: Vec<_> = values.iter().cloned().map(Into::into).collect();
+    [None, Some(PLAIN), Some(DELTA_LENGTH_BYTE_ARRAY), Some(DELTA_BYTE_ARRAY)].map(|encoding| {
+        let properties = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None);
+        let properties = properties.set_dictionary_enabled(encoding.is_none()).set_encoding(encoding.unwrap_or(PLAIN));
+        let mut writer =
+            parquet::file::writer::SerializedFileWriter::new(Vec::new(), stored.clone(), properties.build().into())
+                .unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<parquet::data_type::ByteArrayType>().write_batch(&values, None, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+        let (world, bytes) = (Sandbox::new(), Bytes::from(writer.into_inner().unwrap()));
+        let rows =
+            read(&world.io(), whole(slice_of(&world, &bytes)), &Schema::parse(&format!("a: {ty}")).unwrap(), "TRUE");
+        rows.map(|rows| rows.concat()).map_err(|error| error.code())
+    })
+}
+
 #[test]
 fn a_decimal_of_more_than_sixteen_bytes_is_damage_in_every_encoding() {
-    use parquet::basic::Encoding::*;
-    use parquet::data_type::{ByteArray, ByteArrayType};
+    let one = |length: usize| [vec![0; length - 1], vec![1]].concat();
+    for too_long in [None, Some(0), Some(1), Some(160), Some(299)] {
+        let values: Vec<_> = (0..300).map(|row| one(if too_long == Some(row) { 17 } else { row % 16 + 1 })).collect();
+        let expected = if too_long.is_some() { Err(Code::Corrupt) } else { Ok(vec![Value::Decimal(1, 0); 300]) };
+        for read in read_binaries("DECIMAL(38,0)", "decimal(38,0)", &values) {
+            assert_eq!(read, expected, "{too_long:?}");
+        }
+    }
+}
 
-    let message = "message m { required binary price (DECIMAL(38,0)); }";
-    let stored = Arc::new(parquet::schema::parser::parse_message_type(message).unwrap());
-    let schema = Schema::parse("price: decimal(38,0)").unwrap();
-    // Ones of every length, which share their leading zeros.
-    let one = |length: usize| ByteArray::from([vec![0; length - 1], vec![1]].concat());
-    for encoding in [None, Some(PLAIN), Some(DELTA_LENGTH_BYTE_ARRAY), Some(DELTA_BYTE_ARRAY)] {
-        for too_long in [None, Some(0), Some(1), Some(160), Some(299)] {
-            let values: Vec<_> =
-                (0..300).map(|row| one(if too_long == Some(row) { 17 } else { row % 16 + 1 })).collect();
-            let properties = WriterProperties::builder().set_dictionary_enabled(encoding.is_none());
-            let properties = Arc::new(
-                properties
-                    .set_encoding(encoding.unwrap_or(PLAIN))
-                    .set_statistics_enabled(EnabledStatistics::None)
-                    .build(),
-            );
-            let mut writer =
-                parquet::file::writer::SerializedFileWriter::new(Vec::new(), stored.clone(), properties).unwrap();
-            let mut group = writer.next_row_group().unwrap();
-            let mut column = group.next_column().unwrap().unwrap();
-            column.typed::<ByteArrayType>().write_batch(&values, None, None).unwrap();
-            column.close().unwrap();
-            group.close().unwrap();
-            let (world, bytes) = (Sandbox::new(), Bytes::from(writer.into_inner().unwrap()));
-            let rows = read(&world.io(), whole(slice_of(&world, &bytes)), &schema, "TRUE");
-            let expected =
-                if too_long.is_some() { Err(Code::Corrupt) } else { Ok(vec![vec![Value::Decimal(1, 0)]; 300]) };
-            assert_eq!(rows.map_err(|error| error.code()), expected, "{encoding:?} {too_long:?}");
+#[test]
+fn text_that_is_not_utf8_is_damage_in_every_encoding() {
+    // Neighbours share the first byte of a character.
+    let sound = ["aé", "aè", "", "a€", "a₭b"];
+    let split: [&[u8]; 2] = [b"a\xc3", b"\xa9b"];
+    let cut: [&[u8]; 2] = [b"a\xc3\xa9", b"a\xc3b"];
+    for annotation in ["UTF8", "JSON"] {
+        for read in read_binaries(annotation, "string", &sound.map(Vec::from)) {
+            assert_eq!(read, Ok(sound.map(|text| Value::Str(text.into())).into()));
+        }
+        for read in [split, cut].iter().flat_map(|values| read_binaries(annotation, "string", &values.map(Vec::from))) {
+            assert_eq!(read, Err(Code::Corrupt), "{annotation}");
         }
     }
 }
