@@ -3,6 +3,7 @@ import { ask, callOptions, list, type Target } from './calls.js'
 import { type CallOptions, Connection, type EngineMetrics, stream } from './engine/index.js'
 import { anything, checkOptions, flag, text, wholeFrom } from './options.js'
 import { type Column, decodeRows } from './rows/columns.js'
+import { taskRoot } from './storage/location.js'
 import type { StorageOptions } from './storage/options.js'
 import type { FileVerdict, Plan, ReadTaskOptions, Row, ScanMetrics, Task, Watchable } from './types.js'
 import { checkAbort } from './waiting.js'
@@ -126,6 +127,7 @@ export class Scan implements AsyncIterable<Row> {
       skipped = metrics.filesSkipped
     })
     const tasks = await list<Task>(query.target, { plan: query.read }, options)
+    for (const task of tasks) task.root = taskRoot(query.target.connection.router.locationOf(task.root))
     return { tasks, files: { kept: tasks.length, skipped } }
   }
 
@@ -176,7 +178,7 @@ export function readTask(task: Task, options?: ReadTaskOptions): Scan {
     const members = { root: text, path: text, size: wholeFrom(0), work: text }
     const { root, work } = checkOptions('readTask: task', task, members, ['root', 'work'])
     const { storage, ...rest } = checkOptions('readTask', options, { ...WATCHABLE, storage: anything, json: flag })
-    const connection = Connection.literal(root, storage as StorageOptions)
+    const connection = Connection.forTask(root, storage as StorageOptions)
     return { ...rest, target: { connection, table: { root: connection.root } }, read: { source: { task: { work } } } }
   })
 }

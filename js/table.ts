@@ -62,7 +62,7 @@ export class Table {
 
   /** The table's root, without any query string or secret. */
   get location(): string {
-    return spell(this.#state.root)
+    return spell(this.#origin.connection.router.locationOf(this.#state.root))
   }
 
   /** Which of the three formats the table is in. */

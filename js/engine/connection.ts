@@ -1,6 +1,6 @@
 import type { CatalogCall, Reply } from '../storage/backend.js'
 import { checkStorage } from '../storage/checks.js'
-import { type Location, literalLocation, parseLocation } from '../storage/location.js'
+import { type Location, parseLocation, parseTaskRoot } from '../storage/location.js'
 import type { Operation } from '../storage/operation.js'
 import { Router } from '../storage/router.js'
 
@@ -25,9 +25,8 @@ export class Connection {
     return Connection.#open(storage, hasStore => parseLocation(location, hasStore))
   }
 
-  /** For a root that the engine gave out, whose key is literal. */
-  static literal(root: string, storage: unknown): Connection {
-    return Connection.#open(storage, () => literalLocation(root))
+  static forTask(root: string, storage: unknown): Connection {
+    return Connection.#open(storage, () => parseTaskRoot(root))
   }
 
   static #open(storage: unknown, locate: (hasStore: boolean) => Location): Connection {

@@ -103,11 +103,18 @@ export function parseLocation(location: unknown, hasStore: boolean): Location {
   return { root: normalize(isUrl ? decode(path) : path), query: query.join('?') }
 }
 
-export function literalLocation(root: string): Location {
-  if (!placeOf(root).scheme) throw invalid("The task's root is not one that plan() gives")
-  return { root: normalize(root) }
+/** A root as callers write it: where that is a URL, with the characters escaped that would end or change its path. */
+export function spell({ root, url }: Location): string {
+  if (url && /%2f/i.test(url)) return url
+  return /^(file|https?):/.test(root) ? root.replace(/[%?#\\]/g, encodeURIComponent) : root
 }
 
-/** A root as callers write it: where that is a URL, with the characters escaped that would end or change its path. */
-export const spell = (root: string) =>
-  /^(file|https?):/.test(root) ? root.replace(/[%?#\\]/g, encodeURIComponent) : root
+const isWeb = (root: string) => /^https?:/.test(root)
+
+/** A task's root has a literal key, unless it is on the web, where that could not hold `%2F`. */
+export const taskRoot = (location: Location) => (isWeb(location.root) ? spell(location) : location.root)
+
+export function parseTaskRoot(root: string): Location {
+  if (!placeOf(root).scheme) throw invalid("The task's root is not one that plan() gives")
+  return isWeb(root) ? webLocation(root) : { root: normalize(root) }
+}

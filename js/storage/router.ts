@@ -54,6 +54,11 @@ export class Router {
     if (!this.#homes.some(home => home.location.root === location.root)) this.#add(location, this.options.access, true)
   }
 
+  /** A root as it was named. */
+  locationOf(root: string): Location {
+    return this.#homes.find(home => home.location.root === root)?.location ?? { root }
+  }
+
   forReading(path: string): Backend {
     const place = placeOf(path)
     return this.#trusted(path, place) ?? this.#foreign(path, place)

@@ -166,6 +166,22 @@ test('each kind of location has its address', async () => {
   }
 })
 
+test("a table's location and its tasks keep the escapes of its URL", async () => {
+  await createTable(join(root, 'escaped'), { format: 'delta', data: [{ id: 1 }] })
+  for (const folder of ['refs%2Fmain', 'a%252Fb%3F%23']) {
+    const location = `http://127.0.0.1:1/${folder}`
+    const only = (target, init) =>
+      target.startsWith(`${location}/`)
+        ? fetch(`${url}/escaped${target.slice(location.length)}`, init)
+        : new Response('', { status: 404 })
+    const storage = { fetch: only }
+    const table = await openTable(location, { storage })
+    assert.equal(table.location, location)
+    const { tasks } = await table.scan().plan()
+    assert.deepEqual(await readTask(tasks[0], { storage }).toArray(), [{ id: 1n }])
+  }
+})
+
 test("a bucket's region is found when none is given, and named when a wrong one is", async () => {
   await createTable(join(root, 'b/regional'), { format: 'delta', data: [{ id: 1 }] })
   const aws = amazon()
