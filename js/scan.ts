@@ -127,7 +127,8 @@ export class Scan implements AsyncIterable<Row> {
       skipped = metrics.filesSkipped
     })
     const tasks = await list<Task>(query.target, { plan: query.read }, options)
-    for (const task of tasks) task.root = taskRoot(query.target.connection.router.locationOf(task.root))
+    const root = taskRoot(query.target.connection.router.locationOf(query.target.table.root))
+    for (const task of tasks) task.root = root
     return { tasks, files: { kept: tasks.length, skipped } }
   }
 
