@@ -113,12 +113,15 @@ impl Vet {
             rest = Deltas::open(rest, present, count)?.read_lengths(&mut shared)?;
         }
         rest = Deltas::open(rest, present, count)?.read_lengths(&mut own)?;
+        let Some(unchecked) = unchecked else { return Some(()) };
         let mut value = Vec::new();
         for (shared, own) in shared.into_iter().zip(own) {
             value.truncate(shared as usize);
             let kept = value.len();
             value.extend_from_slice(rest.split_off(..own as usize)?);
-            unchecked.filter(|unchecked| unchecked.admits(&value, kept))?;
+            if !unchecked.admits(&value, kept) {
+                return None;
+            }
         }
         Some(())
     }
