@@ -18,7 +18,7 @@ export interface TableState {
 /** A table, or one state of it, and how to reach it. */
 export interface Target {
   connection: Connection
-  table: { root: string; format?: Format; pin?: string; hudi?: object }
+  table: { root: string; format?: Format; pin?: string; hudi?: object; recordedLocation?: string }
 }
 
 export function pinned({ connection, table }: Target, { root, format, pin }: TableState): Target {

@@ -18,6 +18,7 @@ const CREATE = {
   sortBy: texts,
   formatVersion: wholeFrom(1),
   properties: recordOf(text),
+  recordedLocation: text,
   storage: anything,
 }
 
@@ -41,11 +42,14 @@ export async function openOn(connection: Connection, options?: OpenOptions): Pro
 /** @internal */
 export async function createOn(connection: Connection, options: CreateOptions): Promise<Table> {
   const checked = checkOptions('createTable', options, CREATE, ['format'])
-  const { format, data, signal, onProgress, storage: _, ...definition } = checked
+  const { format, data, signal, onProgress, recordedLocation, storage: _, ...definition } = checked
+  if (recordedLocation !== undefined && format !== 'iceberg') {
+    throw invalid('createTable: recordedLocation applies only to Iceberg, as the other formats record relative paths')
+  }
   const hasData = data !== undefined
   if (!hasData && !definition.schema) throw invalid('createTable: give a schema, or data to take one from')
-  const target = { connection, table: { root: connection.root, format } }
-  const create = { partitionBy: [], primaryKey: [], sortBy: [], properties: {}, ...definition, hasData }
+  const target = { connection, table: { root: connection.root, format, recordedLocation } }
+  const create = { partitionBy: [], primaryKey: [], sortBy: [], properties: {}, ...definition }
   const { table } = await commit(target, { create }, { signal, onProgress }, new Input(hasData ? data : []))
   return new Table(target, table)
 }

@@ -179,6 +179,8 @@ export interface CreateOptions extends Watchable {
   sortBy?: readonly string[]
   /** Iceberg 2 (the default) or 3; Hudi 8 (the default) or 9. */
   formatVersion?: number
+  /** For an Iceberg table that is built here to be served from elsewhere: the root that its metadata records. */
+  recordedLocation?: string
   properties?: Record<string, string>
   storage?: StorageOptions
 }

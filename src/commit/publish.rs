@@ -149,6 +149,7 @@ impl Attempt {
         matches!(self.intent.operation, Append | Overwrite | Delete | Update | Upsert | Compact)
             && changes.written.is_empty()
             && changes.removed.is_empty()
+            && changes.marks.is_empty()
             && self.intent.definition.is_none()
             && self.intent.app_version.is_none()
             && !self.transaction.has_own_changes()

@@ -43,6 +43,29 @@ pub struct SnapshotInfo {
     pub retention_ms: i64,
     /// Whether the table publishes a copy of its metadata in another format at the same root.
     pub mirrored: bool,
+    pub keys: KeyRules,
+}
+
+/// What a format adds to the meaning of an upsert on the table's primary key.
+#[derive(Clone, Default)]
+pub struct KeyRules {
+    pub scope: KeyScope,
+    /// A boolean field. A new row in which it is true deletes its key and is not stored.
+    pub delete_marker: Option<i32>,
+}
+
+/// Where a primary key identifies one row.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum KeyScope {
+    /// In the whole table. A new row replaces every stored row that has its key.
+    #[default]
+    Table,
+    /// In the whole table by the table's intent, though other writers may have put one key into several
+    /// partitions. A new row replaces the row of its own partition. Failing that it moves the key's only row.
+    PartitionFirst,
+    /// In one partition. The same key in another partition is another row, unless the caller names the
+    /// key with `on`, which gives [`KeyScope::PartitionFirst`].
+    Partition,
 }
 
 /// What a plan is asked for.
@@ -114,7 +137,7 @@ pub struct CommitFiles {
 /// Which old versions a vacuum gives up.
 #[derive(Clone, Copy)]
 pub struct Expiry {
-    /// Versions that had been superseded by this time go.
+    /// Versions that had been superseded by this time go. It is by the store's clock, as a listing's times are.
     pub cutoff_ms: i64,
     /// The caller chose a retention below the table's own: metadata that outlives data by default
     /// goes too, so that no trace of a deleted value is left.
@@ -132,6 +155,9 @@ pub struct Retained {
     /// Files that go after all others have, one at a time and in this order.
     pub release_in_order: Vec<String>,
     pub versions_expired: u64,
+    /// When the table was made, by the store's clock where that is known. An orphan that is older is not
+    /// the table's, and stays.
+    pub created_ms: i64,
 }
 
 #[async_trait(?Send)]

@@ -79,6 +79,8 @@ pub struct ChangeSet {
     pub removed: Vec<Rc<Slice>>,
     /// For a restore or a clone, slices from the other snapshot's plan that become live.
     pub adopted: Vec<Rc<Slice>>,
+    /// Numbers that the engine keeps with the table, by name. Each is recorded as [`Intent::app_version`] is.
+    pub marks: Vec<(String, i64)>,
     pub rows_added: u64,
     pub rows_removed: u64,
     pub rows_updated: u64,

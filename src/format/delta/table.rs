@@ -155,6 +155,7 @@ impl Table {
             target_file_size: self.target_file_size(),
             retention_ms: self.file_retention_ms(),
             mirrored: self.is_mirrored(),
+            keys: Default::default(),
         }
     }
 }

@@ -104,6 +104,7 @@ impl HudiSnapshot {
             target_file_size: target_file_size(config),
             retention_ms: hours.unwrap_or(DEFAULT_RETENTION_HOURS).min(1 << 32) as i64 * 3_600_000,
             mirrored: false,
+            keys: Default::default(),
         };
         HudiSnapshot { info, pin, version, schema, partitioning }
     }

@@ -140,8 +140,8 @@ impl IcebergTransaction {
             false => Edit::new(&base.metadata),
         };
         redefine(io, &mut edit, &self.start, &self.intent)?;
-        let versions =
-            self.intent.app_version.iter().map(|(app_id, version)| (app_property(app_id), version.to_string()));
+        let versions = self.intent.app_version.iter().chain(&changes.marks);
+        let versions = versions.map(|(app_id, version)| (app_property(app_id), version.to_string()));
         edit.set_properties(versions.collect());
         let (added, removed) = (&changes.written[..], &changes.removed[..]);
         let operation = match self.intent.operation {

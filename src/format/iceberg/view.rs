@@ -65,6 +65,7 @@ impl View {
             target_file_size: target_file_size.map_or(DEFAULT_TARGET_FILE_SIZE, i64::unsigned_abs),
             retention_ms: metadata.amount("history.expire.max-snapshot-age-ms").unwrap_or(DEFAULT_RETENTION_MS),
             mirrored: false,
+            keys: Default::default(),
         };
         Ok(View {
             paths: Paths::new(root, &metadata.location),

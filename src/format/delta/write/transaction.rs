@@ -87,7 +87,7 @@ impl DeltaTransaction {
             (Operation::Expire { expiry, .. }, Some(base)) => Some(vacuum::record(io, base, expiry).await?),
             _ => self.intent.app_version.clone(),
         };
-        if let Some((app_id, version)) = app_version {
+        for (app_id, version) in app_version.into_iter().chain(changes.marks.clone()) {
             body.push(&Action::Txn(AppVersion { app_id, version, last_updated: Some(timestamp_ms) }))?;
         }
         body.push_changes(root, &table, changes, !matches!(operation, Operation::Compact), io.now_ms())?;

@@ -129,8 +129,8 @@ impl Commit {
         let instant = claim::completed(io, &config, &claim.time, claim.action, timeline.latest_time());
         let parent = timeline.commits.last().filter(|_| base.is_some()).map_or("", |parent| parent.file.name());
         let mut extra = Properties::from([(SCHEMA.into(), shape.avro.clone()), (PARENT.into(), parent.into())]);
-        extra
-            .extend(self.app_version.iter().map(|(app, version)| (format!("{APP_VERSION}{app}"), version.to_string())));
+        let app_versions = self.app_version.iter().chain(&changes.marks);
+        extra.extend(app_versions.map(|(app, version)| (format!("{APP_VERSION}{app}"), version.to_string())));
         if let Some(base) = base {
             let times = instant.file.name().split('.').next().unwrap_or_default();
             extra.extend(self.store_schemas(io, base, times).await?.map(|schema| (INTERNAL_SCHEMA.into(), schema)));
