@@ -27,6 +27,13 @@ export const filter: Check<string> = (value, name) => {
   return text(String(value), name)
 }
 
+/** Where leaving the filter out means every row, an `undefined` one is more likely a slip than a choice. */
+export function refuseUndefinedFilter(call: string, options: { filter?: unknown } | undefined): void {
+  if (options && 'filter' in options && options.filter === undefined) {
+    throw invalid(`${call}: filter is undefined. To ${call} every row, leave it out or give 'TRUE'`)
+  }
+}
+
 /** 64-bit numbers cross as text. */
 export const version: Check<string> = (value, name) => {
   if (typeof value === 'string') return text(value, name)

@@ -3,7 +3,7 @@ import { ask, commit, type TableState } from './calls.js'
 import { Connection } from './engine/index.js'
 import { Input } from './input/index.js'
 import { anything, checkOptions, invalid, recordOf, text, texts, wholeFrom } from './options.js'
-import { Table } from './table.js'
+import { MAIN, Table } from './table.js'
 import type { CreateOptions, OpenOptions } from './types.js'
 
 const OPEN = { ...check.ABORTABLE, format: check.format, at: check.at, storage: anything, hudi: check.hudi }
@@ -36,7 +36,7 @@ export async function createTable(location: string | URL, options: CreateOptions
 export async function openOn(connection: Connection, options?: OpenOptions): Promise<Table> {
   const { format, at, hudi, signal } = checkOptions('openTable', options, OPEN)
   const target = { connection, table: { root: connection.root, format, hudi } }
-  return new Table(target, await ask<TableState>(target, { open: { at } }, { signal }), at !== undefined)
+  return new Table(target, await ask<TableState>(target, { open: { at } }, { signal }), at === undefined ? MAIN : null)
 }
 
 /** @internal */

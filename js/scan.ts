@@ -1,11 +1,11 @@
-import { WATCHABLE } from './arguments.js'
-import { ask, callOptions, list, type Target } from './calls.js'
+import { ABORTABLE, WATCHABLE } from './arguments.js'
+import { ask, callOptions, list, type TableState, type Target } from './calls.js'
 import { type CallOptions, Connection, type EngineMetrics, stream } from './engine/index.js'
 import { anything, checkOptions, flag, text, wholeFrom } from './options.js'
 import { type Column, decodeRows } from './rows/columns.js'
 import { taskRoot } from './storage/location.js'
 import type { StorageOptions } from './storage/options.js'
-import type { FileVerdict, Plan, ReadTaskOptions, Row, ScanMetrics, Task, Watchable } from './types.js'
+import type { Abortable, FileVerdict, Format, Plan, ReadTaskOptions, Row, ScanMetrics, Task, Watchable } from './types.js'
 import { checkAbort } from './waiting.js'
 
 /** @internal */
@@ -13,7 +13,31 @@ export interface Query extends Watchable {
   target: Target
   read: object
   json?: boolean
+  origin?: ScanOrigin
 }
+
+/**
+ * Says that a scan reads the present state of a table, rather than a point in its history.
+ * @internal
+ */
+export interface ScanOrigin {
+  root: string
+  format: Format
+  branch: string
+  pin: string
+  filter?: string
+  /** The same scan of another state. */
+  at(state: TableState): Scan
+}
+
+/** Of scans, and of the streams that they gave. */
+const origins = new WeakMap<object, ScanOrigin>()
+
+/**
+ * Where a write's data comes from, if it is such a scan.
+ * @internal
+ */
+export const originOf = (data: unknown) => origins.get(data as object)
 
 /** The length of the marker that ends an IPC stream. */
 const END_MARKER = 8
@@ -24,6 +48,11 @@ function joined(batches: Row[][]): Row[] {
   let at = 0
   for (const rows of batches) for (let i = 0; i < rows.length; i++) all[at++] = rows[i] as Row
   return all
+}
+
+function withSignal(query: Query, signal: AbortSignal | undefined): Query {
+  if (!signal) return query
+  return { ...query, signal: query.signal ? AbortSignal.any([query.signal, signal]) : signal }
 }
 
 /** A query of one version of a table. Nothing is fetched until a method asks, and each of them runs it anew. */
@@ -37,6 +66,7 @@ export class Scan implements AsyncIterable<Row> {
     try {
       const query = prepare()
       this.#query = () => query
+      if (query.origin) origins.set(this, query.origin)
     } catch (error) {
       this.#query = () => {
         throw error
@@ -61,27 +91,27 @@ export class Scan implements AsyncIterable<Row> {
   }
 
   /** All the rows, as plain objects. */
-  async toArray(): Promise<Row[]> {
+  async toArray(options?: Abortable): Promise<Row[]> {
     const batches: Row[][] = []
-    for await (const rows of this.#batches()) batches.push(rows)
+    for await (const rows of this.#batches(this.#run('toArray', options))) batches.push(rows)
     return joined(batches)
   }
 
   /** The rows one by one, in bounded memory. Leaving the loop stops the scan. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Row, void> {
-    const { signal } = this.#query()
-    for await (const rows of this.#batches()) {
+    const query = this.#query()
+    for await (const rows of this.#batches(query)) {
       for (const row of rows) {
-        checkAbort(signal)
+        checkAbort(query.signal)
         yield row
       }
     }
   }
 
   /** The whole result in the Arrow IPC stream format. An empty result still has its schema. */
-  async toIPC(): Promise<Uint8Array<ArrayBuffer>> {
+  async toIPC(options?: Abortable): Promise<Uint8Array<ArrayBuffer>> {
     const messages: Uint8Array[] = []
-    for await (const message of this.#messages()) messages.push(message)
+    for await (const message of this.#messages('toIPC', options)) messages.push(message)
     const bytes = new Uint8Array(messages.reduce((length, message) => length + message.length, 0))
     let at = 0
     for (const message of messages) {
@@ -92,10 +122,10 @@ export class Scan implements AsyncIterable<Row> {
   }
 
   /** The result in the Arrow IPC stream format, a message to a chunk, fetched as it is read. Cancel it to stop. */
-  stream(): ReadableStream<Uint8Array> {
+  stream(options?: Abortable): ReadableStream<Uint8Array> {
     const cancelled = new AbortController()
-    const messages = this.#messages(cancelled.signal)
-    return new ReadableStream(
+    const messages = this.#messages('stream', options, cancelled.signal)
+    const readable = new ReadableStream<Uint8Array>(
       {
         async pull(controller) {
           const { done, value } = await messages.next()
@@ -110,47 +140,55 @@ export class Scan implements AsyncIterable<Row> {
       },
       { highWaterMark: 0 },
     )
+    const origin = origins.get(this)
+    if (origin) origins.set(readable, origin)
+    return readable
   }
 
   /** The number of rows, from metadata alone where that is exact. */
-  async count(): Promise<number> {
-    const query = this.#query()
+  async count(options?: Abortable): Promise<number> {
+    const query = this.#run('count', options)
     return ask(query.target, { count: query.read }, this.#callOptions(query))
   }
 
   /** Splits the scan into tasks that `readTask` runs on any worker. */
-  async plan(): Promise<Plan> {
-    const query = this.#query()
+  async plan(options?: Abortable): Promise<Plan> {
+    const query = this.#run('plan', options)
     let skipped = 0
-    const options = callOptions(query, metrics => {
+    const watched = callOptions(query, metrics => {
       this.#metrics = metrics
       skipped = metrics.filesSkipped
     })
-    const tasks = await list<Task>(query.target, { plan: query.read }, options)
+    const tasks = await list<Task>(query.target, { plan: query.read }, watched)
     const root = taskRoot(query.target.connection.router.locationOf(query.target.table.root))
     for (const task of tasks) task.root = root
     return { tasks, files: { kept: tasks.length, skipped } }
   }
 
   /** Every data file, and what ruled it out if the scan skips it. Reads no rows. */
-  async explain(): Promise<FileVerdict[]> {
-    const query = this.#query()
+  async explain(options?: Abortable): Promise<FileVerdict[]> {
+    const query = this.#run('explain', options)
     return list(query.target, { explain: query.read }, this.#callOptions(query))
   }
 
-  async *#messages(cancelled?: AbortSignal): AsyncGenerator<Uint8Array, void> {
+  /** The query for one run of a method, which either its own signal or the scan's aborts. */
+  #run(method: string, options: Abortable | undefined): Query {
+    return withSignal(this.#query(), checkOptions(method, options, ABORTABLE).signal)
+  }
+
+  async *#messages(method: string, options?: Abortable, cancelled?: AbortSignal): AsyncGenerator<Uint8Array, void> {
     let isColumnList = true
-    for await (const chunk of this.#chunks(cancelled)) {
+    for await (const chunk of this.#chunks(withSignal(this.#run(method, options), cancelled))) {
       if (!isColumnList) yield chunk
       isColumnList = false
     }
   }
 
-  async *#batches(): AsyncGenerator<Row[], void> {
-    const { json = false } = this.#query()
+  async *#batches(query: Query): AsyncGenerator<Row[], void> {
+    const { json = false } = query
     let columns: Column[] = []
     let index = 0
-    for await (const chunk of this.#chunks()) {
+    for await (const chunk of this.#chunks(query)) {
       if (index === 0) columns = JSON.parse(new TextDecoder().decode(chunk))
       else if (index > 1 && chunk.length > END_MARKER) yield decodeRows(chunk, columns, json)
       index++
@@ -158,12 +196,9 @@ export class Scan implements AsyncIterable<Row> {
   }
 
   /** The columns as JSON, then the IPC schema, the batches and the end marker. */
-  async *#chunks(cancelled?: AbortSignal): AsyncGenerator<Uint8Array, void> {
-    const query = this.#query()
+  async *#chunks(query: Query): AsyncGenerator<Uint8Array, void> {
     const { connection, table } = query.target
-    const options = this.#callOptions(query)
-    if (cancelled) options.signal = query.signal ? AbortSignal.any([query.signal, cancelled]) : cancelled
-    yield* stream(connection, { table, call: { read: query.read } }, options)
+    yield* stream(connection, { table, call: { read: query.read } }, this.#callOptions(query))
   }
 
   #callOptions(query: Query): CallOptions {

@@ -1,9 +1,10 @@
 import * as check from './arguments.js'
 import { ABORTABLE, READ, WATCHABLE, WRITE } from './arguments.js'
 import { ask, callOptions, commit, list, pinned, type TableState, type Target } from './calls.js'
+import { LakeError } from './errors.js'
 import { Input } from './input/index.js'
-import { amount, anything, checkOptions, flag, invalid, listOf, recordOf, text, texts, wholeFrom } from './options.js'
-import { Scan } from './scan.js'
+import { amount, anything, checkOptions, flag, invalid, listOf, oneOf, recordOf, text, texts, wholeFrom } from './options.js'
+import { originOf, Scan, type ScanOrigin } from './scan.js'
 import { Sql } from './sql.js'
 import { spell } from './storage/location.js'
 import type {
@@ -38,10 +39,34 @@ import type {
   WriteResult,
 } from './types.js'
 import { Queue } from './waiting.js'
-import { watch } from './watch.js'
+import { type History, watch } from './watch.js'
 
 const INSPECT = { ...WATCHABLE, filter: check.filter }
 const NEW_REF = { ...ABORTABLE, at: check.at }
+const SCAN = { ...READ, limit: wholeFrom(0), offset: wholeFrom(0), baseFilesOnly: flag }
+const UPSERT = {
+  ...WRITE,
+  on: check.key,
+  orderBy: text,
+  deleteWhere: check.filter,
+  whenMatched: oneOf('replace', 'patch'),
+  whenLate: oneOf('ignore', 'insert'),
+}
+
+/** As `DEFAULT_ATTEMPTS` in `src/commit/publish.rs`. */
+const DEFAULT_ATTEMPTS = 100
+
+/** The checked options of a write. */
+type WriteArguments = Watchable & { maxAttempts?: number } & Record<string, unknown>
+
+/**
+ * The branch that a handle follows, or null if it stays at a point in history.
+ * @internal
+ */
+export type Branch = string | null
+
+/** @internal */
+export const MAIN = 'main'
 
 /**
  * A Delta, Iceberg or Hudi table at one version. The handle moves when you write through it or call `refresh`.
@@ -49,15 +74,15 @@ const NEW_REF = { ...ABORTABLE, at: check.at }
  */
 export class Table {
   readonly #origin: Target
-  readonly #readOnly: boolean
+  readonly #branch: Branch
   readonly #writes = new Queue()
   #state: TableState
 
   /** @internal */
-  constructor(origin: Target, state: TableState, readOnly = false) {
+  constructor(origin: Target, state: TableState, branch: Branch = MAIN) {
     this.#origin = origin
     this.#state = state
-    this.#readOnly = readOnly
+    this.#branch = branch
   }
 
   /** The table's root, without any query string or secret. */
@@ -97,11 +122,7 @@ export class Table {
 
   /** Queries the rows of the present version, whatever happens to the handle afterwards. */
   scan(options?: ScanOptions): Scan {
-    return new Scan(() => {
-      const checks = { ...READ, limit: wholeFrom(0), offset: wholeFrom(0), baseFilesOnly: flag }
-      const { signal, onProgress, json, baseFilesOnly, ...read } = checkOptions('scan', options, checks)
-      return { target: this.#target, read: { ...read, source: { table: { baseFilesOnly } } }, signal, onProgress, json }
-    })
+    return this.#scan(this.#state, options)
   }
 
   /**
@@ -119,14 +140,13 @@ export class Table {
   /** This version and those before it, newest first. */
   async history(options?: HistoryOptions): Promise<HistoryEntry[]> {
     const { limit, signal } = checkOptions('history', options, { ...ABORTABLE, limit: wholeFrom(0) })
-    const entries = await this.#ask<HistoryEntry[]>({ history: { limit } }, { signal })
-    return entries.map(entry => ({ ...entry, timestamp: new Date(entry.timestamp) }))
+    return (await this.#history(this.#state, limit, signal)).entries
   }
 
   /** A read-only table at another point, with that point's schema. */
   async at(at: At, options?: Abortable): Promise<Table> {
     const request = { at: { at: check.at(at, 'at') } }
-    return new Table(this.#origin, await this.#ask(request, checkOptions('at', options, ABORTABLE)), true)
+    return new Table(this.#origin, await this.#ask(request, checkOptions('at', options, ABORTABLE)), null)
   }
 
   /** Moves to the newest version, fetching only what is new. */
@@ -143,18 +163,25 @@ export class Table {
 
   /** Polls for versions after the present one and gives each once, oldest first, moving the handle along. */
   watch(options?: WatchOptions): AsyncGenerator<HistoryEntry, void> {
-    return watch(this, new Table(this.#origin, this.#state), options)
+    const start = this.#state
+    const poll = async (signal?: AbortSignal) => {
+      await this.refresh({ signal })
+      const state = this.#state
+      return { version: state.version, history: (limit: number) => this.#history(state, limit, signal) }
+    }
+    return watch(start.version, poll, options)
   }
 
   /** Adds rows. */
   async append(data: Data, options?: AppendOptions): Promise<WriteResult> {
-    return this.#write('append', checkOptions('append', options, { ...WRITE, mergeSchema: flag }), new Input(data))
+    return this.#writeData('append', checkOptions('append', options, { ...WRITE, mergeSchema: flag }), data)
   }
 
   /** Replaces all rows, or those that match `filter`. */
   async overwrite(data: Data, options?: OverwriteOptions): Promise<WriteResult> {
     const checked = checkOptions('overwrite', options, { ...WRITE, filter: check.filter })
-    return this.#write('overwrite', checked, new Input(data))
+    check.refuseUndefinedFilter('overwrite', options)
+    return this.#writeData('overwrite', checked, data)
   }
 
   /** Removes the rows for which the filter is true. `'TRUE'` removes them all. */
@@ -167,6 +194,7 @@ export class Table {
   async update(options: UpdateOptions): Promise<WriteResult> {
     const checks = { ...WRITE, set: recordOf(anything), filter: check.filter }
     const { set, ...checked } = checkOptions('update', options, checks, ['set'])
+    check.refuseUndefinedFilter('update', options)
     const entries = Object.entries(set)
     if (entries.length === 0) throw invalid('update: set names no column')
     const computed = Object.fromEntries(entries.filter(([, value]) => value instanceof Sql))
@@ -177,8 +205,7 @@ export class Table {
 
   /** Replaces the rows whose key is in `data`, and adds the others. */
   async upsert(data: Data, options?: UpsertOptions): Promise<WriteResult> {
-    const checks = { ...WRITE, on: check.key, orderBy: text, deleteWhere: check.filter }
-    return this.#write('upsert', checkOptions('upsert', options, checks), new Input(data))
+    return this.#writeData('upsert', checkOptions('upsert', options, UPSERT), data)
   }
 
   /** Changes columns, partitioning or properties in one commit, without rewriting data. */
@@ -208,7 +235,7 @@ export class Table {
   /** A handle that reads and writes an Iceberg branch. */
   async branch(name: string, options?: Abortable): Promise<Table> {
     const request = { branch: { name: text(name, 'branch: name') } }
-    return new Table(this.#origin, await this.#ask(request, checkOptions('branch', options, ABORTABLE)))
+    return new Table(this.#origin, await this.#ask(request, checkOptions('branch', options, ABORTABLE)), name)
   }
 
   /** Starts an Iceberg branch. */
@@ -223,7 +250,7 @@ export class Table {
     await this.#editRef({ createTag: { name: text(name, 'createTag: name'), at } }, { signal })
   }
 
-  /** Removes a branch, tag or savepoint. */
+  /** Removes a branch, tag or savepoint, or lets `vacuum` take the files that a clone shares. */
   async dropRef(name: string, options?: Abortable): Promise<void> {
     await this.#editRef({ drop: { name: text(name, 'dropRef: name') } }, checkOptions('dropRef', options, ABORTABLE))
   }
@@ -255,7 +282,7 @@ export class Table {
     return list(this.#target, { partitions: { filter } }, callOptions(watched))
   }
 
-  /** Iceberg's branches and tags, or Hudi's savepoints. */
+  /** Iceberg's branches and tags, Hudi's savepoints, or Delta's clones. */
   async refs(options?: Abortable): Promise<RefInfo[]> {
     return this.#ask({ refs: {} }, checkOptions('refs', options, ABORTABLE))
   }
@@ -273,6 +300,28 @@ export class Table {
     return ask(this.#target, request, callOptions(watched))
   }
 
+  #scan(state: TableState, options?: ScanOptions): Scan {
+    return new Scan(() => {
+      const checked = checkOptions('scan', options, SCAN)
+      const { signal, onProgress, json, baseFilesOnly, ...read } = checked
+      const { root, format, pin } = state
+      const at = (other: TableState) => this.#scan(other, checked)
+      return {
+        target: pinned(this.#origin, state),
+        read: { ...read, source: { table: { baseFilesOnly } } },
+        origin: this.#branch === null ? undefined : { root, format, branch: this.#branch, pin, filter: read.filter, at },
+        signal,
+        onProgress,
+        json,
+      }
+    })
+  }
+
+  async #history(state: TableState, limit?: number, signal?: AbortSignal): Promise<History> {
+    const { entries, predecessor } = await ask<History>(pinned(this.#origin, state), { history: { limit } }, { signal })
+    return { entries: entries.map(entry => ({ ...entry, timestamp: new Date(entry.timestamp) })), predecessor }
+  }
+
   /** Takes on the state that a call reached, unless another call has moved the handle elsewhere since it began. */
   #move(from: TableState, to: TableState): boolean {
     if (this.#state.pin !== from.pin && this.#state.pin !== to.pin) return false
@@ -280,10 +329,37 @@ export class Table {
     return true
   }
 
-  #write<T>(name: string, checked: Watchable & Record<string, unknown>, input?: Input): Promise<T> {
-    const { signal, onProgress, txn, targetFileSize, maxAttempts, ...rest } = checked
-    const request = { [name]: { ...rest, options: { txn, targetFileSize, maxAttempts } } }
-    return this.#commit(request, { signal, onProgress }, input)
+  #write<T>(name: string, checked: WriteArguments, input?: Input): Promise<T> {
+    return this.#commit(writeRequest(name, checked), checked, input)
+  }
+
+  #writeData(name: string, checked: WriteArguments, data: Data): Promise<WriteResult> {
+    const origin = originOf(data)
+    const { root, format, pin } = this.#state
+    if (origin?.root !== root || origin.format !== format || origin.branch !== this.#branch) {
+      return this.#write(name, checked, new Input(data))
+    }
+    // An older scan was kept for the rows of its own version, so newer ones must not stand in for them.
+    const attempts = origin.pin === pin ? (checked.maxAttempts ?? DEFAULT_ATTEMPTS) : 1
+    return this.#inTurn(() => this.#writeOwnScan(name, checked, data, origin, attempts), checked.signal)
+  }
+
+  /** Writes a scan of this table, and scans again whenever another writer has changed what it read. */
+  async #writeOwnScan(name: string, checked: WriteArguments, data: Data, origin: ScanOrigin, attempts: number) {
+    let { pin } = origin
+    let rows = data
+    for (let attempt = 1; ; attempt++) {
+      const request = writeRequest(name, { ...checked, scanned: { pin, filter: origin.filter } })
+      try {
+        return await this.#commitNow<WriteResult>(request, checked, new Input(rows))
+      } catch (error) {
+        if (!(error instanceof LakeError && error.code === 'CONFLICT') || attempt >= attempts) throw error
+        await this.refresh({ signal: checked.signal })
+        if (this.#state.pin === pin) throw error
+      }
+      pin = this.#state.pin
+      rows = origin.at(this.#state)
+    }
   }
 
   #editRef(edit: object, abortable: Abortable): Promise<unknown> {
@@ -291,18 +367,31 @@ export class Table {
   }
 
   #commit<T>(request: object, watched: Watchable, input?: Input): Promise<T> {
-    if (this.#readOnly)
-      throw invalid('This table was opened at a point in its history and is read-only. Open it without "at" to write')
-    return this.#writes.run(async () => {
-      const from = this.#state
-      const { table, result } = await commit<T>(this.#target, request, watched, input)
-      if (!this.#move(from, table)) {
-        // The commit stands whether or not the newest version can be found out, and the handle must show it.
-        await this.refresh().catch(() => {
-          this.#state = table
-        })
-      }
-      return result
-    }, watched.signal)
+    return this.#inTurn(() => this.#commitNow(request, watched, input), watched.signal)
   }
+
+  /** Runs a write once those that were called before it have ended. */
+  #inTurn<T>(write: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    if (this.#branch === null) {
+      throw invalid('This table was opened at a point in its history and is read-only. Open it without "at" to write')
+    }
+    return this.#writes.run(write, signal)
+  }
+
+  async #commitNow<T>(request: object, watched: Watchable, input?: Input): Promise<T> {
+    const from = this.#state
+    const { table, result } = await commit<T>(this.#target, request, watched, input)
+    if (!this.#move(from, table)) {
+      // The commit stands whether or not the newest version can be found out, and the handle must show it.
+      await this.refresh().catch(() => {
+        this.#state = table
+      })
+    }
+    return result
+  }
+}
+
+function writeRequest(name: string, checked: WriteArguments): object {
+  const { signal: _, onProgress: __, txn, targetFileSize, maxAttempts, ...rest } = checked
+  return { [name]: { ...rest, options: { txn, targetFileSize, maxAttempts } } }
 }

@@ -222,6 +222,16 @@ export interface UpsertOptions extends WriteOptions {
   orderBy?: string
   /** New rows that match delete their key. It may name fields that only `data` has. */
   deleteWhere?: Filter
+  /**
+   * What a new row does to the stored row of its key: `'replace'` all of it, or `'patch'` only the properties that
+   * the new row has. Left out, it replaces, but refuses to erase a stored value in a column that no new row names.
+   */
+  whenMatched?: 'replace' | 'patch'
+  /**
+   * What to do with a row whose key is not stored and which is, by `orderBy`, older than a delete that the table
+   * has had. It may be the deleted row coming back, so it is refused when this is left out.
+   */
+  whenLate?: 'ignore' | 'insert'
 }
 
 /** What a write did, and the version that the handle is at after it. */
@@ -312,10 +322,10 @@ export interface PartitionInfo {
   rows: number | null
 }
 
-/** A named version. */
+/** A named version. A clone's name is its location. */
 export interface RefInfo {
   name: string
-  type: 'branch' | 'tag' | 'savepoint'
+  type: 'branch' | 'tag' | 'savepoint' | 'clone'
   version: string
 }
 

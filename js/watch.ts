@@ -1,41 +1,53 @@
 // Follows a table's history by polling.
 import { ABORTABLE } from './arguments.js'
+import { LakeError } from './errors.js'
 import { checkOptions, wholeFrom } from './options.js'
-import type { Abortable, HistoryEntry, HistoryOptions, WatchOptions } from './types.js'
+import type { HistoryEntry, WatchOptions } from './types.js'
 import { checkAbort, sleep } from './waiting.js'
 
-interface Followed {
-  readonly version: string | null
-  refresh(options: Abortable): Promise<unknown>
-  history(options: HistoryOptions): Promise<HistoryEntry[]>
+export interface History {
+  /** Newest first. */
+  entries: HistoryEntry[]
+  /** The version that the oldest entry was committed on, where there is one and the format records it. */
+  predecessor: string | null
 }
 
-/** The entries after `seen`, newest first. */
-async function since(table: Followed, seen: HistoryEntry | undefined, signal?: AbortSignal): Promise<HistoryEntry[]> {
+/** The table as one poll found it. */
+interface Polled {
+  version: string | null
+  history(limit: number): Promise<History>
+}
+
+/** Every entry after the version `seen`, newest first. */
+async function since(table: Polled, seen: string | null): Promise<HistoryEntry[]> {
   for (let limit = 2; ; limit *= 8) {
-    const entries = await table.history({ limit, signal })
-    const index = entries.findIndex(entry => entry.version === seen?.version)
+    const { entries, predecessor } = await table.history(limit)
+    const index = entries.findIndex(entry => entry.version === seen)
     if (index >= 0) return entries.slice(0, index)
-    // The version last seen has expired or was rolled back, so only the clock says what is new.
-    if (entries.length < limit)
-      return entries.filter((entry, i) => i === 0 || !seen || entry.timestamp > seen.timestamp)
+    const isWhole = entries.length < limit
+    if (entries.length > 0 && predecessor === seen && (seen !== null || isWhole)) return entries
+    if (isWhole) throw lostTrack(seen)
   }
 }
 
-/** `start` stays at the version where watching begins, while `table` moves on. */
+function lostTrack(seen: string | null): LakeError {
+  const cause = seen === null ? 'its first versions have expired' : `version ${seen} has expired or was rolled back`
+  return new LakeError('NOT_FOUND', `watch has missed changes to the table: ${cause}. Scan it, and watch from there`)
+}
+
+/** Gives each version after `start`. `poll` moves the handle to the newest version. */
 export async function* watch(
-  table: Followed,
-  start: Followed,
+  start: string | null,
+  poll: (signal?: AbortSignal) => Promise<Polled>,
   options?: WatchOptions,
 ): AsyncGenerator<HistoryEntry, void> {
   const { intervalMs = 5000, signal } = checkOptions('watch', options, { ...ABORTABLE, intervalMs: wholeFrom(1) })
-  let [seen] = await start.history({ limit: 1, signal })
-  for (; ; await sleep(intervalMs, signal)) {
-    await table.refresh({ signal })
-    if (table.version === (seen?.version ?? null)) continue
-    for (const entry of (await since(table, seen, signal)).reverse()) {
+  for (let seen = start; ; await sleep(intervalMs, signal)) {
+    const table = await poll(signal)
+    if (table.version === seen) continue
+    for (const entry of (await since(table, seen)).reverse()) {
       checkAbort(signal)
-      seen = entry
+      seen = entry.version
       yield entry
     }
   }

@@ -13,7 +13,11 @@ use crate::io::Io;
 use crate::model::Slice;
 
 #[derive(Default)]
-pub struct Reads(Vec<Read>);
+pub struct Reads {
+    plans: Vec<Read>,
+    /// The values that [`Snapshot::app_version`] gave, by name.
+    marks: Vec<(String, Option<i64>)>,
+}
 
 struct Read {
     selection: Selection,
@@ -41,16 +45,27 @@ impl Reads {
         }
     }
 
+    /// The write holds only while the mark of this name has this value.
+    pub fn require_mark(&mut self, name: String, value: Option<i64>) {
+        self.marks.push((name, value));
+    }
+
     fn add(&mut self, selection: Selection, slices: &[Rc<Slice>], tolerates_more: bool) {
-        self.0.push(Read {
+        self.plans.push(Read {
             selection,
             slices: slices.iter().map(|slice| fingerprint(slice)).collect(),
             tolerates_more,
         });
     }
 
-    pub(super) async fn check(&self, io: &Io, newest: &Rc<dyn Snapshot>) -> Result<()> {
-        for read in &self.0 {
+    /// A conflict, unless all of it holds on `newest`.
+    pub async fn check(&self, io: &Io, newest: &Rc<dyn Snapshot>) -> Result<()> {
+        for (name, value) in &self.marks {
+            if newest.app_version(io, name).await? != *value {
+                bail!(Conflict, "another writer changed {name}, which this write read");
+            }
+        }
+        for read in &self.plans {
             let mut missing = read.slices.clone();
             let mut plan = newest.clone().plan(io.clone(), read.selection.clone());
             while let Some(slice) = plan.try_next().await? {

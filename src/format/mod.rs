@@ -54,6 +54,11 @@ pub trait Format {
     /// If a file is part of a table's metadata, where in its path that table's root ends.
     fn root_end(&self, file: &str) -> Option<usize>;
 
+    /// Whether we give this name to a file of a new table, in a way that other engines do not.
+    fn named_file(&self, _name: &str) -> bool {
+        false
+    }
+
     /// Decodes this format's keyed overlays, if it has any.
     fn keyed_source(&self) -> Option<Rc<dyn KeyedSource>> {
         None

@@ -110,7 +110,7 @@ pub struct HistoryEntry {
 #[derive(Clone, Serialize)]
 pub struct RefInfo {
     pub name: String,
-    /// `branch`, `tag` or `savepoint`.
+    /// `branch`, `tag`, `savepoint` or `clone`.
     #[serde(rename = "type")]
     pub kind: &'static str,
     pub version: String,
@@ -147,7 +147,7 @@ pub struct Expiry {
 /// What a vacuum must leave. Paths are relative to the root.
 #[derive(Default)]
 pub struct Retained {
-    /// Files that a retained version or a pending write needs.
+    /// Files that a retained version or a pending write needs, and those that may not be this table's.
     pub keep: HashSet<String>,
     /// Files that only expired versions needed. They go whatever their age, many at a time.
     /// Any file in no list is an orphan, and goes once it is older than the cutoff.
@@ -178,6 +178,12 @@ pub trait Snapshot: Any {
 
     /// From this version back.
     async fn history(&self, io: &Io, limit: usize) -> Result<Vec<HistoryEntry>>;
+
+    /// The version that `version` of the history was committed on, even if that has expired. `None` for the
+    /// first version, and where the format keeps no record of it.
+    fn predecessor(&self, _version: &str) -> Option<String> {
+        None
+    }
 
     /// The live slices that `selection` keeps, in an order that is the same each time. Files that it
     /// skips are counted in `io.metrics().files_skipped`.

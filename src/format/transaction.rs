@@ -110,7 +110,7 @@ pub trait Transaction {
 
     fn naming(&self) -> Rc<dyn FileNaming>;
 
-    /// Whether the operation can point at another snapshot's files. If not, a restore copies rows.
+    /// Whether the operation can point at another snapshot's files. If not, a restore or a clone copies rows.
     fn adopts_files(&self) -> bool {
         true
     }

@@ -17,6 +17,7 @@ use crate::commit::Site;
 use crate::error::{Code, Result};
 use crate::format::{At, Settings, Snapshot, Table};
 use crate::io::Io;
+use crate::ops::change::OwnScan;
 use crate::ops::{self, Point, Query, Source, Work};
 use crate::{bail, err};
 use formats::Named;
@@ -88,21 +89,43 @@ impl Call {
         let (Some(pin), Some(name)) = (self.setting("pin"), self.setting("format")) else {
             bail!(InvalidArgument, "the request names no version of a table");
         };
-        let (io, named) = (&self.io, formats::by_name(name)?);
-        let snapshot = match io.cached::<Rc<dyn Snapshot>>(&cache_key(pin)) {
-            Some(snapshot) => Rc::clone(&*snapshot),
-            None => match self.open(&At::Pinned(pin.to_owned())).await {
-                Ok((_, snapshot)) => {
-                    self.remember(&snapshot);
-                    snapshot
-                }
-                Err(gone) if moves_on && gone.code() == Code::NotFound => {
-                    named.format.open_after(io, self.root(), pin, &self.settings).await?.ok_or(gone)?
-                }
-                Err(error) => return Err(error),
-            },
+        let named = formats::by_name(name)?;
+        let snapshot = match self.pinned(pin).await {
+            Err(gone) if moves_on && gone.code() == Code::NotFound => {
+                named.format.open_after(&self.io, self.root(), pin, &self.settings).await?.ok_or(gone)?
+            }
+            snapshot => snapshot?,
         };
-        Ok((Table::new(io, named.format.as_ref(), snapshot), named))
+        Ok((Table::new(&self.io, named.format.as_ref(), snapshot), named))
+    }
+
+    async fn pinned(&self, pin: &str) -> Result<Rc<dyn Snapshot>> {
+        if let Some(snapshot) = self.io.cached::<Rc<dyn Snapshot>>(&cache_key(pin)) {
+            return Ok(Rc::clone(&*snapshot));
+        }
+        let (_, snapshot) = self.open(&At::Pinned(pin.to_owned())).await?;
+        self.remember(&snapshot);
+        Ok(snapshot)
+    }
+
+    /// The scan that is a write's data, if it is a scan of this very table. A root does not settle that, since
+    /// two stores may have a table at the same path.
+    async fn own_scan(&self, named: &Named, scanned: &Json) -> Result<Option<OwnScan>> {
+        let Some(pin) = scanned["pin"].as_str() else { return Ok(None) };
+        let filter = scanned["filter"].as_str().map(String::from);
+        match self.pinned(pin).await {
+            Ok(snapshot) => Ok(Some(OwnScan { snapshot, filter })),
+            Err(gone) if gone.code() == Code::NotFound => {
+                match named.format.open_after(&self.io, self.root(), pin, &self.settings).await {
+                    Ok(Some(_)) => {
+                        bail!(Conflict, "the scan that is this write's data is of a version that has expired")
+                    }
+                    Err(error) if error.code() != Code::NotFound => Err(error),
+                    _ => Ok(None),
+                }
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn remember(&self, snapshot: &Rc<dyn Snapshot>) {
@@ -155,7 +178,9 @@ impl Call {
             "at" | "branch" => self.state(&snapshot.at(io, &at).await?, format),
             "refresh" => self.state(&snapshot.refresh(io).await?, format),
             "history" => {
-                json!(snapshot.history(io, limit.and_then(|n| n.try_into().ok()).unwrap_or(usize::MAX)).await?)
+                let entries = snapshot.history(io, limit.and_then(|n| n.try_into().ok()).unwrap_or(usize::MAX)).await?;
+                let predecessor = entries.last().and_then(|oldest| snapshot.predecessor(&oldest.version));
+                json!({ "entries": entries, "predecessor": predecessor })
             }
             "refs" => json!(snapshot.refs(io).await?),
             "files" => self.list(ops::files(&table, filter.as_deref())?).await?,
@@ -191,7 +216,10 @@ impl Call {
                 let all: Vec<_> = formats::all().into_iter().map(|named| named.format).collect();
                 ops::change::vacuum(&table, named.format.as_ref(), &all, &arguments).await?
             }
-            _ => ops::change::run(&table, verb, arguments).await?,
+            _ => {
+                let own_scan = self.own_scan(&named, &arguments["scanned"]).await?;
+                ops::change::run(&table, verb, arguments, own_scan).await?
+            }
         };
         Ok(json!({ "table": self.state(&snapshot, named.name), "result": result }))
     }

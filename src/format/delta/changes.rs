@@ -10,6 +10,7 @@ use super::files::{self, FileKey};
 use super::log::commits::Commit;
 use super::snapshot::{DeltaSnapshot, parse_version};
 use super::table::{MAX_KEY_COLUMNS, Partitioning};
+use super::timing;
 use crate::error::{Code, Result};
 use crate::format::CommitFiles;
 use crate::io::Io;
@@ -33,10 +34,14 @@ pub fn commits(
         if from > to {
             bail!(InvalidArgument, "the changes cannot run from version {from} back to version {to}");
         }
+        let expired =
+            |version| err!(NotFound, "version {version} has expired: {} is gone", snapshot.log.commit_path(version));
+        if snapshot.oldest_commit_from(&io, from).await? > from {
+            return Err(expired(from));
+        }
         let read = async |version: u64| {
-            let expired =
-                || err!(NotFound, "version {version} has expired: {} is gone", snapshot.log.commit_path(version));
-            snapshot.commit(&io, version, Detail::Everything).await?.map(|commit| (version, commit)).ok_or_else(expired)
+            let commit = snapshot.commit(&io, version, Detail::Everything).await?;
+            commit.map(|commit| (version, commit)).ok_or_else(|| expired(version))
         };
         let mut commits = stream::iter(from..=to).map(read).buffered(COMMITS_AHEAD);
         let columns = snapshot.table.schema.fields.iter().map(|field| (field.stored_name().to_lowercase(), field));
@@ -62,7 +67,7 @@ struct Feed<'a> {
 
 impl Feed<'_> {
     async fn files_of(&mut self, version: u64, commit: Commit) -> Result<CommitFiles> {
-        let timestamp_ms = commit.timestamp_ms();
+        let timestamp_ms = timing::time_of(self.snapshot, self.io, version, &commit).await?;
         let (mut recorded, mut removed, mut added) = (Vec::new(), Vec::new(), Vec::new());
         for action in commit.actions {
             match action {

@@ -1,10 +1,12 @@
-//! When each version was committed, and by what operation.
+//! The versions that the log still has, and the operation that made each.
 
 use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::try_join;
 use serde_json::Value as Json;
 
 use super::actions::Detail;
 use super::snapshot::DeltaSnapshot;
+use super::timing;
 use crate::err;
 use crate::error::Result;
 use crate::format::HistoryEntry;
@@ -14,6 +16,14 @@ const COMMITS_AHEAD: usize = 16;
 
 /// Back to the oldest commit that is still there.
 pub async fn entries(snapshot: &DeltaSnapshot, io: &Io, limit: usize) -> Result<Vec<HistoryEntry>> {
+    let first = (snapshot.version + 1).saturating_sub(limit as u64);
+    let (oldest, mut entries) = try_join!(snapshot.oldest_commit_from(io, first), read_back(snapshot, io, limit))?;
+    entries.truncate((snapshot.version + 1).saturating_sub(oldest) as usize);
+    Ok(entries)
+}
+
+/// This may give commits that are gone, from the cache.
+async fn read_back(snapshot: &DeltaSnapshot, io: &Io, limit: usize) -> Result<Vec<HistoryEntry>> {
     let versions = stream::iter((0..=snapshot.version).rev().take(limit));
     let mut found = versions.map(|version| entry(snapshot, io, version)).buffered(COMMITS_AHEAD);
     let (mut entries, mut held) = (Vec::new(), io.reservation("the table's history"));
@@ -40,25 +50,8 @@ async fn entry(snapshot: &DeltaSnapshot, io: &Io, version: u64) -> Result<Option
         ["engineInfo", "userMetadata"].into_iter().filter_map(|key| Some((key.into(), info[key].as_str()?.into())));
     Ok(Some(HistoryEntry {
         version: version.to_string(),
-        timestamp: commit.timestamp_ms(),
+        timestamp: timing::time_of(snapshot, io, version, &commit).await?,
         operation: info["operation"].as_str().unwrap_or("UNKNOWN").to_owned(),
         summary: details.flatten().map(|(key, value)| (key.clone(), text(value))).chain(origin).collect(),
     }))
-}
-
-/// The newest version up to the snapshot's that was committed at or before `ms`, by bisection.
-pub async fn version_at(snapshot: &DeltaSnapshot, io: &Io, ms: i64) -> Result<Option<u64>> {
-    if snapshot.timestamp_ms.is_some_and(|newest| newest <= ms) {
-        return Ok(Some(snapshot.version));
-    }
-    let (mut candidates, mut best) = (0..snapshot.version + 1, None);
-    while !candidates.is_empty() {
-        let middle = candidates.start.midpoint(candidates.end);
-        match snapshot.commit(io, middle, Detail::TableOnly).await? {
-            Some(commit) if commit.timestamp_ms() > ms => candidates.end = middle,
-            // Nothing before a missing commit can be the answer.
-            commit => (candidates.start, best) = (middle + 1, commit.map(|_| middle)),
-        }
-    }
-    Ok(best)
 }

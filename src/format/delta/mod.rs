@@ -20,6 +20,7 @@ mod stats;
 mod table;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod write;
 
 use std::rc::Rc;
@@ -37,6 +38,10 @@ pub struct Delta;
 impl Format for Delta {
     fn root_end(&self, file: &str) -> Option<usize> {
         file.find("/_delta_log/")
+    }
+
+    fn named_file(&self, name: &str) -> bool {
+        write::is_named_by_us(name)
     }
 
     async fn open(&self, io: &Io, location: &str, at: &At, _: &Settings) -> Result<Option<Rc<dyn Snapshot>>> {

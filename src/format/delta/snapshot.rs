@@ -5,19 +5,21 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use futures::stream::{LocalBoxStream, TryStreamExt};
+use futures::try_join;
 
 use super::actions::{Action, Detail, FileAction};
 use super::json::NANOS_PER_MS;
 use super::log::checkpoint::{ADD, Projection, TXN};
 use super::log::commits::Commit;
+use super::log::index::Index;
 use super::log::replay::{self, Head};
-use super::log::{Log, LogFile, Segment, discover};
+use super::log::{Fingerprint, Log, LogFile, Segment, discover};
 use super::stats::StatsReader;
 use super::table::Table;
-use super::{changes, files, history, write};
-use crate::error::{Context, Result};
+use super::{changes, files, history, timing, write};
+use crate::error::{Context, Error, Result};
 use crate::format::{
-    At, CommitFiles, Expiry, HistoryEntry, Intent, Retained, Selection, Snapshot, SnapshotInfo, Transaction,
+    At, CommitFiles, Expiry, HistoryEntry, Intent, RefInfo, Retained, Selection, Snapshot, SnapshotInfo, Transaction,
 };
 use crate::io::{Entry, Io};
 use crate::model::{Bounds, Slice, Value};
@@ -112,7 +114,7 @@ impl DeltaSnapshot {
             At::Newest => Ok(self),
             At::Version(text) => self.at_version(io, parse_version(text)?).await,
             At::Timestamp(ms) => {
-                let Some(version) = history::version_at(&self, io, *ms).await? else {
+                let Some(version) = timing::version_at(&self, io, *ms).await? else {
                     let time = Value::Timestamp(i128::from(*ms) * NANOS_PER_MS);
                     bail!(NotFound, "the table has no version from {time} or earlier");
                 };
@@ -121,7 +123,7 @@ impl DeltaSnapshot {
             At::Pinned(pin) => {
                 let snapshot = self.at_version(io, parse_version(pin.split(' ').next().unwrap_or(pin))?).await?;
                 if snapshot.pin() != *pin {
-                    bail!(NotFound, "the table at {} has been replaced by another; open it again", snapshot.log.root);
+                    return Err(snapshot.replaced());
                 }
                 Ok(snapshot)
             }
@@ -135,17 +137,54 @@ impl DeltaSnapshot {
         if version == self.version {
             return Ok(self.clone());
         }
-        DeltaSnapshot::reopen(io, self.log.clone(), Some(version)).await
+        // Cached files would mix with those of a table that has taken this one's place.
+        let (_, found) = try_join!(
+            self.oldest_commit_from(io, self.version),
+            DeltaSnapshot::reopen(io, self.log.clone(), Some(version))
+        )?;
+        Ok(found)
+    }
+
+    /// The oldest version from `first` on whose commit the store still has, whatever is cached. It fails if
+    /// another table has taken this one's place.
+    pub async fn oldest_commit_from(&self, io: &Io, first: u64) -> Result<u64> {
+        let Some(page) = io.list_page(&self.log.folder(), Some(&format!("{first:020}"))).await? else {
+            return Ok(first);
+        };
+        let index = Index::of_listing(&self.log, &page.files);
+        let is_in_doubt = match index.commits.get(&self.version) {
+            Some((file, listed)) => match self.segment().fingerprint {
+                Some(known @ Fingerprint::Listed { .. }) => *listed != Some(known),
+                _ => self.segment().commit(self.version).is_some_and(|own| own.size > 0 && own.size != file.size),
+            },
+            None => page.complete,
+        };
+        if is_in_doubt {
+            self.reopen_newest(io).await?;
+        }
+        Ok(index.commits.keys().next().copied().unwrap_or(first))
+    }
+
+    /// For when the log does not continue this version: it has been cleaned up, damaged or replaced.
+    async fn reopen_newest(&self, io: &Io) -> Result<Rc<DeltaSnapshot>> {
+        let found = DeltaSnapshot::reopen(io, Log::new(io, &self.log.root), None).await?;
+        if found.table.metadata.id != self.table.metadata.id {
+            return Err(self.replaced());
+        }
+        if found.version < self.version {
+            bail!(Corrupt, "{} has gone missing from the log", self.log.commit_path(found.version + 1));
+        }
+        Ok(found)
+    }
+
+    fn replaced(&self) -> Error {
+        err!(NotFound, "the table at {} has been replaced by another; open it again", self.log.root)
     }
 
     pub async fn newest(self: Rc<Self>, io: &Io) -> Result<Rc<DeltaSnapshot>> {
         let began_ms = io.now_ms();
         let Some(advance) = discover::advance(io, &self.log, &self.segment()).await? else {
-            let found = DeltaSnapshot::reopen(io, Log::new(io, &self.log.root), None).await?;
-            if found.version < self.version && found.table.metadata.id == self.table.metadata.id {
-                bail!(Corrupt, "{} has gone missing from the log", self.log.commit_path(found.version + 1));
-            }
-            return Ok(found);
+            return self.reopen_newest(io).await;
         };
         let discover::Advance { segment, commits } = advance;
         let newest = if commits.is_empty() {
@@ -246,6 +285,10 @@ impl Snapshot for DeltaSnapshot {
         history::entries(self, io, limit).await
     }
 
+    fn predecessor(&self, version: &str) -> Option<String> {
+        Some(parse_version(version).ok()?.checked_sub(1)?.to_string())
+    }
+
     fn plan(self: Rc<Self>, io: Io, selection: Selection) -> LocalBoxStream<'static, Result<Slice>> {
         generate(|out| async move {
             let stats = StatsReader::new(&self.table.schema, selection.predicate.columns());
@@ -277,12 +320,16 @@ impl Snapshot for DeltaSnapshot {
         changes::commits(self, io, from, to)
     }
 
+    async fn refs(&self, io: &Io) -> Result<Vec<RefInfo>> {
+        write::clones::refs(io, &self.log.root).await
+    }
+
     async fn retained(self: Rc<Self>, io: &Io, expiry: Expiry, listing: &[Entry]) -> Result<Retained> {
         write::retained(&self, io, expiry, listing).await
     }
 
     async fn begin(self: Rc<Self>, io: &Io, intent: &Intent) -> Result<Box<dyn Transaction>> {
-        write::begin(self, io, intent)
+        write::begin(self, io, intent).await
     }
 
     async fn app_version(&self, io: &Io, app_id: &str) -> Result<Option<i64>> {

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::restore::copy_rows;
 use crate::bail;
 use crate::commit::{Site, commit_first};
 use crate::error::Result;
@@ -15,8 +16,12 @@ pub async fn clone(table: &Table, target: &Site<'_>) -> Result<Rc<dyn Snapshot>>
         if path::relative(target.root, &table.info().root).is_some() {
             bail!(InvalidArgument, "a clone cannot lie in a folder above the table that it is made from");
         }
-        draft.changes.adopted = table.plan(&Selection::default()).await?.slices;
-        draft.changes.rows_added = table.live_rows(&draft.changes.adopted).await?;
+        let slices = table.plan(&Selection::default()).await?.slices;
+        draft.changes.rows_added = table.live_rows(&slices).await?;
+        if !draft.adopts_files {
+            return copy_rows(table, slices, draft).await;
+        }
+        draft.changes.adopted = slices;
         Ok(())
     });
     cloned.await

@@ -7,6 +7,7 @@ mod compact;
 mod create;
 mod delete;
 mod overwrite;
+mod own_scan;
 mod refs;
 mod restore;
 mod update;
@@ -20,6 +21,7 @@ use serde_json::{Value as Json, json};
 
 pub use clone::clone;
 pub use create::create;
+pub use own_scan::OwnScan;
 pub use vacuum::vacuum;
 
 use crate::commit::{self, Change, Committed, Options};
@@ -30,7 +32,7 @@ use crate::{bail, err};
 /// The snapshot that the handle moves to, and the call's result.
 type Reply = (Rc<dyn Snapshot>, Json);
 
-pub async fn run(table: &Table, verb: &str, arguments: Json) -> Result<Reply> {
+pub async fn run(table: &Table, verb: &str, arguments: Json, own_scan: Option<OwnScan>) -> Result<Reply> {
     let mut change: Box<dyn Change> = match verb {
         "append" => Box::new(append::Append::new(&table.io, parse(&arguments)?)),
         "overwrite" => Box::new(overwrite::Overwrite::new(&table.io, parse(&arguments)?)),
@@ -43,6 +45,9 @@ pub async fn run(table: &Table, verb: &str, arguments: Json) -> Result<Reply> {
         "compact" => return compact::run(table, parse(&arguments)?, &options(&arguments)?).await,
         _ => bail!(InvalidArgument, "there is no call named {verb}"),
     };
+    if let Some(scan) = own_scan {
+        change = scan.feeding(change);
+    }
     Ok(reply(commit::commit(table, change.as_mut(), &options(&arguments)?).await?))
 }
 

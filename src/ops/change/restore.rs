@@ -45,7 +45,7 @@ impl Change for Restore {
         draft.changes.rows_added = then.live_rows(&returning).await?;
         draft.changes.removed = going;
         if !draft.adopts_files {
-            return copy(&then, returning, draft).await;
+            return copy_rows(&then, returning, draft).await;
         }
         draft.changes.adopted = returning;
         Ok(())
@@ -75,7 +75,7 @@ async fn require_files(io: &Io, slices: &[Rc<Slice>]) -> Result<()> {
 }
 
 /// By name, since a format that cannot adopt files may number its columns anew in each version.
-async fn copy(then: &Table, slices: Vec<Rc<Slice>>, draft: &mut Draft) -> Result<()> {
+pub async fn copy_rows(then: &Table, slices: Vec<Rc<Slice>>, draft: &mut Draft) -> Result<()> {
     let (rules, mut fitter) = (Rules::new(&draft.layout)?, Fitter::new(&draft.layout.schema));
     let visible: Vec<i32> = then.schema().visible().map(|field| field.id).collect();
     let mut batches = then.read_each(slices, then.schema().select(&visible).into(), Rc::default());

@@ -9,14 +9,14 @@ use arrow_array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Query, Rows};
-use crate::bail;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::expr::Predicate;
 use crate::format::{CommitFiles, Table};
 use crate::model::arrow::{arrow_schema, batch_of, column_of, repeat};
 use crate::model::{Field, Schema, Slice, Type, Value};
 use crate::read::{Emitter, ReadSpec, generate, keep_rows, project, read_slices};
 use crate::write::CHANGE_TYPE;
+use crate::{bail, err};
 
 /// No format gives a field a negative id.
 const TYPE_ID: i32 = -2;
@@ -55,11 +55,20 @@ pub fn changes(table: &Table, query: &Query, from: String, to: Option<String>) -
         let mut commits = table.snapshot.clone().commits(table.io.clone(), from, to);
         let feed = Feed { table, schema, output, predicate, out };
         while let Some(commit) = commits.try_next().await? {
-            feed.of_commit(commit).await?;
+            let version = commit.version.clone();
+            feed.of_commit(commit).await.map_err(|error| explain_missing(error, &version))?;
         }
         Ok(())
     });
     Ok(Rows { schema: columns, batches })
+}
+
+/// A commit's record can outlive the files that it names.
+fn explain_missing(error: Error, version: &str) -> Error {
+    match error.code() {
+        Code::NotFound => err!(NotFound, "version {version} has expired, or has lost a file: {error}"),
+        _ => error,
+    }
 }
 
 impl Feed {

@@ -68,6 +68,9 @@ pub(super) async fn whole(io: &Io, log: &Log, file: &LogFile) -> Result<Rc<Objec
         None if file.size > 0 => Object { bytes: io.get(&file.path).await?, tag: None, modified_ms: None },
         None => bail!(NotFound, "{} does not exist", file.path),
     };
+    if file.size > 0 && file.size != object.bytes.len() as u64 {
+        bail!(NotFound, "{} is no longer the file that was listed; open the table again", file.path);
+    }
     Ok(log.remember(io, &file.path, 0, object))
 }
 
@@ -137,13 +140,14 @@ impl Commit {
         info.unwrap_or(&serde_json::Value::Null)
     }
 
-    pub fn timestamp_ms(&self) -> i64 {
-        timestamp_ms(self.info(), self.modified_ms)
+    /// See [`timestamp_ms`].
+    pub fn timestamp_ms(&self, modified_ms: Option<i64>) -> i64 {
+        timestamp_ms(self.info(), modified_ms)
     }
 }
 
-/// Without an in-commit timestamp, the writer's clock is believed unless the file is older than that.
-/// The file's own time is coarse, and copying a table changes it.
+/// The time that a commit's writer recorded, unless its file is older than that. `timing` decides
+/// whether to believe it.
 pub fn timestamp_ms(info: &serde_json::Value, modified_ms: Option<i64>) -> i64 {
     let modified_ms = modified_ms.filter(|ms| *ms > 0);
     let possible = |ms: &i64| modified_ms.is_none_or(|modified| ms.saturating_sub(modified) <= CLOCK_STEP_MS);

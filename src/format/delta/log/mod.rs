@@ -7,8 +7,10 @@ pub mod index;
 mod probe;
 pub mod replay;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
+use crate::error::Result;
 use crate::io::{Entry, Io, Object, path};
 
 pub const FOLDER: &str = "_delta_log";
@@ -20,6 +22,18 @@ pub struct Log {
     pub root: Rc<str>,
     /// Keeps cached files apart from those of an earlier table at the same root.
     generation: u64,
+    /// Once it has been found out.
+    pub provenance: Rc<Cell<Option<Provenance>>>,
+}
+
+/// Whether the times of the log's files are those of its commits.
+#[derive(Clone, Copy)]
+pub enum Provenance {
+    Original,
+    /// The commits from before this time were copied here.
+    Copied {
+        at_ms: i64,
+    },
 }
 
 #[derive(Clone)]
@@ -72,7 +86,7 @@ impl Segment {
 
 impl Log {
     pub fn new(io: &Io, root: &str) -> Log {
-        Log { root: path::normalize(root).into(), generation: io.random() }
+        Log { root: path::normalize(root).into(), generation: io.random(), provenance: Rc::default() }
     }
 
     pub fn folder(&self) -> String {
@@ -104,6 +118,15 @@ impl Log {
         let object = Rc::new(object);
         io.cache(&self.cache_key(path, offset), object.clone(), object.bytes.len());
         object
+    }
+
+    /// A commit that we wrote is cached without the time that the store gave it, so that takes a request.
+    pub async fn time_of_own_commit(&self, io: &Io, version: u64) -> Result<Option<i64>> {
+        let path = self.commit_path(version);
+        if self.cached(io, &path, 0).is_none_or(|cached| cached.tag.is_some()) {
+            return Ok(None);
+        }
+        Ok(io.find(&path).await?.and_then(|stored| self.remember(io, &path, 0, stored).modified_ms))
     }
 
     fn cache_key(&self, path: &str, offset: u64) -> String {

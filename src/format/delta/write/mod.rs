@@ -1,10 +1,12 @@
 //! Adds to the log. A table's rules are checked here, before anything is uploaded.
 
 pub mod checkpoint;
+pub mod clones;
 mod commit;
 mod define;
 mod landing;
 mod layout;
+mod ownership;
 mod settings;
 mod stats;
 mod transaction;
@@ -12,6 +14,7 @@ mod vacuum;
 
 use std::rc::Rc;
 
+pub use ownership::is_named_by_us;
 pub use vacuum::retained;
 
 use super::log::Log;
@@ -21,6 +24,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::format::{Intent, Operation, Transaction};
 use crate::io::Io;
+use clones::Release;
 use transaction::DeltaTransaction;
 
 pub fn create(io: &Io, root: &str, intent: &Intent) -> Result<Box<dyn Transaction>> {
@@ -31,10 +35,11 @@ pub fn create(io: &Io, root: &str, intent: &Intent) -> Result<Box<dyn Transactio
         );
     }
     let Some(definition) = &intent.definition else { bail!(InvalidArgument, "a new table needs a schema") };
-    DeltaTransaction::start(io, Log::new(io, root), Rc::new(define::new_table(io, definition)?), intent, None)
+    let table = Rc::new(define::new_table(io, definition)?);
+    Ok(Box::new(DeltaTransaction::start(io, Log::new(io, root), table, intent, None)?))
 }
 
-pub fn begin(base: Rc<DeltaSnapshot>, io: &Io, intent: &Intent) -> Result<Box<dyn Transaction>> {
+pub async fn begin(base: Rc<DeltaSnapshot>, io: &Io, intent: &Intent) -> Result<Box<dyn Transaction>> {
     use Operation::*;
     let old = &base.table;
     old.check_writable()?;
@@ -44,7 +49,7 @@ pub fn begin(base: Rc<DeltaSnapshot>, io: &Io, intent: &Intent) -> Result<Box<dy
         bail!(Unsupported, "the table is append-only ({}), so its rows cannot be changed", properties::APPEND_ONLY);
     }
     let (log, table, source) = match (&intent.operation, &intent.definition) {
-        (CreateRef { .. } | DropRef { .. } | FastForward { .. }, _) => {
+        (CreateRef { .. } | FastForward { .. }, _) => {
             bail!(Unsupported, "Delta has no branches or tags")
         }
         (Clone(root), _) => (Log::new(io, root), Rc::new(define::cloned(io, old)?), Some(base.clone())),
@@ -55,5 +60,14 @@ pub fn begin(base: Rc<DeltaSnapshot>, io: &Io, intent: &Intent) -> Result<Box<dy
         (_, Some(definition)) => (base.log.clone(), Rc::new(define::altered(io, old, definition)?), None),
         (_, None) => (base.log.clone(), old.clone(), None),
     };
-    DeltaTransaction::start(io, log, table, intent, source)
+    let mut transaction = DeltaTransaction::start(io, log, table, intent, source)?;
+    match &intent.operation {
+        Clone(root) => transaction.hold = clones::hold(io, &base, root).await?,
+        DropRef { name } => {
+            let records = Release::records_of(io, &base.log.root, name).await?;
+            return Ok(Box::new(Release { records, layout: transaction.layout(), naming: transaction.naming() }));
+        }
+        _ => {}
+    }
+    Ok(Box::new(transaction))
 }

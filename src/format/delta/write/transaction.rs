@@ -32,6 +32,8 @@ pub struct DeltaTransaction {
     intent: Intent,
     /// The snapshot that a restore or a clone takes files from.
     source: Option<Rc<DeltaSnapshot>>,
+    /// For a clone, its record in the source. Without one it shares no files.
+    pub hold: Option<String>,
     layout: Rc<Layout>,
     naming: Rc<Naming>,
     /// A try that may have landed.
@@ -60,11 +62,11 @@ impl DeltaTransaction {
         table: Rc<Table>,
         intent: &Intent,
         source: Option<Rc<DeltaSnapshot>>,
-    ) -> Result<Box<dyn Transaction>> {
+    ) -> Result<DeltaTransaction> {
         let layout = Rc::new(layout::layout(&table, &intent.operation)?);
         let naming = Naming { root: log.root.clone(), table: table.clone(), commit_id: io.uuid(), files: 0.into() };
         let (intent, naming) = (intent.clone(), Rc::new(naming));
-        Ok(Box::new(DeltaTransaction { log, table, intent, source, layout, naming, doubt: None, committed: None }))
+        Ok(DeltaTransaction { log, table, intent, source, hold: None, layout, naming, doubt: None, committed: None })
     }
 
     async fn draft(
@@ -125,7 +127,7 @@ impl DeltaTransaction {
                     base.log.commit_path(base.version)
                 );
             };
-            previous = Some(commit.timestamp_ms()).max(commit.modified_ms.filter(|_| turns_on));
+            previous = Some(commit.timestamp_ms(commit.modified_ms)).max(commit.modified_ms.filter(|_| turns_on));
         }
         Ok(io.now_ms().max(previous.map_or(i64::MIN, |ms| ms.saturating_add(1))))
     }
@@ -190,6 +192,10 @@ impl Transaction for DeltaTransaction {
 
     fn naming(&self) -> Rc<dyn FileNaming> {
         self.naming.clone()
+    }
+
+    fn adopts_files(&self) -> bool {
+        self.hold.is_some() || !matches!(self.intent.operation, Operation::Clone(_))
     }
 
     async fn publish(&mut self, io: &Io, base: Option<&Rc<dyn Snapshot>>, changes: &ChangeSet) -> Result<Outcome> {
@@ -268,5 +274,10 @@ impl Transaction for DeltaTransaction {
         }
     }
 
-    async fn abort(&mut self, _: &Io) {}
+    async fn abort(&mut self, io: &Io) {
+        if let Some(record) = self.hold.take() {
+            // One that stays behind only keeps files, until `dropRef` removes it.
+            io.delete(&record).await.unwrap_or_default();
+        }
+    }
 }

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::super::actions::{Action, Detail, FileAction};
 use super::super::log::checkpoint::{self as checkpoints, ADD, Projection, REMOVE, SIDECAR};
@@ -14,10 +14,10 @@ use super::super::log::index::{Index, Kind, classify};
 use super::super::log::{self, Checkpoint, LogFile, commits, discover, replay};
 use super::super::properties::{self, LOG_CLEANUP, LOG_RETENTION, VACUUM_FENCE};
 use super::super::snapshot::DeltaSnapshot;
-use super::super::{files, history};
-use super::checkpoint;
+use super::super::{files, timing};
 use super::landing::CLEANUP_DELAY_MS;
-use super::layout::CHANGE_FOLDER;
+use super::ownership::{self, Ownership};
+use super::{checkpoint, clones};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{Expiry, Retained, Snapshot};
@@ -46,7 +46,7 @@ pub async fn require_retained(io: &Io, base: &DeltaSnapshot, version: u64) -> Re
     let Some(cutoff_ms) = base.app_version(io, VACUUM_APP).await? else { return Ok(()) };
     let index = discover::list_from(io, &base.log, version + 1).await?.unwrap_or_default();
     if index.commits.get(&(version + 1)).is_none_or(|(successor, _)| successor.modified_ms <= Some(cutoff_ms)) {
-        bail!(NotFound, "version {version} cannot be brought back: a vacuum has expired it");
+        bail!(NotFound, "version {version} cannot be restored or cloned: a vacuum has expired it");
     }
     Ok(())
 }
@@ -58,53 +58,62 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
     if index.is_empty() {
         bail!(Corrupt, "the listing of {root} does not show its log, so it cannot be trusted");
     }
-    let mut vacuum = Vacuum { snapshot, io, expiry, index, needed: Needed::new(io, root) };
+    let ownership = Ownership::new(root, &snapshot.table, &index, listing);
+    let now_ms = store_time_ms(snapshot, expiry, listing);
+    let mut vacuum = Vacuum { snapshot, io, expiry, now_ms, index, needed: Named::new(io, root) };
     let horizon = vacuum.version_at(expiry.cutoff_ms).await?;
     vacuum.keep_data(horizon).await?;
+    vacuum.keep_cloned().await?;
+
+    let mut retained = Retained { created_ms: ownership.created_ms, ..Retained::default() };
+    let files = || listing.iter().filter_map(|entry| Some((path::relative(root, &entry.path)?, entry)));
+    let is_spare = |vacuum: &Vacuum, name: &str| !vacuum.needed.has(name) && !ownership::is_off_limits(name);
+    // Only the log can show that such a file is the table's, as those of a converted table are.
+    let has_strangers = files().any(|(name, entry)| is_spare(&vacuum, name) && !ownership.may_be_leftover(name, entry));
+    let formerly_live = if has_strangers { vacuum.formerly_live(horizon).await? } else { Named::new(io, root) };
+
     let cut = vacuum.cut_log(horizon).await?;
     let sidecars = snapshot.log.path(log::SIDECARS);
     if listing.iter().any(|entry| path::parent(&entry.path) == sidecars) {
         vacuum.keep_sidecars(cut, listing).await?;
     }
 
-    let mut retained = Retained::default();
     let mut expired = Vec::new();
-    for entry in listing {
-        let Some(relative) = path::relative(root, &entry.path) else { continue };
-        let in_log = (path::parent(relative) == log::FOLDER).then(|| classify(entry.name())).flatten();
-        match in_log {
-            // A compacted log that starts at the cut holds actions from before it.
-            Some((version, ref kind))
-                if version < cut || (cut > 0 && version == cut && is_compaction(version, kind)) =>
-            {
-                retained.versions_expired += u64::from(matches!(kind, Kind::Commit));
-                expired.push((version, relative.to_owned()));
-            }
-            _ if vacuum.needed.has(relative) || !is_ours_to_delete(relative) => {
-                _ = retained.keep.insert(relative.into())
-            }
-            _ => {}
+    for (name, entry) in files() {
+        let in_log = (path::parent(name) == log::FOLDER).then(|| classify(entry.name())).flatten();
+        // A compacted log that starts at the cut holds actions from before it.
+        let is_cut = |(version, kind): &(u64, Kind)| {
+            *version < cut || (cut > 0 && *version == cut && is_compaction(*version, kind))
+        };
+        if let Some((version, kind)) = in_log.filter(is_cut) {
+            retained.versions_expired += u64::from(matches!(kind, Kind::Commit));
+            expired.push((version, name.to_owned()));
+        } else if !is_spare(&vacuum, name) {
+            retained.keep.insert(name.into());
+        } else if formerly_live.paths.contains(name) {
+            retained.release.push(name.into());
+        } else if !ownership.may_be_leftover(name, entry) {
+            retained.keep.insert(name.into());
         }
     }
     // Oldest first, so that what an interrupted vacuum leaves has no gap.
     expired.sort();
-    retained.release_in_order = expired.into_iter().map(|(_, relative)| relative).collect();
+    retained.release_in_order = expired.into_iter().map(|(_, name)| name).collect();
     Ok(retained)
+}
+
+/// The store's time, or an earlier one. An unforced vacuum retains at least as long as the table asks.
+fn store_time_ms(snapshot: &DeltaSnapshot, expiry: Expiry, listing: &[Entry]) -> i64 {
+    let by_cutoff = (!expiry.forced).then(|| expiry.cutoff_ms.saturating_add(snapshot.table.file_retention_ms()));
+    listing.iter().map(|entry| entry.modified_ms).chain(by_cutoff).max().unwrap_or(0)
 }
 
 fn is_compaction(version: u64, kind: &Kind) -> bool {
     matches!(kind, Kind::Witness { last } if *last > version)
 }
 
-/// As in Spark, hidden files belong to others, and so does the metadata of an Iceberg copy.
-fn is_ours_to_delete(relative: &str) -> bool {
-    let is_hidden = |name: &str| name.starts_with(['_', '.']) && name != CHANGE_FOLDER && !name.contains('=');
-    let is_sidecar = path::parent(relative).split('/').eq([log::FOLDER, log::SIDECARS]);
-    is_sidecar || !(relative.starts_with("metadata/") || relative.split('/').any(is_hidden))
-}
-
-/// The files that retained versions refer to.
-struct Needed<'a> {
+/// A set of files that the log names.
+struct Named<'a> {
     root: &'a str,
     paths: HashSet<String>,
     /// Of files that seem to be outside the root. It may be the same folder under another address.
@@ -112,9 +121,9 @@ struct Needed<'a> {
     held: Reservation,
 }
 
-impl<'a> Needed<'a> {
-    fn new(io: &Io, root: &'a str) -> Needed<'a> {
-        Needed {
+impl<'a> Named<'a> {
+    fn new(io: &Io, root: &'a str) -> Named<'a> {
+        Named {
             root,
             paths: HashSet::new(),
             names: HashSet::new(),
@@ -144,17 +153,20 @@ struct Vacuum<'a> {
     snapshot: &'a Rc<DeltaSnapshot>,
     io: &'a Io,
     expiry: Expiry,
+    /// By the store's clock.
+    now_ms: i64,
     /// The log as it was listed, which may be before the snapshot's commit or after it.
     index: Index,
-    needed: Needed<'a>,
+    /// The files that retained versions and clones refer to.
+    needed: Named<'a>,
 }
 
-impl Vacuum<'_> {
+impl<'a> Vacuum<'a> {
     /// The newest version at a time; `None` if the log does not reach back so far.
     async fn version_at(&self, ms: i64) -> Result<Option<u64>> {
         let commits = self.index.commits.range(..=self.snapshot.version);
         if commits.clone().any(|(_, (file, _))| file.modified_ms.is_none()) {
-            return Ok(history::version_at(self.snapshot, self.io, ms).await?.min(self.index.newest()));
+            return Ok(timing::version_at(self.snapshot, self.io, ms).await?.min(self.index.newest()));
         }
         Ok(commits.take_while(|(_, (file, _))| file.modified_ms <= Some(ms)).last().map(|(version, _)| *version))
     }
@@ -190,12 +202,41 @@ impl Vacuum<'_> {
         Ok(())
     }
 
+    /// The records are listed anew, for the reason that [`clones`] gives.
+    async fn keep_cloned(&mut self) -> Result<()> {
+        let root = &self.snapshot.log.root;
+        for record in clones::records(self.io, root).await? {
+            for name in clones::read(self.io, &record).await?.files {
+                self.needed.add(&if path::is_absolute(&name) { name } else { path::join(root, &name) })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The files that the log has a tombstone for, or names in a commit up to the horizon.
+    async fn formerly_live(&self, horizon: Option<u64>) -> Result<Named<'a>> {
+        let Vacuum { snapshot, io, .. } = *self;
+        let mut named = Named::new(io, &snapshot.log.root);
+        let expired = self.index.commits.iter().take_while(|(version, _)| Some(**version) <= horizon);
+        let expired = expired.map(|(_, (file, _))| file.clone()).collect();
+        let committed = commits::read(io, &snapshot.log, expired, Detail::Everything).map_ok(|batch| batch.actions);
+        let mut batches = committed.chain(snapshot.state(io, Projection::whole(&[REMOVE])));
+        while let Some(actions) = batches.try_next().await? {
+            for action in &actions {
+                if let Action::Remove(file) | Action::Cdc(file) = action {
+                    named.add_file(file)?;
+                }
+            }
+        }
+        Ok(named)
+    }
+
     /// The oldest version whose log files stay. It has a checkpoint by the time that others are deleted.
     async fn cut_log(&self, horizon: Option<u64>) -> Result<u64> {
         let Vacuum { snapshot, io, expiry, .. } = *self;
         let properties = &snapshot.table.properties;
         if !expiry.forced {
-            let cutoff_ms = expiry.cutoff_ms.min(io.now_ms() - properties::retention_ms(properties, LOG_RETENTION, 30));
+            let cutoff_ms = expiry.cutoff_ms.min(self.now_ms - properties::retention_ms(properties, LOG_RETENTION, 30));
             let is_allowed = properties::flag(properties, LOG_CLEANUP) != Some(false);
             return self.cut_at_checkpoint(self.version_at(cutoff_ms).await?.filter(|_| is_allowed)).await;
         }
@@ -245,7 +286,7 @@ impl Vacuum<'_> {
 
     /// See [`super::landing`].
     async fn let_writers_finish(&self, cut: u64) -> Result<()> {
-        let settled_ms = self.io.now_ms() - SETTLED_MS;
+        let settled_ms = self.now_ms - SETTLED_MS;
         if self.index.commits.range(..cut).any(|(_, (file, _))| file.modified_ms.is_none_or(|ms| ms > settled_ms)) {
             self.io.sleep(CLEANUP_DELAY_MS.unsigned_abs()).await?;
         }

@@ -1,0 +1,133 @@
+//! Deletes the files that no retained version needs. It lists first and decides after, on a snapshot
+//! newer than the listing, so a listed file that has been committed meanwhile is seen to be live.
+
+mod files;
+mod listing;
+
+use std::rc::Rc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::Reply;
+use crate::bail;
+use crate::commit::{self, Options};
+use crate::error::Result;
+use crate::format::{Expiry, Format, Operation, Table};
+use crate::io::{Io, path};
+use files::{Doomed, Files};
+use listing::Listing;
+
+const HOUR_MS: i64 = 3_600_000;
+const DEFAULT_RETENTION_MS: i64 = 7 * 24 * HOUR_MS;
+
+/// A write in flight may have files younger than this.
+const UPLOAD_AGE_MS: i64 = 24 * HOUR_MS;
+
+const PARALLEL_DELETES: usize = 32;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Arguments {
+    retain_hours: Option<f64>,
+    dry_run: bool,
+    force: bool,
+}
+
+impl Arguments {
+    fn asked_retention_ms(&self) -> Option<i64> {
+        self.retain_hours.map(|hours| (hours.max(0.0) * HOUR_MS as f64) as i64)
+    }
+}
+
+/// How long old versions and orphans stay.
+struct Retention {
+    ms: i64,
+    /// See [`Expiry::forced`].
+    forced: bool,
+}
+
+impl Retention {
+    fn new(arguments: &Arguments, own_ms: i64) -> Result<Retention> {
+        let Some(ms) = arguments.asked_retention_ms() else {
+            return Ok(Retention { ms: own_ms.max(DEFAULT_RETENTION_MS), forced: false });
+        };
+        if ms < own_ms && !arguments.force {
+            bail!(
+                InvalidArgument,
+                "retainHours is below the table's own retention of {} hours, so it may delete files that readers still \
+                 need. Pass force to do so",
+                own_ms as f64 / HOUR_MS as f64
+            );
+        }
+        Ok(Retention { ms, forced: arguments.force && (ms < own_ms || ms == 0) })
+    }
+
+    fn expiry(&self, io: &Io, listing: &Listing) -> Expiry {
+        // Without the store's time, either nothing will be deleted, or nothing is to be kept by any clock.
+        let now_ms = listing.store_time_ms.unwrap_or_else(|| io.now_ms().max(listing.newest_ms()));
+        Expiry { cutoff_ms: now_ms.saturating_sub(self.ms), forced: self.forced }
+    }
+}
+
+/// `formats` are all that there are, to recognise other tables' files.
+pub async fn vacuum(table: &Table, own: &dyn Format, formats: &[Rc<dyn Format>], arguments: &Json) -> Result<Reply> {
+    let arguments: Arguments = super::parse(arguments)?;
+    let io = &table.io;
+    let root = &table.info().root;
+
+    // A dry run writes nothing, not even the file that tells the store's time.
+    let listing = if arguments.dry_run || arguments.asked_retention_ms() == Some(0) {
+        Listing::read(io, root).await?
+    } else {
+        Listing::read_with_time(io, root).await?
+    };
+    if !table.info().mirrored {
+        files::require_sole_table(root, own, formats, &listing.entries)?;
+    }
+
+    let mut snapshot = table.snapshot.clone().refresh(io).await?;
+    let retention = Retention::new(&arguments, snapshot.info().retention_ms)?;
+    let expiry = retention.expiry(io, &listing);
+    let files = Files::new(root, formats, &listing.entries, (retention.ms > 0).then_some(expiry.cutoff_ms));
+
+    let mut retained = snapshot.clone().retained(io, expiry, &listing.entries).await?;
+    let has_doomed = !files.doomed(&retained).all().is_empty();
+    if !arguments.dry_run && (has_doomed || retained.versions_expired > 0) {
+        let fence = has_doomed && (retention.forced || retention.ms < UPLOAD_AGE_MS);
+        let mut expire = Operation::Expire { expiry, fence };
+        snapshot = commit::commit(&table.with(&snapshot), &mut expire, &Options::default()).await?.snapshot;
+
+        // What to keep is decided anew, since a restore or a clone may have come first. What to release is
+        // added to, since the new snapshot may no longer know of what only expired versions needed.
+        retained.keep = Default::default();
+        let after = snapshot.clone().retained(io, expiry, &listing.entries).await?;
+        retained.keep = after.keep;
+        retained.release.extend(after.release);
+        retained.release_in_order.extend(after.release_in_order);
+    }
+
+    let doomed = files.doomed(&retained);
+    if !arguments.dry_run {
+        delete(io, root, &doomed).await?;
+    }
+    let gone = doomed.all();
+    let result = json!({ "files": gone, "bytes": files.size_of(&gone), "versionsExpired": retained.versions_expired });
+    Ok((snapshot, result))
+}
+
+async fn delete(io: &Io, root: &str, doomed: &Doomed<'_>) -> Result<()> {
+    io.metrics().files_total = (doomed.any_order.len() + doomed.in_order.len()) as u64;
+    io.metrics().files_done = 0;
+    for (names, at_once) in [(&doomed.any_order, PARALLEL_DELETES), (&doomed.in_order, 1)] {
+        let delete_one = async |name: &str| -> Result<()> {
+            io.delete(&path::join(root, name)).await?;
+            io.metrics().files_done += 1;
+            io.report_progress();
+            Ok(())
+        };
+        stream::iter(names).map(|name| delete_one(name)).buffer_unordered(at_once).try_collect::<()>().await?;
+    }
+    Ok(())
+}
