@@ -87,6 +87,10 @@ pub struct Slice {
     /// One result per field of `spec`.
     #[serde(skip)]
     pub partition: Vec<Value>,
+    /// The `timestamp` partition columns, by id, whose value is recorded without a zone. We read it as UTC, but
+    /// other engines read it in their own zone, so rows that are copied must keep a value without one.
+    #[serde(skip)]
+    pub zoneless: Vec<i32>,
     /// For the columns that the plan asked about. They must hold for a keyed overlay's rows too.
     #[serde(skip)]
     pub bounds: ColumnBounds,

@@ -91,6 +91,8 @@ impl Layout {
 pub enum FileRole {
     #[default]
     Data,
+    /// Holds rows that were rewritten from this slice, or from others of its partition.
+    Copy(Rc<Slice>),
     /// Takes this slice's place in its file group.
     Successor(Rc<Slice>),
     /// Holds changed rows, with [`CHANGE_TYPE`] as an extra last column.

@@ -14,8 +14,8 @@ use crate::codec::compression::Codec;
 use crate::error::Result;
 use crate::format::{Operation, Properties};
 use crate::io::path;
-use crate::model::{Field, Type, Value, time};
-use crate::write::{Constraint, FieldIds, FileNaming, FileRole, FileStamp, Layout};
+use crate::model::{Field, Slice, Type, Value, time};
+use crate::write::{Constraint, FieldIds, FileNaming, FileRole, FileStamp, Layout, WrittenFile};
 
 pub const CHANGE_FOLDER: &str = "_change_data";
 
@@ -81,6 +81,36 @@ fn length_limits(table: &Table) -> Vec<Constraint> {
     let mut constraints = Vec::new();
     table.schema.walk(&mut |field| constraints.extend(limit(field)));
     constraints
+}
+
+/// The partition values to record for a new file, in a commit that removes the slices `removed`.
+///
+/// A `timestamp` without a zone is in its writer's zone (PROTOCOL.md, Partition Value Serialization). Marking it as
+/// UTC would move the rows for every reader in that zone, so rows that stay in such a partition keep that spelling.
+pub fn recorded_partition(table: &Table, file: &WrittenFile, removed: &[Rc<Slice>]) -> Result<TextMap> {
+    let mut recorded = partition_values(table, &file.partition)?;
+    let sources = match &file.role {
+        FileRole::Copy(source) => std::slice::from_ref(source),
+        FileRole::Changes => removed,
+        _ => &[],
+    };
+    for (index, (column, value)) in table.partitioning.columns.iter().zip(&file.partition).enumerate() {
+        let Value::Timestamp(nanos) = value else { continue };
+        let mut same_value = sources.iter().filter(|slice| slice.partition.get(index) == Some(value));
+        if !same_value.clone().any(|slice| slice.zoneless.contains(&column.id)) {
+            continue;
+        }
+        if !same_value.all(|slice| slice.zoneless.contains(&column.id)) {
+            bail!(
+                Unsupported,
+                "the partition {} = {value} is recorded both with and without a time zone, which one change data \
+                 file cannot tell apart; change the rows of the two kinds in separate calls",
+                column.name
+            );
+        }
+        recorded.0[index].1 = Some(time::format_timestamp(*nanos, ' '));
+    }
+    Ok(recorded)
 }
 
 /// A partition's values as the log spells them.
