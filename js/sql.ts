@@ -1,5 +1,6 @@
 // Writes values into SQL text as literals, so that no value can become syntax.
 import { classOf, describe, invalid, isDate, text } from './options.js'
+import { instantText } from './rows/instants.js'
 import { hex } from './rows/text.js'
 
 /** What ends each kind of quoted text or comment. A doubled quote reads as an end and a new start. */
@@ -22,8 +23,9 @@ function literal(value: unknown): string {
   if (typeof value === 'string') return `'${value.replaceAll("'", "''")}'`
   if (typeof value === 'boolean') return value ? 'TRUE' : 'FALSE'
   if (typeof value === 'bigint') return String(value)
-  if (typeof value === 'number') return Number.isFinite(value) ? String(value) : `DOUBLE '${value}'`
-  if (isDate(value) && !Number.isNaN(value.getTime())) return `TIMESTAMP '${value.toISOString()}'`
+  // A larger number may have been rounded. As a double, it is refused against a `long` or a decimal.
+  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? String(value) : `DOUBLE '${value}'`
+  if (isDate(value) && !Number.isNaN(value.getTime())) return `TIMESTAMP '${instantText(value)}'`
   if (classOf(value) === 'Uint8Array') return `X'${hex(value as Uint8Array)}'`
   throw invalid(
     `sql: cannot write ${describe(value)} as a value. Give a string, number, bigint, boolean, Date, Uint8Array, ` +

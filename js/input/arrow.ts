@@ -76,6 +76,19 @@ export function isArrowTable(value: unknown): value is ArrowTable {
   return Array.isArray(table?.schema?.fields) && typeof table.getChildAt === 'function'
 }
 
+const batchesOf = (table: ArrowTable) => ('batches' in table ? table.batches : [table]) as RecordBatch[]
+
+/** Flechette's tables, and apache-arrow's before version 7, have the same outline and other insides. */
+export function checkArrowLibrary(table: ArrowTable): void {
+  const batches = batchesOf(table)
+  if (Array.isArray(batches) && batches.every(batch => Array.isArray(batch?.data?.children))) return
+  throw new LakeError(
+    'UNSUPPORTED',
+    "This Arrow table is Flechette's or another library's, not that of apache-arrow 7 or newer. " +
+      'Give its Arrow IPC bytes instead, such as tableToIPC(table)',
+  )
+}
+
 /** The type of the table's rows, as the engine spells types. */
 export function arrowRowType(table: ArrowTable): string {
   return structType(table.schema.fields as Field[])
@@ -132,7 +145,7 @@ function typeText(type: DataType, column: string): string {
 }
 
 export function* arrowRows(table: ArrowTable): Generator<Row> {
-  for (const batch of ('batches' in table ? table.batches : [table]) as RecordBatch[]) {
+  for (const batch of batchesOf(table)) {
     if (batch.data.length === 0) continue
     const row = getter(batch.data, batch.getChildAt(0).constructor as VectorClass)
     for (let i = 0; i < batch.data.length; i++) yield row(i) as Row
@@ -194,7 +207,13 @@ function validGetter(data: Data, Vector: VectorClass): Getter {
     }
     case Id.map: {
       const [key, value] = children(data.children[0] as Data) as [Getter, Getter]
-      return i => new Map(items(i, entry => [key(entry), value(entry)] as const))
+      return i => {
+        const entries = items(i, entry => [key(entry), value(entry)] as const)
+        const map = new Map(entries)
+        if (map.size < entries.length)
+          throw new LakeError('SCHEMA_MISMATCH', 'A map in the Arrow table has a key twice')
+        return map
+      }
     }
     default: {
       const vector = new Vector([data])

@@ -1,8 +1,9 @@
 // Cuts the data of a write into the pieces that the engine pulls, so that little of it is in memory at once.
 import { LakeError } from '../errors.js'
-import { classOf, expected } from '../options.js'
+import { classOf, describe, expected, invalid } from '../options.js'
 import { Scan } from '../scan.js'
-import { arrowRows, arrowRowType, isArrowTable } from './arrow.js'
+import { arrowRows, arrowRowType, checkArrowLibrary, isArrowTable } from './arrow.js'
+import { arrowFileMessages } from './arrow-file.js'
 import { ValueWriter } from './values.js'
 
 interface Piece {
@@ -39,11 +40,17 @@ async function* readAll(stream: ReadableStream, closed: AbortSignal): AsyncGener
 }
 
 function streamed(data: unknown, closed: AbortSignal): Chunks {
-  // As Arrow, because rows would lose the microseconds.
+  // As Arrow, which is faster than rows, and has their types.
   if (data instanceof Scan) return readAll(data.stream(), closed)
   if (data instanceof ReadableStream) return readAll(data, closed)
   if (typeof data === 'object' && data && (Symbol.asyncIterator in data || Symbol.iterator in data))
     return data as Chunks
+  if (typeof data === 'string' || ['Blob', 'File', 'Response'].includes(classOf(data))) {
+    throw invalid(
+      `data must be rows or Arrow, not ${describe(data)}. Read CSV, JSON or Parquet into rows first; ` +
+        'for Arrow IPC, give its bytes or a stream of them',
+    )
+  }
   throw expected('data', 'an array of rows, Arrow IPC bytes, an Arrow table, or an async iterable of those', data)
 }
 
@@ -55,18 +62,22 @@ async function* cut(chunks: Chunks): AsyncGenerator<Piece, void> {
     const bytes = asBytes(chunk)
     if (bytes) {
       if (writer.length > 0) yield values()
-      for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
-        yield { kind: 'arrow', bytes: bytes.subarray(at, at + PIECE_BYTES) }
+      for (const part of arrowFileMessages(bytes) ?? [bytes]) {
+        for (let at = 0; at < part.length; at += PIECE_BYTES) {
+          yield { kind: 'arrow', bytes: part.subarray(at, at + PIECE_BYTES) }
+        }
       }
     } else {
       let rows: Iterable<unknown> = Array.isArray(chunk) ? chunk : [chunk]
-      if (isArrowTable(chunk)) {
+      const isTyped = isArrowTable(chunk)
+      if (isTyped) {
+        checkArrowLibrary(chunk)
         const type = arrowRowType(chunk)
         if (isFirst) writer.rowType(type)
         rows = arrowRows(chunk)
       }
       for (const row of rows) {
-        writer.row(row)
+        writer.row(row, isTyped)
         if (writer.length >= PIECE_BYTES) yield values()
       }
     }

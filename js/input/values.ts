@@ -1,5 +1,6 @@
 // Writes rows as the tagged values that the engine reads: a tag byte, then little-endian contents.
 import { classOf, describe, hasLoneSurrogate, invalid } from '../options.js'
+import { nanosOf } from '../rows/instants.js'
 
 export const Tag = {
   null: 0,
@@ -18,7 +19,19 @@ export const Tag = {
   date: 13,
   time: 14,
   rowType: 15,
+  spelling: 16,
 } as const
+
+/** What a row's text may stand for. `Spelling` in the engine says what each allows. */
+export const Spelling = { json: 0, text: 1, typed: 2 } as const
+type Spelling = (typeof Spelling)[keyof typeof Spelling]
+
+/** Rows from a source that sends numbers as text. */
+export const textRows = new WeakSet<object>()
+
+/** Marks the number objects of apache-arrow, which are typed arrays of words. */
+const ARROW_NUMBER = Symbol.for('isArrowBigNum')
+const GIVE_THE_TABLE = 'Give the Arrow table itself as the data'
 
 /** A value that no JavaScript type holds exactly. Instants and times count nanoseconds, and dates days. */
 export class Exact {
@@ -45,6 +58,12 @@ const MAX_DEPTH = 100
 const SHORT_TEXT = 64
 const utf8 = new TextEncoder()
 
+/** What to do about a value that is no row. */
+function adviceFor(row: unknown): string {
+  if (typeof row === 'string') return '. Parse CSV or JSON text into objects first'
+  return classOf(row) === 'Row' ? `. ${GIVE_THE_TABLE}` : ''
+}
+
 /** From more than `Object.prototype`, of whichever realm. */
 function inherits(object: object): boolean {
   const parent = Object.getPrototypeOf(object)
@@ -58,6 +77,7 @@ export class ValueWriter {
   #shapes: Shape = { next: new Map() }
   #shapeCount = 0
   #rows = 0
+  #spelling: Spelling = Spelling.json
 
   /** Bytes written since the last `take`. */
   get length(): number {
@@ -70,8 +90,13 @@ export class ValueWriter {
     this.#text(type)
   }
 
-  row(row: unknown): void {
-    if (classOf(row) !== 'Object') throw invalid(`Row ${this.#rows} must be a plain object, not ${describe(row)}`)
+  /** `isTyped` says that the row comes from an Arrow table. */
+  row(row: unknown, isTyped: boolean): void {
+    if (classOf(row) !== 'Object') {
+      throw invalid(`Row ${this.#rows} must be a plain object, not ${describe(row)}${adviceFor(row)}`)
+    }
+    if (isTyped) this.#spell(Spelling.typed)
+    else this.#spell(textRows.has(row as object) ? Spelling.text : Spelling.json)
     try {
       this.#object(row as Record<string, unknown>, 0)
     } catch (error) {
@@ -88,7 +113,15 @@ export class ValueWriter {
     this.#length = 0
     this.#shapes = { next: new Map() }
     this.#shapeCount = 0
+    this.#spelling = Spelling.json
     return chunk
+  }
+
+  #spell(spelling: Spelling): void {
+    if (spelling === this.#spelling) return
+    this.#spelling = spelling
+    const at = this.#tag(Tag.spelling, 1)
+    this.#bytes[at] = spelling
   }
 
   #value(value: unknown, depth: number): void {
@@ -111,8 +144,7 @@ export class ValueWriter {
     if (depth > MAX_DEPTH) throw new Unwritable(`the value contains itself, or is nested more than ${MAX_DEPTH} deep`)
     const kind = classOf(value)
     if (kind === 'Object') this.#object(value as Record<string, unknown>, depth)
-    else if (kind === 'Date' && !Number.isNaN(Number(value)))
-      this.#wide(Tag.instant, BigInt(Number(value)) * 1_000_000n)
+    else if (kind === 'Date' && !Number.isNaN(Number(value))) this.#wide(Tag.instant, nanosOf(value as Date))
     else if (kind === 'Uint8Array') this.#binary(value as Uint8Array)
     else if (kind === 'ArrayBuffer') this.#binary(new Uint8Array(value as ArrayBuffer))
     else if (kind === 'Map') {
@@ -121,9 +153,15 @@ export class ValueWriter {
       for (const entry of map) for (const part of entry) this.#value(part, depth)
     } else if (kind.endsWith('Array')) {
       const items = value as unknown[]
+      if (ARROW_NUMBER in items) {
+        throw new Unwritable(`an Arrow decimal or wide integer does not say what its scale is. ${GIVE_THE_TABLE}`)
+      }
       this.#counted(Tag.array, items.length)
       for (const item of items) this.#value(item, depth)
-    } else throw new Unwritable(`${describe(value)} cannot be stored`)
+    } else {
+      const isArrow = kind === 'Row' || /Vector(<|$)/.test(kind)
+      throw new Unwritable(`${describe(value)} cannot be stored${isArrow ? `. ${GIVE_THE_TABLE}` : ''}`)
+    }
   }
 
   #object(object: Record<string, unknown>, depth: number): void {

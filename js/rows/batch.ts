@@ -1,4 +1,5 @@
 // Reads an Arrow IPC record batch as the engine writes it: uncompressed and without dictionaries.
+import { fieldOf, follow } from './flatbuffer.js'
 
 type ArrayType<T> = { new (buffer: ArrayBufferLike, offset: number, length: number): T; BYTES_PER_ELEMENT: number }
 
@@ -22,20 +23,13 @@ export class Batch {
     // Typed arrays over the body need its alignment.
     const bytes = message.byteOffset % 8 === 0 ? message : message.slice()
     const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
-    const follow = (at: number) => at + view.getUint32(at, true)
-    const field = (table: number, index: number) => {
-      const fields = table - view.getInt32(table, true)
-      const slot = 4 + 2 * index
-      const offset = slot < view.getUint16(fields, true) ? view.getUint16(fields + slot, true) : 0
-      return offset && table + offset
-    }
-    const batch = follow(field(follow(PREFIX), MESSAGE_HEADER))
-    const length = field(batch, BATCH_LENGTH)
+    const batch = follow(view, fieldOf(view, follow(view, PREFIX), MESSAGE_HEADER))
+    const length = fieldOf(view, batch, BATCH_LENGTH)
     this.rows = length && view.getUint32(length, true)
     this.#view = view
     this.#body = bytes.byteOffset + PREFIX + view.getUint32(4, true)
-    this.#node = follow(field(batch, BATCH_NODES)) + 4
-    this.#buffer = follow(field(batch, BATCH_BUFFERS)) + 4
+    this.#node = follow(view, fieldOf(view, batch, BATCH_NODES)) + 4
+    this.#buffer = follow(view, fieldOf(view, batch, BATCH_BUFFERS)) + 4
   }
 
   nextNode(): { length: number; nulls: number } {

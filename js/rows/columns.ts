@@ -2,6 +2,7 @@
 import { LakeError } from '../errors.js'
 import type { Row } from '../types.js'
 import { Batch } from './batch.js'
+import { exactDate } from './instants.js'
 import { type Getter, toObjects } from './objects.js'
 import {
   base64,
@@ -180,14 +181,18 @@ function timestamps(ticks: BigInt64Array, column: Column, json: boolean): Getter
   return i => {
     const upper = words[2 * i + 1] as number
     if (nanos || Math.abs(upper) >= SMALL_UPPER_WORD) {
-      return toDate(Number(floorDivide(ticks[i] as bigint, nanos ? 1_000_000n : 1000n)), column)
+      const instant = (ticks[i] as bigint) * (nanos ? 1n : 1000n)
+      const ms = floorDivide(instant, 1_000_000n)
+      return toDate(Number(ms), column, Number(instant - ms * 1_000_000n))
     }
-    return new Date(Math.floor((upper * WORD + ((words[2 * i] as number) >>> 0)) / 1000))
+    const micros = upper * WORD + ((words[2 * i] as number) >>> 0)
+    const ms = Math.floor(micros / 1000)
+    return exactDate(ms, ((micros - ms * 1000) * 1000) | 0)
   }
 }
 
-function toDate(ms: number, column: Column): Date {
-  if (Math.abs(ms) <= LAST_DATE_MS) return new Date(ms)
+function toDate(ms: number, column: Column, nanos = 0): Date {
+  if (Math.abs(ms) <= LAST_DATE_MS) return exactDate(ms, nanos)
   const advice = 'Scan with json: true, or read it as Arrow'
   throw new LakeError('UNSUPPORTED', `Column "${column.name}" holds a time too far away for a Date. ${advice}`)
 }

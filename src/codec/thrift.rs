@@ -1,12 +1,26 @@
-//! Enough of Thrift's compact protocol to read a Parquet page header and to walk a footer.
+//! Enough of Thrift's compact protocol to read and amend a Parquet page header or footer.
 //! `None` means that the bytes ended early or make no sense.
 
 const MAX_DEPTH: u32 = 32;
 
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;
-const STRUCT: u8 = 12;
+const BYTE: u8 = 3;
+const I16: u8 = 4;
+pub const I32: u8 = 5;
+const I64: u8 = 6;
+const DOUBLE: u8 = 7;
+pub const BINARY: u8 = 8;
+pub const LIST: u8 = 9;
+const SET: u8 = 10;
+const MAP: u8 = 11;
+pub const STRUCT: u8 = 12;
+const UUID: u8 = 13;
 
+/// Ends a struct.
+pub const STOP: u8 = 0;
+
+#[derive(Clone, Copy)]
 pub struct Reader<'a> {
     pub rest: &'a [u8],
 }
@@ -14,16 +28,50 @@ pub struct Reader<'a> {
 #[derive(Clone, Copy)]
 pub struct FieldHeader {
     pub id: i64,
-    kind: u8,
+    pub kind: u8,
 }
 
 impl FieldHeader {
     pub fn is_struct(self) -> bool {
         self.kind == STRUCT
     }
+
+    pub fn is_integer(self) -> bool {
+        (I16..=I64).contains(&self.kind)
+    }
+
+    /// Appends it to a struct whose last field has the id `previous`.
+    pub fn write(self, previous: i64, out: &mut Vec<u8>) {
+        match self.id - previous {
+            delta @ 1..=15 => out.push((delta as u8) << 4 | self.kind),
+            _ => {
+                out.push(self.kind);
+                write_signed(self.id, out);
+            }
+        }
+    }
 }
 
-impl Reader<'_> {
+pub fn write_signed(number: i64, out: &mut Vec<u8>) {
+    let mut zigzag = ((number << 1) ^ (number >> 63)) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}
+
+impl<'a> Reader<'a> {
+    /// The bytes that were read after `earlier`, a copy of this reader.
+    pub fn since(&self, earlier: Reader<'a>) -> &'a [u8] {
+        &earlier.rest[..earlier.rest.len() - self.rest.len()]
+    }
+
+    pub fn binary(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.varint()?).ok()?;
+        self.rest.split_off(..length)
+    }
+
     pub fn varint(&mut self) -> Option<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -43,7 +91,7 @@ impl Reader<'_> {
     /// The field after `previous` in a struct; `Some(None)` at the struct's end.
     pub fn field(&mut self, previous: i64) -> Option<Option<FieldHeader>> {
         let byte = *self.rest.split_off_first()?;
-        if byte == 0 {
+        if byte == STOP {
             return Some(None);
         }
         let id = if byte >> 4 == 0 { self.signed()? } else { previous.checked_add((byte >> 4).into())? };
@@ -54,7 +102,7 @@ impl Reader<'_> {
     pub fn number(&mut self, field: FieldHeader) -> Option<Option<i64>> {
         match field.kind {
             TRUE | FALSE => Some(Some((field.kind == TRUE).into())),
-            4..=6 => self.signed().map(Some),
+            I16..=I64 => self.signed().map(Some),
             kind => self.skip(kind, 0).map(|()| None),
         }
     }
@@ -71,11 +119,21 @@ impl Reader<'_> {
         }
         let length = match kind {
             // Only inside a list does a boolean take a byte of its own.
-            TRUE | FALSE | 3 => 1,
-            4..=6 => return self.varint().map(drop),
-            7 => 8,
-            8 => usize::try_from(self.varint()?).ok()?,
-            9 | 10 => {
+            TRUE | FALSE | BYTE => 1,
+            I16..=I64 => return self.varint().map(drop),
+            DOUBLE => 8,
+            UUID => 16,
+            BINARY => return self.binary().map(drop),
+            MAP => {
+                let entries = self.varint()?;
+                let kinds = if entries > 0 { *self.rest.split_off_first()? } else { 0 };
+                for _ in 0..entries {
+                    self.skip(kinds >> 4, depth + 1)?;
+                    self.skip(kinds & 0x0f, depth + 1)?;
+                }
+                0
+            }
+            LIST | SET => {
                 let item = *self.rest.first()? & 0x0f;
                 return (0..self.list_length()?).try_for_each(|_| self.skip(item, depth + 1));
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::Field as ArrowField;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
@@ -15,6 +15,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
 use super::blocks::Blocks;
+use super::checksum::{EncodedChunk, PageStores};
 use super::stored::{self, Leaf};
 use super::{ColumnStats, ParquetOptions};
 use crate::codec::compression::Codec;
@@ -48,25 +49,27 @@ impl ColumnEncoder {
         Ok(ColumnEncoder { node, name: field.name.clone(), arrow, leaves })
     }
 
-    pub fn encode(&mut self, arrays: Vec<ArrayRef>, options: &ParquetOptions) -> Result<Vec<ArrowColumnChunk>> {
+    pub fn encode(&mut self, arrays: Vec<ArrayRef>, options: &ParquetOptions) -> Result<Vec<EncodedChunk>> {
         let message = stored::message(vec![self.node.clone()])?;
         let properties = self.properties(&arrays, &message, options)?.build();
         let alone = SerializedFileWriter::new(Blocks::default(), message, Arc::new(properties))?;
         let schema = Arc::new(arrow_schema::Schema::new(vec![self.arrow.clone()]));
-        let mut writers = ArrowRowGroupWriterFactory::try_new(&alone, schema)?.create_column_writers(0)?;
+        let stores = Arc::new(PageStores::new(self.leaves.len()));
+        let factory = ArrowRowGroupWriterFactory::try_new(&alone, schema)?.with_page_store_factory(stores.clone());
+        let mut writers = factory.create_column_writers(0)?;
         for array in arrays {
             for (writer, levels) in writers.iter_mut().zip(compute_leaves(&self.arrow, &array)?) {
                 writer.write(&levels).map_err(|error| err!(SchemaMismatch, "column \"{}\": {error}", self.name))?;
             }
         }
         let mut chunks = Vec::new();
-        for (writer, (leaf, stats)) in writers.into_iter().zip(&mut self.leaves) {
-            let mut chunk = writer.close()?;
-            if let (Some(field), Some(statistics)) = (&leaf.field, chunk.close().metadata.statistics()) {
+        for (index, (writer, (leaf, stats))) in writers.into_iter().zip(&mut self.leaves).enumerate() {
+            let mut summary = writer.close()?.close().clone();
+            if let (Some(field), Some(statistics)) = (&leaf.field, summary.metadata.statistics()) {
                 stats.add(statistics, &field.ty);
             }
-            withdraw_bounds_beside_nan(chunk.close_mut())?;
-            chunks.push(chunk);
+            withdraw_bounds_beside_nan(&mut summary)?;
+            chunks.push(stores.finish(index, summary)?);
         }
         Ok(chunks)
     }

@@ -1,6 +1,7 @@
 //! From the caller's data to checked rows, and from rows to Parquet files.
 
 mod blocks;
+mod checksum;
 mod encode;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
@@ -18,7 +19,7 @@ mod stored;
 pub(crate) mod tests;
 mod writer;
 
-pub use input::{Chunk, Fitter, Source, in_row, settle_types};
+pub use input::{Chunk, Fitter, Source, fit_given, in_row, settle_types};
 pub use layout::*;
 pub use partition::Partitioned;
 pub use rules::Rules;

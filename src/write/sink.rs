@@ -145,8 +145,7 @@ impl ParquetSink {
         let mut group = self.writer.next_row_group()?;
         for ((_, column), arrays) in self.columns.iter_mut().zip(inputs) {
             for chunk in column.encode(arrays, &self.options)? {
-                let pages = chunk.close().offset_index.as_ref().map_or(0, |index| index.page_locations().len());
-                self.metadata_bytes += CHUNK_METADATA_BYTES + pages * PAGE_METADATA_BYTES;
+                self.metadata_bytes += CHUNK_METADATA_BYTES + chunk.page_count() * PAGE_METADATA_BYTES;
                 chunk.append_to_row_group(&mut group)?;
             }
             send(&mut self.upload, self.blocks.take_full()).await?;

@@ -10,6 +10,7 @@ use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
+use super::sanitize::sanitize;
 use super::{Held, ParquetFile};
 use crate::codec::thrift;
 use crate::error::{Code, Result};
@@ -189,8 +190,9 @@ impl Footer {
     }
 
     fn parse(bytes: &[u8], start: u64) -> Result<Footer> {
-        check_depth(bytes)?;
-        let metadata = ParquetMetaDataReader::decode_metadata(bytes)?;
+        let sanitized = sanitize(bytes).ok_or_else(|| err!(Corrupt, "its footer is damaged"))?;
+        check_depth(&sanitized)?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&sanitized)?;
         let descriptor = metadata.file_metadata().schema_descr();
         let mut group_starts = vec![0];
         for group in metadata.row_groups() {

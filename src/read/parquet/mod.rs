@@ -11,6 +11,7 @@ mod group;
 mod hybrid;
 mod page;
 mod prune;
+mod sanitize;
 mod statistics;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! Row group and page statistics as bounds, leaving out whatever cannot be trusted.
 
 use arrow_schema::DataType;
-use parquet::basic::ColumnOrder;
+use parquet::basic::{ColumnOrder, SortOrder, Type as Physical};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::statistics::Statistics;
 
@@ -24,6 +24,8 @@ enum Stored<'a> {
 #[derive(Default)]
 struct Summary<'a> {
     ends: [Option<Stored<'a>>; 2],
+    /// Whether the ends come from the deprecated fields `min` and `max`.
+    deprecated: bool,
     nulls: Option<u64>,
     nans: Option<u64>,
 }
@@ -37,21 +39,19 @@ pub fn of_group(footer: &Footer, projection: &Projection, group: usize, id: i32)
         None => return Bounds::UNKNOWN,
     };
     let Some(statistics) = footer.chunk(group, leaf).statistics() else { return Bounds::UNKNOWN };
-    // The deprecated fields were ordered as signed, whatever the type.
-    let misordered = statistics.is_min_max_deprecated();
     let ends = match statistics {
-        _ if misordered && footer.leaf_types[leaf].is_unsigned_integer() => [None, None],
         Statistics::Boolean(s) => [s.min_opt(), s.max_opt()].map(|end| end.map(|flag| Stored::Flag(*flag))),
         Statistics::Int32(s) => [s.min_opt(), s.max_opt()].map(|end| end.map(|number| Stored::Int32(*number))),
         Statistics::Int64(s) => [s.min_opt(), s.max_opt()].map(|end| end.map(|number| Stored::Int64(*number))),
         Statistics::Float(s) => [s.min_opt(), s.max_opt()].map(|end| end.map(|number| Stored::Float((*number).into()))),
         Statistics::Double(s) => [s.min_opt(), s.max_opt()].map(|end| end.map(|number| Stored::Float(*number))),
-        Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_) if !misordered => {
+        Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_) => {
             [statistics.min_bytes_opt(), statistics.max_bytes_opt()].map(|end| end.map(Stored::Bytes))
         }
-        _ => [None, None],
+        Statistics::Int96(_) => [None, None],
     };
-    let summary = Summary { ends, nulls: statistics.null_count_opt(), nans: statistics.nan_count_opt() };
+    let deprecated = statistics.is_min_max_deprecated();
+    let summary = Summary { ends, deprecated, nulls: statistics.null_count_opt(), nans: statistics.nan_count_opt() };
     bounds(footer, projection.origin(id), summary, footer.group_rows(group))
 }
 
@@ -75,7 +75,8 @@ pub fn of_page(
         INT96(_) => [None, None],
     };
     let count = |counts: Option<&Vec<i64>>| u64::try_from(*counts?.get(page)?).ok();
-    let summary = Summary { ends, nulls: count(index.null_counts()), nans: count(index.nan_counts()) };
+    let summary =
+        Summary { ends, deprecated: false, nulls: count(index.null_counts()), nans: count(index.nan_counts()) };
     // Some writers mark a page without statistics as all null, and count no nulls in it.
     let contradictory = index.is_null_page(page) && summary.nulls != Some(rows);
     bounds(footer, origin, if contradictory { Summary::default() } else { summary }, rows)
@@ -83,14 +84,37 @@ pub fn of_page(
 
 fn bounds(footer: &Footer, origin: Option<&Origin>, summary: Summary, rows: u64) -> Bounds {
     let Some(Origin::Leaf { index, ty, legacy_calendar }) = origin else { return Bounds::UNKNOWN };
-    let order = footer.metadata.file_metadata().column_orders().and_then(|orders| orders.get(*index));
+    let is_ordered = vouches_for_order(footer, *index, summary.deprecated);
+    // A count that says "all null" beside a bound contradicts itself, even if the bound is of no use.
+    let has_ends = summary.ends.iter().any(Option::is_some);
+    let nulls = summary.nulls.filter(|nulls| *nulls < rows || (*nulls == rows && !has_ends));
     let usable = |end: Option<Stored>| {
-        let value = typed(end.filter(|_| order != Some(&ColumnOrder::UNKNOWN))?, &footer.leaf_types[*index])?;
+        let value = typed(end.filter(|_| is_ordered)?, &footer.leaf_types[*index])?;
         let is_sound = |value: &Value| !(*legacy_calendar && Calendar::is_ancient(value));
         as_read(Some(value).filter(is_sound)?, ty).filter(is_sound)
     };
     let [min, max] = summary.ends.map(usable);
-    Bounds::new(min, max, Some(rows), summary.nulls, summary.nans)
+    Bounds::new(min, max, Some(rows), nulls, summary.nans)
+}
+
+/// Whether the file says that a leaf's bounds are in the order of its type: see `column_orders` in parquet.thrift.
+fn vouches_for_order(footer: &Footer, leaf: usize, deprecated: bool) -> bool {
+    let file = footer.metadata.file_metadata();
+    let ty = &footer.leaf_types[leaf];
+    let physical = file.schema_descr().columns()[leaf].physical_type();
+    let is_bytes = matches!(physical, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
+    // Before Arrow 4, which renamed it, the C++ writer compared the bytes of decimals wrongly (PARQUET-1655).
+    if is_bytes && ty.is_decimal() && file.created_by().is_some_and(|name| name.starts_with("parquet-cpp version")) {
+        return false;
+    }
+    match file.column_orders().and_then(|orders| orders.get(leaf)) {
+        Some(ColumnOrder::UNKNOWN | ColumnOrder::TYPE_DEFINED_ORDER(SortOrder::UNDEFINED)) => false,
+        // The deprecated fields were ordered as signed, whatever the type.
+        _ if deprecated => !is_bytes && !ty.is_unsigned_integer(),
+        Some(ColumnOrder::TYPE_DEFINED_ORDER(_)) => true,
+        Some(ColumnOrder::IEEE_754_TOTAL_ORDER) => ty.is_floating(),
+        _ => false,
+    }
 }
 
 fn typed(stored: Stored, arrow: &DataType) -> Option<Value> {

@@ -5,8 +5,11 @@ use std::rc::Rc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Decimal128Type;
 use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, SchemaRef, TimeUnit};
 
+use super::naming::NamedFields;
+use super::spelling::Spelling;
 use super::{Chunk, Source};
 use crate::err;
 use crate::error::{Error, Result};
@@ -29,6 +32,12 @@ fn detach(array: &ArrayRef) -> Result<ArrayRef> {
 /// For each field, where a row has its value.
 type Positions = Rc<[Option<usize>]>;
 
+/// Consecutive rows that name the same columns.
+struct Run {
+    positions: Positions,
+    rows: usize,
+}
+
 /// Top-level nulls pass, since a generated column or a deleted row may have them: see `Rules`.
 pub struct Fitter {
     fields: Vec<Field>,
@@ -37,13 +46,36 @@ pub struct Fitter {
     width: usize,
     /// The number of the next row.
     row: u64,
+    /// The rows of the latest batch.
+    runs: Vec<Run>,
+    /// Kept only on request, as it costs time.
+    named_fields: Option<NamedFields>,
 }
 
 impl Fitter {
     pub fn new(schema: &Schema) -> Fitter {
         let fields = schema.fields.iter().map(|field| Field { nullable: true, ..field.clone() }).collect();
         let width = schema.fields.iter().map(|field| field.ty.blank_bytes() / size_of::<i64>()).sum();
-        Fitter { fields, arrow: arrow::arrow_schema(schema), width, row: 0 }
+        Fitter { fields, arrow: arrow::arrow_schema(schema), width, row: 0, runs: Vec::new(), named_fields: None }
+    }
+
+    /// Makes it keep what [`Fitter::omitted_fields`] needs.
+    pub fn noting_fields(self) -> Fitter {
+        Fitter { named_fields: Some(NamedFields::default()), ..self }
+    }
+
+    /// The ids of the nested fields that no row so far has named, although some row gave their struct.
+    pub fn omitted_fields(&self) -> Vec<i32> {
+        let Some(named) = &self.named_fields else { return Vec::new() };
+        let mut omitted = Vec::new();
+        let mut unvisited: Vec<&Field> = self.fields.iter().rev().collect();
+        while let Some(field) = unvisited.pop() {
+            if named.is_omitted(field.id) {
+                omitted.push(field.id);
+            }
+            unvisited.extend(field.ty.children().iter().rev());
+        }
+        omitted
     }
 
     /// The next batch, and the number of its first row.
@@ -53,30 +85,51 @@ impl Fitter {
             match source.next(self.width).await? {
                 None => return Ok(None),
                 Some(Chunk::Declared(_)) => {}
-                Some(Chunk::Rows(rows)) => return Ok(Some((self.fit_rows(rows)?, first))),
+                Some(Chunk::Rows(rows)) => return Ok(Some((self.fit_rows(rows, source.tagged.spelling())?, first))),
                 Some(Chunk::Arrow(batch)) => return Ok(Some((self.fit_batch(&batch)?, first))),
             }
         }
     }
 
+    /// For each of the schema's columns, the rows of the latest batch that named it. An object names its own
+    /// properties that are not `undefined`, and an Arrow row the columns of its schema.
+    pub fn named(&self) -> Vec<BooleanBuffer> {
+        let of_column = |column: usize| {
+            let mut named = BooleanBufferBuilder::new(0);
+            for run in &self.runs {
+                named.append_n(run.rows, run.positions[column].is_some());
+            }
+            named.finish()
+        };
+        (0..self.fields.len()).map(of_column).collect()
+    }
+
     /// Matches columns by name.
     pub fn fit_batch(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         let names: Vec<String> = batch.schema_ref().fields().iter().map(|field| field.name().clone()).collect();
+        let positions = self.positions(&names, 0)?;
         let mut columns = Vec::new();
-        for (field, position) in self.fields.iter().zip(self.positions(&names, 0)?.iter()) {
+        for (field, position) in self.fields.iter().zip(positions.iter()) {
+            if let (Some(named), Some(position)) = (&mut self.named_fields, position)
+                && field.ty.is_nested()
+            {
+                arrow::values_of(batch.column(*position))?.iter().for_each(|value| named.note(value, &field.ty));
+            }
             columns.push(match position {
                 Some(position) => self.fit_array(field, batch.column(*position))?,
                 None => arrow::repeat(&field.ty, &field.write_default, batch.num_rows())?,
             });
         }
+        self.runs = vec![Run { positions, rows: batch.num_rows() }];
         self.finish(columns, batch.num_rows())
     }
 
-    fn fit_rows(&mut self, rows: Vec<Value>) -> Result<RecordBatch> {
+    fn fit_rows(&mut self, rows: Vec<Value>, spelling: Spelling) -> Result<RecordBatch> {
         const REMEMBERED_SHAPES: usize = 32;
         let mut shapes: Vec<(Rc<[String]>, Positions)> = Vec::new();
         let mut columns: Vec<Vec<Value>> = self.fields.iter().map(|_| Vec::with_capacity(rows.len())).collect();
         let count = rows.len();
+        self.runs.clear();
         for (index, row) in rows.into_iter().enumerate() {
             let Value::Struct(names, mut values) = row else { continue };
             let known = shapes.iter().rposition(|(known, _)| Rc::ptr_eq(known, &names));
@@ -85,8 +138,17 @@ impl Fitter {
                 shapes.push((names.clone(), self.positions(&names, index)?));
             }
             let positions = &shapes[known.unwrap_or(shapes.len() - 1)].1;
+            match self.runs.last_mut() {
+                Some(run) if Rc::ptr_eq(&run.positions, positions) => run.rows += 1,
+                _ => self.runs.push(Run { positions: positions.clone(), rows: 1 }),
+            }
             for ((field, position), column) in self.fields.iter().zip(positions.iter()).zip(&mut columns) {
-                let value = position.map_or_else(|| field.write_default.clone(), |at| std::mem::take(&mut values[at]));
+                let mut value =
+                    position.map_or_else(|| field.write_default.clone(), |at| std::mem::take(&mut values[at]));
+                spelling.decode(&mut value, &field.ty);
+                if let (Some(named), Some(_)) = (&mut self.named_fields, position) {
+                    named.note(&value, &field.ty);
+                }
                 column.push(value.fit(field).map_err(|error| self.refuse(index, error))?);
             }
         }

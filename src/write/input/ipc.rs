@@ -15,7 +15,7 @@ use crate::error::{Code, Context, Error, Result};
 use crate::io::{Io, Reservation};
 use crate::model::{Field, arrow};
 use crate::write::gather::{self, concat_arrays};
-use crate::{bail, limits};
+use crate::{bail, err, limits};
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xff; 4];
@@ -71,10 +71,24 @@ impl IpcReader {
     }
 
     pub fn require_boundary(&self) -> Result<()> {
-        if !matches!(self.expecting, Expecting::Prefix) || !self.gathered.is_empty() || self.in_file {
-            return Err(malformed("it is cut short"));
+        let fault = "it is cut short";
+        match self.expecting {
+            Expecting::Prefix if !self.gathered.is_empty() => Err(self.refuse_prefix(&self.gathered, fault)),
+            Expecting::Prefix if !self.in_file => Ok(()),
+            _ => Err(malformed(fault)),
         }
-        Ok(())
+    }
+
+    /// Where a stream should start, the bytes may be a file of another kind.
+    fn refuse_prefix(&self, prefix: &[u8], fault: &str) -> Error {
+        match other_format(prefix) {
+            _ if self.in_file && self.schema.is_none() => file_without_schema(),
+            Some(format) if self.schema.is_none() => err!(
+                InvalidArgument,
+                "the data is {format}, but bytes must be Arrow IPC; read it into rows or an Arrow table first"
+            ),
+            _ => malformed(fault),
+        }
     }
 
     pub async fn next(&mut self, max_rows: usize) -> Result<Option<Chunk>> {
@@ -141,7 +155,7 @@ impl IpcReader {
             if prefix.starts_with(FILE_MAGIC) || (self.in_file && self.schema.is_none() && prefix == [0; 8]) {
                 return Ok(Expecting::Prefix);
             }
-            return Err(malformed("a message does not start with the continuation marker"));
+            return Err(self.refuse_prefix(prefix, "a message does not start with the continuation marker"));
         };
         Ok(match length.get_u32_le() as usize {
             0 => {
@@ -158,7 +172,13 @@ impl IpcReader {
         if let Some(schema) = message.header_as_schema() {
             return self.read_schema(schema).map(Some);
         }
-        let schema = self.schema.clone().ok_or_else(|| malformed("it does not start with a schema"))?;
+        let Some(schema) = self.schema.clone() else {
+            return Err(if self.in_file {
+                file_without_schema()
+            } else {
+                malformed("it does not start with a schema")
+            });
+        };
         if let Some(batch) = message.header_as_record_batch() {
             let dictionaries = self.encoded.iter().map(|(id, _)| self.dictionaries.get(id).cloned()).collect();
             let mut reader = ArrayReader::new(batch, body, dictionaries, &mut self.batch_memory)?;
@@ -205,6 +225,34 @@ impl IpcReader {
 
 fn parse(header: &[u8]) -> Result<Message<'_>> {
     arrow_ipc::root_as_message(header).map_err(|_| malformed("a message's header is damaged"))
+}
+
+/// Names the kind of file that starts so.
+fn other_format(prefix: &[u8]) -> Option<&'static str> {
+    let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
+    Some(match prefix {
+        [b'P', b'A', b'R', b'1' | b'E', ..] => "a Parquet file",
+        [b'O', b'R', b'C', next, ..] if next.is_ascii_control() => "an ORC file",
+        [b'O', b'b', b'j', 1, ..] => "an Avro file",
+        [b'F', b'E', b'A', b'1', ..] => "a Feather file of version 1",
+        [b'P', b'K', 3, 4, ..] => "a ZIP archive or an Excel workbook",
+        [0x1f, 0x8b, ..] => "a gzip file",
+        _ if CONTINUATION.starts_with(prefix) || prefix.starts_with(&CONTINUATION) => return None,
+        [b'{' | b'[', ..] if prefix.iter().all(is_text) => "JSON text",
+        // The byte order mark of UTF-16.
+        [0xff, 0xfe, ..] => "CSV or other text",
+        _ if prefix.iter().all(is_text) && !FILE_MAGIC.starts_with(prefix) => "CSV or other text",
+        _ => return None,
+    })
+}
+
+/// Some writers put the schema in the footer alone. `js/input/arrow-file.ts` reads such a file if it is whole.
+fn file_without_schema() -> Error {
+    err!(
+        InvalidArgument,
+        "the data is in Arrow's file format, with no schema before its rows; \
+         give the whole file as one Uint8Array, or use the IPC stream format"
+    )
 }
 
 /// The bytes are the caller's argument, not a stored file.

@@ -4,12 +4,15 @@ mod fit;
 mod infer;
 mod ipc;
 mod ipc_arrays;
+mod naming;
+mod spelling;
 mod tagged;
 
 use arrow_array::RecordBatch;
 
 pub use fit::{Fitter, in_row};
 pub use infer::settle_types;
+pub use spelling::fit_given;
 
 use crate::error::Result;
 use crate::io::{Input, Io, Reservation};

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use super::Chunk;
+use super::spelling::Spelling;
 use crate::err;
 use crate::error::{Error, Result};
 use crate::model::{Type, Value};
@@ -12,6 +13,7 @@ use crate::model::{Type, Value};
 const NEW_SHAPE: u8 = 9;
 const KNOWN_SHAPE: u8 = 10;
 const ROW_TYPE: u8 = 15;
+const SPELLING: u8 = 16;
 
 /// Above what JavaScript lets through.
 const MAX_DEPTH: usize = 128;
@@ -22,6 +24,7 @@ pub struct TaggedReader {
     at: usize,
     shapes: Vec<Rc<[String]>>,
     values_read: usize,
+    spelling: Spelling,
 }
 
 fn malformed() -> Error {
@@ -31,6 +34,11 @@ fn malformed() -> Error {
 impl TaggedReader {
     pub fn new(bytes: Bytes) -> TaggedReader {
         TaggedReader { bytes, ..TaggedReader::default() }
+    }
+
+    /// That of the rows which [`TaggedReader::next`] gave last.
+    pub fn spelling(&self) -> Spelling {
+        self.spelling
     }
 
     pub fn next(&mut self, max_rows: usize, max_values: usize) -> Result<Option<Chunk>> {
@@ -43,13 +51,21 @@ impl TaggedReader {
                     self.at += 1;
                     return Ok(Some(Chunk::Declared(Type::parse(&self.text()?)?.children().to_vec())));
                 }
-                Some(&ROW_TYPE) | None => break,
+                Some(&SPELLING) if rows.is_empty() => {
+                    self.spelling = match self.array()? {
+                        [_, 0] => Spelling::Json,
+                        [_, 1] => Spelling::Text,
+                        [_, 2] => Spelling::Typed,
+                        _ => return Err(malformed()),
+                    };
+                }
+                Some(&(ROW_TYPE | SPELLING)) | None => break,
                 Some(_) => return Err(malformed()),
             }
         }
         if self.at == self.bytes.len() {
             // The rows may wait long for room, and need the piece no more.
-            *self = TaggedReader::default();
+            *self = TaggedReader { spelling: self.spelling, ..TaggedReader::default() };
         }
         Ok((!rows.is_empty()).then_some(Chunk::Rows(rows)))
     }
