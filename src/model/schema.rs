@@ -143,6 +143,9 @@ pub struct Field {
     pub write_default: Value,
     /// A system column: read only when asked for, and never given by the caller. Top level only.
     pub hidden: bool,
+    /// For a timestamp: whether it is declared in milliseconds. Set only where reading depends on it.
+    #[serde(default)]
+    pub in_millis: bool,
     /// What else the format records, such as comments. It follows the field through changes.
     #[serde(skip)]
     pub extra: serde_json::Map<String, serde_json::Value>,
@@ -162,6 +165,7 @@ impl Field {
             initial_default: Value::Null,
             write_default: Value::Null,
             hidden: false,
+            in_millis: false,
             extra: serde_json::Map::new(),
         }
     }

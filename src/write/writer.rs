@@ -52,6 +52,8 @@ pub struct DataWriter {
     naming: Rc<dyn FileNaming>,
     target_file_size: u64,
     pub arrangement: Option<Arrangement>,
+    /// The slice that rewritten rows come from, where their files must know it. See [`FileRole::Copy`].
+    pub source: Option<Rc<Slice>>,
     outputs: BTreeMap<Key, Output>,
     waiting: Reservation,
     /// Encoded bytes for each byte of Arrow, as last seen.
@@ -73,6 +75,7 @@ impl DataWriter {
             layout,
             naming,
             arrangement: None,
+            source: None,
             outputs: BTreeMap::new(),
             waiting: io.reservation("rows waiting to be written"),
             shrinkage: 1.0,
@@ -94,7 +97,11 @@ impl DataWriter {
         for (partition, picks) in Partitioned::new(batch, &self.layout)?.into_picks() {
             if picks.rows() > 0 {
                 let key = (lane, Value::key(&partition));
-                let role = if lane == Lane::Changes { FileRole::Changes } else { FileRole::Data };
+                let role = match (lane, &self.source) {
+                    (Lane::Changes, _) => FileRole::Changes,
+                    (Lane::Rewritten, Some(source)) => FileRole::Copy(source.clone()),
+                    _ => FileRole::Data,
+                };
                 self.outputs.entry(key.clone()).or_insert_with(|| Output::new(partition, role));
                 self.push(&key, picks.gather(std::slice::from_ref(batch))?).await?;
             }
