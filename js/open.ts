@@ -3,6 +3,7 @@ import { ask, commit, type TableState } from './calls.js'
 import { Connection } from './engine/index.js'
 import { Input } from './input/index.js'
 import { anything, checkOptions, invalid, recordOf, text, texts, wholeFrom } from './options.js'
+import { placeOf } from './storage/location.js'
 import { MAIN, Table } from './table.js'
 import type { CreateOptions, OpenOptions } from './types.js'
 
@@ -39,6 +40,13 @@ export async function openOn(connection: Connection, options?: OpenOptions): Pro
   return new Table(target, await ask<TableState>(target, { open: { at } }, { signal }), at === undefined ? MAIN : null)
 }
 
+/** An `az://` location does not name its account, so no other engine could follow it. */
+function withAzureAccount({ root, catalog }: Connection, account: string | undefined): string | undefined {
+  const { scheme, authority, key } = placeOf(root)
+  if (catalog || scheme !== 'az' || !account) return undefined
+  return `abfss://${authority}@${account}.dfs.core.windows.net/${key}`
+}
+
 /** @internal */
 export async function createOn(connection: Connection, options: CreateOptions): Promise<Table> {
   const checked = checkOptions('createTable', options, CREATE, ['format'])
@@ -48,7 +56,8 @@ export async function createOn(connection: Connection, options: CreateOptions): 
   }
   const hasData = data !== undefined
   if (!hasData && !definition.schema) throw invalid('createTable: give a schema, or data to take one from')
-  const target = { connection, table: { root: connection.root, format, recordedLocation } }
+  const recorded = recordedLocation ?? withAzureAccount(connection, options.storage?.account)
+  const target = { connection, table: { root: connection.root, format, recordedLocation: recorded } }
   const create = { partitionBy: [], primaryKey: [], sortBy: [], properties: {}, ...definition }
   const { table } = await commit(target, { create }, { signal, onProgress }, new Input(hasData ? data : []))
   return new Table(target, table)

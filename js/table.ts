@@ -3,7 +3,19 @@ import { ABORTABLE, READ, WATCHABLE, WRITE } from './arguments.js'
 import { ask, callOptions, commit, list, pinned, type TableState, type Target } from './calls.js'
 import { LakeError } from './errors.js'
 import { Input } from './input/index.js'
-import { amount, anything, checkOptions, flag, invalid, listOf, oneOf, recordOf, text, texts, wholeFrom } from './options.js'
+import {
+  amount,
+  anything,
+  checkOptions,
+  flag,
+  invalid,
+  listOf,
+  oneOf,
+  recordOf,
+  text,
+  texts,
+  wholeFrom,
+} from './options.js'
 import { originOf, Scan, type ScanOrigin } from './scan.js'
 import { Sql } from './sql.js'
 import { spell } from './storage/location.js'
@@ -309,7 +321,8 @@ export class Table {
       return {
         target: pinned(this.#origin, state),
         read: { ...read, source: { table: { baseFilesOnly } } },
-        origin: this.#branch === null ? undefined : { root, format, branch: this.#branch, pin, filter: read.filter, at },
+        origin:
+          this.#branch === null ? undefined : { root, format, branch: this.#branch, pin, filter: read.filter, at },
         signal,
         onProgress,
         json,

@@ -1,9 +1,12 @@
 // Evolution, restore, clones and vacuum.
 import assert from 'node:assert/strict'
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { randomUUID } from 'node:crypto'
+import { existsSync, mkdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs'
+import { basename, join } from 'node:path'
 import { test } from 'node:test'
-import { openTable } from 'lakelet'
+import { createTable, LakeError, openTable } from 'lakelet'
+import { EVERYTHING_OLD } from '../suite/helpers.mjs'
+import { mapStore } from '../suite/map-store.mjs'
 import { oracle } from '../support/oracle.mjs'
 import { assertSameRows } from '../support/rows.mjs'
 import { filesUnder, tempDir } from '../support/temp.mjs'
@@ -87,26 +90,87 @@ test('restore brings back files with their statistics, and the schema', async ()
 test("a clone shares its source's files, and neither writing to it nor vacuuming it touches them", async () => {
   const data = ['a b', '100%'].map((p, id) => ({ id: BigInt(id), p }))
   const { root, table } = await newTable({ data, partitionBy: ['p'] })
-  const [before, target] = [filesUnder(root), tempDir()]
+  const target = tempDir()
   const clone = await table.clone(target)
+  const before = filesUnder(root)
+  const storage = { allow: [root] }
   assert.deepEqual(dataFiles(target), [])
-  await assertSameRows(openTable(target), data)
+  await assertSameRows(openTable(target, { storage }), data)
   await clone.delete('id = 0')
   await clone.vacuum({ retainHours: 0, force: true })
-  await assertSameRows(openTable(target), [data[1]])
+  await assertSameRows(openTable(target, { storage }), [data[1]])
   assert.deepEqual(filesUnder(root), before)
   await refuses(table.clone(target), 'ALREADY_EXISTS', target)
+})
+
+test("no vacuum of the source takes a clone's files, until its ref is dropped", async () => {
+  const { root, table } = await newTable({ data: ids(0) })
+  const clone = await table.clone(tempDir())
+  const shared = join(root, find(root, 0, 'add')[0].path)
+  await table.overwrite(ids(1))
+  age(root, 40)
+  for (const options of [undefined, EVERYTHING_OLD]) await (await openTable(root)).vacuum(options)
+  await assertSameRows(clone, ids(0))
+  await assertSameRows(oracle.read('delta', root), ids(1))
+  assert.deepEqual(await table.refs(), [{ name: clone.location, type: 'clone', version: '0' }])
+
+  await refuses(table.dropRef('elsewhere'), 'UNSUPPORTED', 'no clone named')
+  await table.dropRef(clone.location)
+  assert.deepEqual(await table.refs(), [])
+  await table.vacuum(EVERYTHING_OLD)
+  assert.equal(existsSync(shared), false)
+})
+
+test('a version that a vacuum has expired is not cloned', async () => {
+  const { root, table } = await newTable({ data: ids(0) })
+  const first = await table.at({ version: '0' })
+  await table.overwrite(ids(1))
+  age(root, 10)
+  await table.vacuum()
+  await refuses(first.clone(tempDir()), 'NOT_FOUND', 'expired')
+  assert.deepEqual(await table.refs(), [])
+})
+
+test('a clone of a source that cannot be written to has its own copy of the rows', async () => {
+  const objects = new Map()
+  const source = await createTable('s3://bucket/a', {
+    format: 'delta',
+    data: ids(0),
+    storage: { store: mapStore(objects) },
+  })
+  const store = mapStore(objects, ({ method, key }) => {
+    if (method === 'put' && key.startsWith('a/')) throw new LakeError('ACCESS_DENIED', 'read only')
+  })
+  await (await openTable('s3://bucket/a', { storage: { store } })).clone('s3://bucket/b')
+  await source.overwrite(ids(1))
+  await source.vacuum(EVERYTHING_OLD)
+  await assertSameRows(openTable('s3://bucket/b', { storage: { store } }), ids(0))
+})
+
+test("vacuum takes a converted table's old files once the log has removed them, and no job's output", async () => {
+  const { root, table } = await newTable({ data: ids(0) })
+  const [add] = find(root, 0, 'add')
+  writeFileSync(join(root, 'converted'), readFileSync(join(root, add.path)))
+  utimesSync(join(root, 'converted'), 1, 1)
+  writeCommit(root, 1, { add: { ...add, path: 'converted' } })
+  await table.overwrite(ids(1))
+  const output = `part-00000-${randomUUID()}-c000.snappy.parquet`
+  for (const name of [output, '_SUCCESS']) writeFileSync(join(root, name), 'x')
+  await table.vacuum(EVERYTHING_OLD)
+  const left = [output, '_SUCCESS', basename((await table.files())[0].path)]
+  assert.deepEqual(dataFiles(root), left.sort())
 })
 
 test('a default vacuum keeps a week of versions, hidden files and recent uploads', async () => {
   const { root, table } = await newTable({ data: ids(0) })
   await table.overwrite(ids(1))
   mkdirSync(join(root, '_checkpoints'))
-  for (const name of ['orphan.parquet', '_checkpoints/state']) writeFileSync(join(root, name), 'x')
+  const orphan = `part-00000-${randomUUID()}-c000.snappy.parquet`
+  for (const name of [orphan, '_checkpoints/state']) writeFileSync(join(root, name), 'x')
   age(root, 10)
   await table.overwrite(ids(2))
-  writeFileSync(join(root, 'uploading.parquet'), 'x')
-  const expected = [find(root, 0, 'add')[0].path, 'orphan.parquet'].sort()
+  writeFileSync(join(root, `part-00001-${randomUUID()}-c000.snappy.parquet`), 'x')
+  const expected = [find(root, 0, 'add')[0].path, orphan].sort()
   assert.deepEqual((await table.vacuum({ dryRun: true })).files.sort(), expected)
   assert.deepEqual((await table.vacuum()).files.sort(), expected)
   assert.deepEqual([table.version, find(root, 3, 'metaData')], ['3', []])

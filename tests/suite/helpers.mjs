@@ -5,6 +5,8 @@ export const SCHEMA = { id: 'long not null', part: 'string', note: 'string' }
 export const TABLE = { schema: SCHEMA, primaryKey: 'id', partitionBy: ['part'] }
 export const EVERYTHING_OLD = { retainHours: 0, force: true }
 
+export const DAY_MS = 86_400_000
+
 export const row = (id, note = 'old') => ({ id: BigInt(id), part: id % 2 ? 'odd' : 'even', note })
 export const rows = (...ids) => ids.map(id => row(id))
 export const range = length => Array.from({ length }, (_, i) => i)

@@ -1,4 +1,4 @@
-// A store in a Map, for tests that need many copies of a table and a say before each request.
+// A store in a Map, for tests that need many copies of a table and a say before each request. Its clock is `Date.now`.
 //
 //   const objects = new Map()
 //   openTable('s3://bucket/t', { storage: { store: mapStore(objects, async ({ method, key }) => {}) } })
@@ -22,7 +22,7 @@ export function mapStore(objects, intercept = () => {}) {
       await intercept({ method: 'put', key })
       if ((ifAbsent && objects.has(key)) || (ifMatch && objects.get(key)?.etag !== ifMatch)) return null
       const etag = randomUUID()
-      objects.set(key, { bytes: bytes.slice(), size: bytes.length, etag, modified: new Date() })
+      objects.set(key, { bytes: bytes.slice(), size: bytes.length, etag, modified: new Date(Date.now()) })
       return { etag }
     },
     async delete(key) {

@@ -156,10 +156,11 @@ impl Compact {
     }
 }
 
-/// Equal for slices of one partition under one spec.
+/// Equal for slices of one partition under one spec. A time with a zone and one without are two partitions.
 fn partition_key(slice: &Slice, schema: &Schema) -> Vec<u8> {
     let spec = slice.spec.iter().map(|field| Value::Str(field.describe(schema)));
-    Value::key(&spec.chain(slice.partition.iter().cloned()).collect::<Vec<_>>())
+    let zoneless = slice.zoneless.iter().map(|id| Value::Int((*id).into()));
+    Value::key(&spec.chain(slice.partition.iter().cloned()).chain(zoneless).collect::<Vec<_>>())
 }
 
 /// By field id, so that it outlives a renaming.

@@ -8,7 +8,7 @@ use super::super::actions::{ACTION_COUNT, Action, FileAction};
 use super::super::files::{self, FileKey};
 use super::super::snapshot::DeltaSnapshot;
 use super::super::table::Table;
-use super::layout::partition_values;
+use super::layout::recorded_partition;
 use super::stats::StatsColumns;
 use crate::error::Result;
 use crate::format::{ChangeSet, Operation};
@@ -62,7 +62,7 @@ impl Body {
             };
             let file = FileAction {
                 path: path::percent_encode(relative, "/="),
-                partition_values: Some(partition_values(table, &written.partition)?),
+                partition_values: Some(recorded_partition(table, written, &changes.removed)?),
                 size: Some(written.size),
                 data_change: Some(false),
                 ..FileAction::default()

@@ -67,7 +67,7 @@ impl NewRows {
 
         let stored_schema = arrow::arrow_schema(schema);
         let width = schema.fields.len();
-        let mut fitter = Fitter::tracking_names(&given_schema);
+        let mut fitter = Fitter::new(&given_schema).noting_fields();
         while let Some((given, first_row)) = fitter.next(source).await? {
             let mut deletes = delete_where.matches(&given, &given_schema)?;
             if let Some(marker) = table.info().keys.delete_marker {
