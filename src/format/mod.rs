@@ -43,6 +43,18 @@ pub trait Format {
     /// names none, so `None` must take one round trip and few requests.
     async fn open(&self, io: &Io, location: &str, at: &At, settings: &Settings) -> Result<Option<Rc<dyn Snapshot>>>;
 
+    /// Asked only when no format's `open` found a table: looks for one whose writer stopped in the middle of
+    /// replacing its main metadata file.
+    async fn open_interrupted(
+        &self,
+        _io: &Io,
+        _location: &str,
+        _at: &At,
+        _settings: &Settings,
+    ) -> Result<Option<Rc<dyn Snapshot>>> {
+        Ok(None)
+    }
+
     /// For a pin whose own version is gone: the newest version of the same table, on the same branch.
     /// `None` if that table is gone too.
     async fn open_after(&self, io: &Io, root: &str, pin: &str, settings: &Settings)

@@ -48,7 +48,7 @@ pub async fn open(
 ) -> Result<(Named, Rc<dyn Snapshot>)> {
     let formats = name.map_or(Ok(all()), |name| by_name(name).map(|named| vec![named]))?;
     let (mut found, mut errors) = (Vec::new(), Vec::new());
-    for (answer, named) in ask(io, &formats, location, at, settings).await.into_iter().zip(formats) {
+    for (answer, named) in ask(io, &formats, location, at, settings).await.into_iter().zip(formats.clone()) {
         match answer {
             Ok(Some(snapshot)) if snapshot.info().mirrored => return Ok((named, snapshot)),
             Ok(snapshot) => found.extend(snapshot.map(|snapshot| (named, snapshot))),
@@ -73,6 +73,11 @@ pub async fn open(
         ))),
         (None, Some(error), _) | (None, None, Some(error)) => Err(error),
         (None, None, None) => {
+            for named in formats {
+                if let Some(snapshot) = named.format.open_interrupted(io, location, at, settings).await? {
+                    return Ok((named, snapshot));
+                }
+            }
             let hint = io.last_denial().map(|denial| format!(", or it may not be read: {denial}")).unwrap_or_default();
             let what = name.unwrap_or("Delta, Iceberg or Hudi");
             let error = err!(

@@ -84,6 +84,7 @@ impl Change for Compact {
         });
         let mut batches = table.read_each(slices.clone(), layout.schema.clone(), Rc::default());
         for bin in &bins {
+            draft.writer.source = bin.slices.first().filter(|slice| !slice.zoneless.is_empty()).cloned();
             if let Some(order) = &order {
                 write_sorted(table, draft, &bin.slices, &mut batches, order).await?;
                 continue;
