@@ -172,6 +172,16 @@ fn carry_hidden(before: &RecordBatch, after: &RecordBatch, layout: &Layout) -> R
     for ((field, column), old) in layout.schema.fields.iter().zip(&mut columns).zip(before.columns()) {
         if layout.reset_on_update.contains(&field.id) {
             *column = new_null_array(old.data_type(), old.len());
+        } else if let Some((_, sources)) = layout.derived.iter().find(|(id, _)| *id == field.id) {
+            let old_sources = arrow::tuples_of(before, &layout.schema, sources)?;
+            let new_sources = arrow::tuples_of(after, &layout.schema, sources)?;
+            let mut values = arrow::values_of(old)?;
+            for ((value, old), new) in values.iter_mut().zip(&old_sources).zip(&new_sources) {
+                if Value::key(old) != Value::key(new) {
+                    *value = Value::Null;
+                }
+            }
+            *column = arrow::array_of(&field.ty, &values)?;
         } else if field.hidden {
             *column = old.clone();
         }

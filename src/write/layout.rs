@@ -26,6 +26,9 @@ pub struct Layout {
     pub omitted: Vec<i32>,
     /// Hidden columns that become null when their row is updated, by id.
     pub reset_on_update: Vec<i32>,
+    /// Hidden columns that are computed from other fields: a column's id, and the ids of those fields. It becomes
+    /// null in an updated row in which one of them changes, and is carried over otherwise.
+    pub derived: Vec<(i32, Vec<i32>)>,
     pub field_ids: FieldIds,
     /// Whether decimals of every precision are stored as fixed-length binaries.
     pub fixed_decimals: bool,
@@ -73,6 +76,7 @@ impl Layout {
             spec,
             omitted: Vec::new(),
             reset_on_update: Vec::new(),
+            derived: Vec::new(),
             field_ids: FieldIds::None,
             fixed_decimals: false,
             sort: Vec::new(),

@@ -17,7 +17,7 @@ use crate::model::{Field, Schema, Value, arrow};
 use crate::ops::query::bind_filter;
 use crate::read::keep_rows;
 use crate::rewrite::{Edit, Matches, Rewriter};
-use crate::write::{Chunk, Layout, Rules, Source, in_row};
+use crate::write::{Chunk, Layout, Rules, Source, fit_given, in_row};
 
 #[derive(Deserialize)]
 pub struct Arguments {
@@ -60,7 +60,9 @@ impl Update {
                 bail!(InvalidArgument, "set: \"{name}\" is a system column, or is set twice");
             }
             let value = match given {
-                Ok(value) => Expression::constant(value.clone().fit(field).map_err(|error| in_row("set", error))?),
+                Ok(value) => {
+                    Expression::constant(fit_given(value.clone(), field).map_err(|error| in_row("set", error))?)
+                }
                 Err(text) => Expression::parse(text, schema).within(&format!("set: \"{name}\""))?,
             };
             assignments.push(Assignment { path, value });
