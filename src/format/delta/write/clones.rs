@@ -7,7 +7,6 @@
 use std::rc::Rc;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::super::actions::FileAction;
@@ -30,14 +29,23 @@ pub struct Hold {
     /// The source's version that was cloned.
     version: u64,
     /// Paths below the source's root.
-    pub files: Vec<String>,
+    files: Vec<String>,
+    /// Set by `dropRef`. The record stays until the next vacuum, as the log may no longer name these files.
+    pub released: bool,
+}
+
+impl Hold {
+    pub fn locations(&self, root: &str) -> impl Iterator<Item = String> {
+        self.files.iter().map(move |name| if path::is_absolute(name) { name.clone() } else { path::join(root, name) })
+    }
 }
 
 /// Records a clone of `source` that is about to be made, and gives the path of the record. `None` if the
 /// source cannot be written to: nothing would keep its files, so the clone must copy the rows.
 pub async fn hold(io: &Io, source: &Rc<DeltaSnapshot>, location: &str) -> Result<Option<String>> {
     let root = &*source.log.root;
-    let mut hold = Hold { location: path::normalize(location), version: source.version, files: Vec::new() };
+    let mut hold =
+        Hold { location: path::normalize(location), version: source.version, files: Vec::new(), released: false };
     let mut memory = io.reservation("the files that a clone shares");
     let mut note = |file: FileAction| {
         for location in files::locations_of(root, &file)? {
@@ -81,7 +89,9 @@ pub async fn refs(io: &Io, root: &str) -> Result<Vec<RefInfo>> {
     let mut refs = Vec::new();
     for record in records(io, root).await? {
         let hold = read(io, &record).await?;
-        refs.push(RefInfo { name: hold.location, kind: "clone", version: hold.version.to_string() });
+        if !hold.released {
+            refs.push(RefInfo { name: hold.location, kind: "clone", version: hold.version.to_string() });
+        }
     }
     Ok(refs)
 }
@@ -98,7 +108,8 @@ impl Release {
     pub async fn records_of(io: &Io, root: &str, location: &str) -> Result<Vec<String>> {
         let mut matching = Vec::new();
         for record in records(io, root).await? {
-            if read(io, &record).await?.location == path::normalize(location) {
+            let hold = read(io, &record).await?;
+            if !hold.released && hold.location == path::normalize(location) {
                 matching.push(record);
             }
         }
@@ -121,7 +132,10 @@ impl Transaction for Release {
 
     async fn publish(&mut self, io: &Io, base: Option<&Rc<dyn Snapshot>>, _: &ChangeSet) -> Result<Outcome> {
         let base = base.ok_or_else(|| err!(NotFound, "the table no longer exists"))?;
-        try_join_all(self.records.iter().map(|record| io.delete(record))).await?;
+        for record in &self.records {
+            let released = Hold { released: true, ..read(io, record).await? };
+            io.put(record, serde_json::to_vec(&released)?.into()).await?;
+        }
         Ok(Outcome::Won(base.clone()))
     }
 

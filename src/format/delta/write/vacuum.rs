@@ -63,14 +63,17 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
     let mut vacuum = Vacuum { snapshot, io, expiry, now_ms, index, needed: Named::new(io, root) };
     let horizon = vacuum.version_at(expiry.cutoff_ms).await?;
     vacuum.keep_data(horizon).await?;
-    vacuum.keep_cloned().await?;
+    let mut formerly_live = Named::new(io, root);
+    let spent_records = vacuum.keep_cloned(&mut formerly_live).await?;
 
     let mut retained = Retained { created_ms: ownership.created_ms, ..Retained::default() };
     let files = || listing.iter().filter_map(|entry| Some((path::relative(root, &entry.path)?, entry)));
     let is_spare = |vacuum: &Vacuum, name: &str| !vacuum.needed.has(name) && !ownership::is_off_limits(name);
     // Only the log can show that such a file is the table's, as those of a converted table are.
     let has_strangers = files().any(|(name, entry)| is_spare(&vacuum, name) && !ownership.may_be_leftover(name, entry));
-    let formerly_live = if has_strangers { vacuum.formerly_live(horizon).await? } else { Named::new(io, root) };
+    if has_strangers {
+        vacuum.find_removed(horizon, &mut formerly_live).await?;
+    }
 
     let cut = vacuum.cut_log(horizon).await?;
     let sidecars = snapshot.log.path(log::SIDECARS);
@@ -88,6 +91,8 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
         if let Some((version, kind)) = in_log.filter(is_cut) {
             retained.versions_expired += u64::from(matches!(kind, Kind::Commit));
             expired.push((version, name.to_owned()));
+        } else if spent_records.contains(&entry.path) {
+            expired.push((0, name.to_owned()));
         } else if !is_spare(&vacuum, name) {
             retained.keep.insert(name.into());
         } else if formerly_live.paths.contains(name) {
@@ -202,21 +207,23 @@ impl<'a> Vacuum<'a> {
         Ok(())
     }
 
-    /// The records are listed anew, for the reason that [`clones`] gives.
-    async fn keep_cloned(&mut self) -> Result<()> {
+    /// Notes the files of each clone, in `released` if it has been dropped, and gives the records of those that
+    /// have. The records are listed anew, for the reason that [`clones`] gives.
+    async fn keep_cloned(&mut self, released: &mut Named<'a>) -> Result<Vec<String>> {
         let root = &self.snapshot.log.root;
+        let mut spent = Vec::new();
         for record in clones::records(self.io, root).await? {
-            for name in clones::read(self.io, &record).await?.files {
-                self.needed.add(&if path::is_absolute(&name) { name } else { path::join(root, &name) })?;
-            }
+            let hold = clones::read(self.io, &record).await?;
+            let named = if hold.released { &mut *released } else { &mut self.needed };
+            hold.locations(root).try_for_each(|location| named.add(&location))?;
+            spent.extend(hold.released.then_some(record));
         }
-        Ok(())
+        Ok(spent)
     }
 
-    /// The files that the log has a tombstone for, or names in a commit up to the horizon.
-    async fn formerly_live(&self, horizon: Option<u64>) -> Result<Named<'a>> {
+    /// Notes the files that the log has a tombstone for, or gives up in a commit up to the horizon.
+    async fn find_removed(&self, horizon: Option<u64>, named: &mut Named<'a>) -> Result<()> {
         let Vacuum { snapshot, io, .. } = *self;
-        let mut named = Named::new(io, &snapshot.log.root);
         let expired = self.index.commits.iter().take_while(|(version, _)| Some(**version) <= horizon);
         let expired = expired.map(|(_, (file, _))| file.clone()).collect();
         let committed = commits::read(io, &snapshot.log, expired, Detail::Everything).map_ok(|batch| batch.actions);
@@ -228,7 +235,7 @@ impl<'a> Vacuum<'a> {
                 }
             }
         }
-        Ok(named)
+        Ok(())
     }
 
     /// The oldest version whose log files stay. It has a checkpoint by the time that others are deleted.

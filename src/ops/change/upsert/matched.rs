@@ -161,7 +161,8 @@ impl<'a> Merger<'a> {
     fn refuse_erasing(&self, stored: &RecordBatch, new: &RecordBatch, sources: &[Position]) -> Result<()> {
         let rows = self.winners.rows;
         for id in &self.guarded {
-            let (Some(path), Some(column)) = (rows.schema.path_to(*id), rows.column_holding(*id)) else { continue };
+            let Some(column) = rows.column_holding(*id) else { continue };
+            let path = rows.path_to(*id);
             let before = stored.column(column);
             if before.logical_null_count() == before.len() {
                 continue;

@@ -107,14 +107,26 @@ impl NewRows {
         self.details[at.batch].named[column].value(at.row)
     }
 
+    /// From a top-level column down to the field, through lists and maps too.
+    pub fn path_to(&self, id: i32) -> Vec<&Field> {
+        fn search(fields: &[Field], id: i32) -> Option<Vec<&Field>> {
+            fields.iter().find_map(|field| {
+                let mut path = if field.id == id { Vec::new() } else { search(field.ty.children(), id)? };
+                path.insert(0, field);
+                Some(path)
+            })
+        }
+        search(&self.schema.fields, id).unwrap_or_default()
+    }
+
     /// The index of the top-level column that is, or holds, the field.
     pub fn column_holding(&self, id: i32) -> Option<usize> {
-        let top = self.schema.path_to(id)?.first()?.id;
+        let top = self.path_to(id).first()?.id;
         self.schema.fields.iter().position(|field| field.id == top)
     }
 
     pub fn name_of(&self, id: i32) -> String {
-        self.schema.full_name(id).unwrap_or_default()
+        self.path_to(id).iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(".")
     }
 }
 
