@@ -1,11 +1,11 @@
 // Turns the `auth` option into what signs a catalog's requests.
 import { LakeError } from '../errors.js'
 import { anything, checkOptions, expected, isObject, oneOf, text } from '../options.js'
-import { keys, label, refreshable, serviceUrl, token } from '../storage/checks.js'
+import { keys, label, refreshable, token, wholeUrl } from '../storage/checks.js'
 import type { Transport } from '../storage/http.js'
 import type { Token } from '../storage/options.js'
 import { type Provider, Secret } from '../storage/secret.js'
-import { Client, type Identity, parse, stringOf } from './client.js'
+import { type CatalogRequest, Client, type Identity, parse, stringOf, withoutQuery } from './client.js'
 
 const NAME = 'openCatalog: auth'
 
@@ -15,16 +15,48 @@ export interface TokenService {
   scope: string
 }
 
-type Form = { client_id: string; client_secret: string; scope?: string }
+interface Grant {
+  clientId: string
+  clientSecret: string
+  tokenUrl: string
+  scope: string
+}
 
-function clientCredentials(url: string, form: Form, client: Client): Provider<Token> {
-  const action = `get a token from ${url}`
-  const body = String(new URLSearchParams({ grant_type: 'client_credentials', ...form }))
-  const headers = { 'content-type': 'application/x-www-form-urlencoded' }
-  const secrets = [form.client_secret, String(new URLSearchParams({ client_secret: form.client_secret }))]
+const formEncoded = (text: string) => String(new URLSearchParams({ '': text })).slice(1)
+
+/** RFC 6749, section 2.3.1: a server may take the secret in the body, as Iceberg's do, or only as Basic. */
+function tokenRequest({ clientId, clientSecret, tokenUrl, scope }: Grant, isBasic: boolean): CatalogRequest {
+  const basic = btoa(`${formEncoded(clientId)}:${formEncoded(clientSecret)}`)
+  const form = {
+    grant_type: 'client_credentials',
+    ...(!isBasic && { client_id: clientId, client_secret: clientSecret }),
+    ...(scope && { scope }),
+  }
+  return {
+    action: `get a token from ${withoutQuery(tokenUrl)}`,
+    method: 'POST',
+    url: tokenUrl,
+    headers: {
+      'content-type': 'application/x-www-form-urlencoded',
+      ...(isBasic && { authorization: `Basic ${basic}` }),
+    },
+    body: String(new URLSearchParams(form)),
+    secrets: [clientSecret, formEncoded(clientSecret), basic],
+  }
+}
+
+function clientCredentials(grant: Grant, client: Client): Provider<Token> {
+  const url = withoutQuery(grant.tokenUrl)
+  let isBasic = false
   return async operation => {
     const asked = Date.now()
-    const reply = await client.send({ action, method: 'POST', url, headers, body, secrets }, operation)
+    let reply = await client.send(tokenRequest(grant, isBasic), operation)
+    if (!isBasic && (reply.status === 401 || parse(reply.body)?.error === 'invalid_client')) {
+      const second = await client.send(tokenRequest(grant, true), operation)
+      isBasic = second.ok
+      if (second.ok) reply = second
+    }
+
     const { access_token: issued, expires_in: seconds, error } = parse(reply.body) ?? {}
     if (reply.ok && issued) {
       return token({ token: issued, expiration: Number(seconds) > 0 ? asked + Number(seconds) * 1000 : undefined }, url)
@@ -32,7 +64,7 @@ function clientCredentials(url: string, form: Form, client: Client): Provider<To
     // Only OAuth's own error codes are quoted, as other text may repeat the secret.
     const reason = /^[a-z]+_[a-z_]+$/.test(stringOf(error) ?? '') ? ` (${error})` : ''
     const advice = "Check auth's clientId, clientSecret, scope and tokenUrl"
-    throw new LakeError('ACCESS_DENIED', `Cannot ${action}: HTTP ${reply.status}${reason}. ${advice}`)
+    throw new LakeError('ACCESS_DENIED', `Cannot get a token from ${url}: HTTP ${reply.status}${reason}. ${advice}`)
   }
 }
 
@@ -54,16 +86,11 @@ export function identify(
       return { headers, credentials, scope: { service, region, hashesBody: true } }
     }
     case 'oauth2': {
-      const checks = { type, clientId: text, clientSecret: text, tokenUrl: serviceUrl, scope: text }
+      const checks = { type, clientId: text, clientSecret: text, tokenUrl: wholeUrl, scope: text }
       const given = { ...defaults, ...checkOptions(NAME, auth, checks, ['clientId', 'clientSecret']) }
-      const form = {
-        client_id: given.clientId,
-        client_secret: given.clientSecret,
-        ...(given.scope && { scope: given.scope }),
-      }
       const isOwn = new URL(given.tokenUrl).origin === new URL(defaults.tokenUrl).origin
       const client = new Client({ headers: isOwn ? headers : undefined }, transport)
-      return { headers, token: new Secret({ provide: clientCredentials(given.tokenUrl, form, client) }) }
+      return { headers, token: new Secret({ provide: clientCredentials(given, client) }) }
     }
   }
 }

@@ -4,7 +4,7 @@ import { isObject } from '../options.js'
 import { encodeStrictly } from '../storage/address.js'
 import { type Access, authorize, type Scope, withQuery } from '../storage/authorize.js'
 import { Body, tooLarge } from '../storage/body.js'
-import { busy, exchange, type HttpRequest, isBusy, type Transport } from '../storage/http.js'
+import { type Answer, busy, exchange, type HttpRequest, isBusy, retryAfterMs, type Transport } from '../storage/http.js'
 import { Call, type Operation, retrying, untilAborted } from '../storage/operation.js'
 
 /** The engine's limit for a metadata file, which a reply may hold. */
@@ -48,11 +48,16 @@ export interface CatalogReply {
   body: Body
   /** The server's explanation of a failure, without secrets. */
   reason: string
+  /** Zero if the server names no wait. */
+  retryAfterMs: number
 }
 
 export const objectOf = (value: unknown): Json => (isObject(value) ? value : {})
 export const arrayOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : [])
 export const stringOf = (value: unknown) => (typeof value === 'string' && value ? value : undefined)
+
+/** For messages and events, as a query may hold a secret. */
+export const withoutQuery = (url: string) => url.replace(/\?.*/s, '')
 
 export function parse(body: Body): Json | undefined {
   try {
@@ -70,6 +75,15 @@ function reasonOf(body: Body, secrets: string[]): string {
   // Longest first, as a short one inside a long one would leave the rest of that unmatched.
   hidden.sort((a, b) => b.length - a.length)
   return hidden.reduce((text, secret) => text.replaceAll(secret, '…'), reason).slice(0, REASON_CHARS)
+}
+
+/** AWS Glue answers 400 for what other catalogs have a status for, and names the fault in a header or the body. */
+function statusOf({ status, headers, body }: Answer): number {
+  if (status !== 400) return status
+  const { __type, error } = parse(body) ?? {}
+  const names = [headers.get('x-amzn-errortype'), __type, objectOf(error).type].map(stringOf).join()
+  if (/Throttl|TooManyRequests|RequestLimitExceeded/.test(names)) return 429
+  return /ExpiredToken|AccessDenied/.test(names) ? 403 : status
 }
 
 export function rejection(action: string, { status, reason }: Pick<CatalogReply, 'status' | 'reason'>): LakeError {
@@ -104,26 +118,28 @@ export class Client {
 
   /** Gives the first reply that another try would not change. */
   send(request: CatalogRequest, operation: Operation): Promise<CatalogReply> {
-    const { action, method = 'GET', url: path, secrets = [], once } = request
+    const { action, method = 'GET', url, secrets = [], once } = request
+    const path = withoutQuery(url)
     const query = Object.entries(request.query ?? {})
       .flatMap(([name, value]) => (value === undefined ? [] : `${name}=${encodeStrictly(value)}`))
       .join('&')
     const body = request.body === undefined ? undefined : new TextEncoder().encode(request.body)
     const headers = { ...(body && { 'content-type': 'application/json' }), ...request.headers }
-    const plain = { method, url: withQuery(path, query), headers, body }
+    const plain = { method, url: withQuery(url, query), headers, body }
     let mayRenew = true
     const run = async () => {
       for (;;) {
         const signed = await authorize(plain, this.identity, { path, scope: this.identity.scope }, operation)
         const collect = () => Body.upTo(REPLY_BYTES)
         const answer = await exchange(signed, this.transport, { method, path }, collect, operation)
-        const { status, ok } = answer
+        const { ok } = answer
+        const status = statusOf(answer)
         if (ok && !answer.body.isComplete) {
           operation.unsure = true
           throw tooLarge(`The reply from ${path}`, REPLY_BYTES)
         }
         const reason = ok ? '' : reasonOf(answer.body, [...secrets, ...signed.secrets])
-        const reply = { status, ok, body: answer.body, reason }
+        const reply = { status, ok, body: answer.body, reason, retryAfterMs: retryAfterMs(answer.headers) }
         if (isBusy(status) && !(once && status >= 500)) throw busy(answer, rejection(action, reply))
         if (!(mayRenew && isDenied(status) && (await signed.renew()))) return reply
         mayRenew = false
@@ -137,10 +153,10 @@ export class Client {
     const reply = await this.send(request, { ...operation })
     if (!reply.ok) throw rejection(request.action, reply)
     const value = parse(reply.body)
-    if (value) return value
+    if (value && !isObject(value.error)) return value
     throw new LakeError(
       'NETWORK',
-      `Cannot ${request.action}: ${request.url} gave no JSON object. Check the catalog's url`,
+      `Cannot ${request.action}: ${request.url} gave ${value ? 'an error as a success' : 'no JSON object'}. Check the catalog's url`,
     )
   }
 

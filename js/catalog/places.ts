@@ -1,6 +1,6 @@
 // Opens the way to the files of a catalog's table. Whoever can write to the catalog chooses their location.
 import { LakeError } from '../errors.js'
-import { defined, expected, isObject } from '../options.js'
+import { defined, expected, invalid, isObject } from '../options.js'
 import { serviceOf } from '../storage/address.js'
 import { type Access, isSigned } from '../storage/authorize.js'
 import { checkStorage, keys, token } from '../storage/checks.js'
@@ -9,9 +9,8 @@ import type { Operation } from '../storage/operation.js'
 import type { Credentials, StorageOptions, Token } from '../storage/options.js'
 import { isLocal, Router } from '../storage/router.js'
 import { Secret } from '../storage/secret.js'
+import { isAzureHost } from '../storage/services/azure.js'
 import { Client } from './client.js'
-
-const AZURE_HOST = /@\w+\.dfs\.(core\.(windows\.net|chinacloudapi\.cn|usgovcloudapi\.net)|fabric\.microsoft\.com)$/
 
 /** What every table of a catalog starts from. */
 export interface Site {
@@ -54,7 +53,9 @@ export class Places {
   constructor(site: Site, storage: unknown) {
     if (storage !== undefined && !isObject(storage)) throw expected('storage', 'an object', storage)
     const settings = checkStorage({ ...site.storage, ...defined(storage ?? {}) })
-    this.router = new Router({ ...settings, reached: site.client.transport.reached })
+    const allow = site.localFolder ? [...settings.allow, { root: site.localFolder }] : settings.allow
+    this.router = new Router({ ...settings, allow, reached: site.client.transport.reached })
+    this.router.isFromCatalog = true
     this.client = new Client(site.client.identity, this.router.options)
     this.#localFolder = site.localFolder
   }
@@ -83,11 +84,22 @@ export class Places {
     const own = this.router.options.access
     const service = serviceOf(scheme)
     if (service === 'web') return offered
-    const base = this.isSelfSufficient ? { region: offered.region } : offered
+    // Only the caller's own region is held to, unless the catalog says that the bucket may be in another.
+    const followsRegion = offered.followsRegion || !own.region
+    const { region, addressing, encryption } = offered
+    const base: Access = { ...(this.isSelfSufficient ? { region, addressing, encryption } : offered), followsRegion }
     if (own.endpoint) return { ...base, ...defined(own) }
-    const isCloud = !base.endpoint && (!authority.includes('@') || AZURE_HOST.test(authority))
-    if (!isCloud) return { ...offered, region: own.region ?? offered.region }
+
+    // An `r2://` location with a host that is not Cloudflare's has no address at all.
+    const host = authority.split('@')[1]
+    const isCloud = !base.endpoint && (host === undefined || scheme === 'r2' || isAzureHost(host))
     // The owner of a bucket can read the query of each request in its logs.
-    return { ...base, ...defined({ ...own, sas: service === 'azure' ? own.sas : undefined }) }
+    if (isCloud) return { ...base, ...defined({ ...own, sas: service === 'azure' ? own.sas : undefined }) }
+
+    if (own.encryption?.type === 'customer') {
+      throw invalid("The key in storage.encryption goes to no address of the catalog's. Give that as storage.endpoint")
+    }
+    const harmless = defined({ region: own.region, addressing: own.addressing, encryption: own.encryption })
+    return { ...offered, followsRegion, ...harmless }
   }
 }

@@ -3,12 +3,13 @@ import { LakeError } from '../errors.js'
 import { serviceOf } from '../storage/address.js'
 import type { Access } from '../storage/authorize.js'
 import type { CatalogCall, Reply } from '../storage/backend.js'
-import { headers, label, serviceUrl, signedRequest, token } from '../storage/checks.js'
+import { headers, serviceUrl, signedRequest, token } from '../storage/checks.js'
 import { normalize, placeOf } from '../storage/location.js'
-import type { Operation } from '../storage/operation.js'
+import { type Operation, waitAsAsked } from '../storage/operation.js'
 import { Secret } from '../storage/secret.js'
 import {
   arrayOf,
+  type CatalogReply,
   type CatalogRequest,
   Client,
   isDenied,
@@ -19,8 +20,11 @@ import {
   stringOf,
 } from './client.js'
 import { expirationOf, type Places, type Vended, vendedAccess } from './places.js'
+import { s3SettingsIn } from './s3-settings.js'
 
-const DELEGATION = { 'x-iceberg-access-delegation': 'vended-credentials,remote-signing' }
+const DELEGATION = 'x-iceberg-access-delegation'
+/** What to ask for, in turn. Gravitino refuses the list, and Polaris any request for a store without an STS. */
+const DELEGATIONS = ['vended-credentials,remote-signing', 'vended-credentials', undefined]
 const TABLE = '/v1/{prefix}/namespaces/{namespace}/tables/{table}'
 
 /** What `/v1/config` said. */
@@ -40,6 +44,8 @@ export interface TableAddress {
   /** The members of a request to create it that the engine leaves out. */
   creation: { name: string; location?: string }
 }
+
+const delegationHeaders = (delegation: string | undefined) => (delegation ? { [DELEGATION]: delegation } : undefined)
 
 const joined = (multiValued: unknown) =>
   Object.fromEntries(Object.entries(objectOf(multiValued)).map(([name, values]) => [name, [values].flat().join(',')]))
@@ -89,19 +95,25 @@ export class RestTable {
   #client: Client
   /** Renewed credentials are lost when places are opened again, so that is done only when the reply changes. */
   #lastOffer = ''
+  /** What is asked of the catalog as a way to the files. */
+  #delegation: string | undefined
+  /** Set when the catalog has turned a commit away with `Retry-After`. */
+  #pause: { until: number; error: LakeError } | undefined
 
   constructor(server: Server, address: TableAddress, places: Places) {
     this.#server = server
     this.#address = address
     this.#places = places
     this.#client = places.client
+    const isUpToCaller = places.isSelfSufficient || Object.hasOwn(places.client.identity.headers ?? {}, DELEGATION)
+    this.#delegation = isUpToCaller ? undefined : DELEGATIONS[0]
   }
 
   /** The engine judges each status but a denial. */
   async call(call: CatalogCall, sent: Uint8Array, operation: Operation): Promise<Reply> {
     // Passed on as text, since parsing would round 64-bit ids.
     const request = this.#request(call, new TextDecoder().decode(sent))
-    const reply = await (call === 'commit' ? this.#client : this.#places.client).send(request, operation)
+    const reply = await (call === 'commit' ? this.#commit(request, operation) : this.#delegated(request, operation))
     operation.unsure = false
     if (isDenied(reply.status)) throw rejection(request.action, reply)
     if (!reply.ok) {
@@ -114,6 +126,34 @@ export class RestTable {
     return { status: reply.status, body: reply.body.slice() }
   }
 
+  /** After a 503 the commit may have landed, so the engine looks before it sends it again. That repeat must wait. */
+  async #commit(request: CatalogRequest, operation: Operation): Promise<CatalogReply> {
+    const pause = this.#pause
+    if (pause && pause.until > Date.now()) await waitAsAsked(pause.until - Date.now(), pause.error, operation.signal)
+    const reply = await this.#client.send(request, operation)
+    const isPaused = !reply.ok && reply.retryAfterMs > 0
+    this.#pause = isPaused
+      ? { until: Date.now() + reply.retryAfterMs, error: rejection(request.action, reply) }
+      : undefined
+    return reply
+  }
+
+  /** Sends a load or a create, and asks for less of a catalog that refuses what was asked of it. */
+  async #delegated(request: CatalogRequest, operation: Operation): Promise<CatalogReply> {
+    // A create gets a 400 for many other reasons.
+    const mayBlameHeader = ({ status, reason }: CatalogReply) =>
+      status === 400 && (request.method !== 'POST' || /delegation|vend|remote.signing/i.test(reason))
+
+    let firstRefusal: CatalogReply | undefined
+    for (const delegation of DELEGATIONS.slice(DELEGATIONS.indexOf(this.#delegation))) {
+      const reply = await this.#places.client.send({ ...request, headers: delegationHeaders(delegation) }, operation)
+      if (reply.ok) this.#delegation = delegation
+      if (!mayBlameHeader(reply)) return reply
+      firstRefusal ??= reply
+    }
+    return firstRefusal as CatalogReply
+  }
+
   #request(call: CatalogCall, body: string): CatalogRequest {
     const { name, url, collection, creation } = this.#address
     if (call === 'load') return this.#load
@@ -122,7 +162,6 @@ export class RestTable {
       action: `create the table ${name}`,
       method: 'POST',
       url: collection,
-      headers: this.#load.headers,
       body: `${JSON.stringify(creation).slice(0, -1)},${body.slice(1)}`,
       once: JSON.parse(body)['stage-create'] !== true,
     }
@@ -130,7 +169,7 @@ export class RestTable {
 
   get #load(): CatalogRequest {
     const { name, url } = this.#address
-    return { action: `load the table ${name}`, url, headers: this.#places.isSelfSufficient ? undefined : DELEGATION }
+    return { action: `load the table ${name}`, url, headers: delegationHeaders(this.#delegation) }
   }
 
   #configOf(reply: Json, root: string): Json {
@@ -166,17 +205,16 @@ export class RestTable {
   #accessTo(root: string, offer: Json): Access {
     const config = this.#configOf(offer, root)
     const service = serviceOf(placeOf(root).scheme)
-    const named = service === 's3' ? config['s3.region'] || config['client.region'] : undefined
-    const region = named ? label(named, "The catalog's S3 region") : undefined
-    if (this.#places.isSelfSufficient) return { region }
-    const address = { s3: config['s3.endpoint'], gcs: config['gcs.service.host'] }[service as string]
-    const isWanted = address && !this.#places.router.options.access.endpoint
-    const addressing = {
-      region,
-      endpoint: isWanted ? serviceUrl(address, "The catalog's storage endpoint") : undefined,
-    }
+    const { isSelfSufficient, router } = this.#places
+    const ownEndpoint = router.options.access.endpoint
+    const named = { s3: config['s3.endpoint'], gcs: config['gcs.service.host'] }[service as string]
+    const isWanted = named && !ownEndpoint && !isSelfSufficient
+    const endpoint = isWanted ? serviceUrl(named, "The catalog's storage endpoint") : undefined
+    const addressing = { ...(service === 's3' && s3SettingsIn(config, ownEndpoint ?? endpoint)), endpoint }
+    if (isSelfSufficient) return addressing
+
     const signsRemotely = String(config['s3.remote-signing-enabled']) === 'true' || 'remote-signing-config' in offer
-    if (service === 's3' && signsRemotely) return { ...addressing, sign: this.#signer(config, offer, region) }
+    if (service === 's3' && signsRemotely) return { ...addressing, sign: this.#signer(config, offer) }
 
     const renew = async (operation: Operation) => {
       const url = `${this.#address.url}/credentials`
@@ -199,11 +237,10 @@ export class RestTable {
     return serviceUrl(url, "The catalog's signer")
   }
 
-  #signer(config: Json, offer: Json, offeredRegion: string | undefined): Access['sign'] {
+  #signer(config: Json, offer: Json): Access['sign'] {
     const settings = objectOf(offer['remote-signing-config'])
     const url = this.#signerUrl(config, 'remote-signing-config' in offer)
     const own = this.#places.router.options.access
-    const region = own.region ?? offeredRegion ?? 'us-east-1'
     // The caller's credentials were given for the catalog's origin, so a signer elsewhere gets only the catalog's own.
     const given = stringOf(config.token)
     const identity =
@@ -213,7 +250,7 @@ export class RestTable {
     const extra = headers(joined(settings.headers), "The headers for the catalog's signer")
     const client = new Client({ ...identity, headers: { ...extra, ...identity.headers } }, this.#client.transport)
 
-    return async ({ method, url: uri, headers: plain, path }, operation) => {
+    return async ({ method, url: uri, headers: plain, path }, operation, region) => {
       const all = Object.entries({ ...plain, 'x-amz-content-sha256': 'UNSIGNED-PAYLOAD' })
       // The caller's own headers are meant for the store, which wants only Amazon's signed.
       const shown = all.filter(([name]) => name.startsWith('x-amz-') || !Object.hasOwn(own.headers ?? {}, name))

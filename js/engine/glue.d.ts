@@ -10,6 +10,7 @@ export interface Glue {
   cachedBytes(): number
   reportPanics(listener: { panicked(message: string): void }): void
   signV4(fields: string[], body: Uint8Array | undefined): string[] | undefined
+  md5(bytes: Uint8Array): Uint8Array
 }
 
 export function createGlue(): Glue

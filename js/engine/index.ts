@@ -11,7 +11,14 @@ export { setLoader } from './instance.js'
 export type { EngineMetrics } from './protocol.js'
 export type { CallOptions }
 
-async function begin(connection: Connection, request: object, options: CallOptions, onAbort: 'abort' | 'close') {
+/** What `table::execute` takes. */
+interface EngineRequest {
+  table: { root: string }
+  call: object
+}
+
+async function begin(connection: Connection, request: EngineRequest, options: CallOptions, onAbort: 'abort' | 'close') {
+  connection.router.checkRoot(request.table.root)
   const { signal } = options
   const engine = await untilAborted(instance, signal)
   checkAbort(signal)
@@ -28,7 +35,7 @@ async function begin(connection: Connection, request: object, options: CallOptio
 }
 
 /** Runs a call to its reply. After an abort it still cleans up, and a commit that is under way is finished. */
-export async function call<T>(connection: Connection, request: object, options: CallOptions): Promise<T> {
+export async function call<T>(connection: Connection, request: EngineRequest, options: CallOptions): Promise<T> {
   const { session, end } = await begin(connection, request, options, 'abort')
   try {
     return JSON.parse((await session.advance()) as string)
@@ -40,7 +47,7 @@ export async function call<T>(connection: Connection, request: object, options: 
 /** Gives the chunks that a call sends, each made when it is asked for. */
 export async function* stream(
   connection: Connection,
-  request: object,
+  request: EngineRequest,
   options: CallOptions,
 ): AsyncGenerator<Uint8Array, void> {
   const running = await begin(connection, request, options, 'close')

@@ -15,7 +15,7 @@ export type StorageRequest = { path: string } & (
   | { op: 'readTail'; suffix: number }
   | { op: 'list'; after: string | null; recursive: boolean; cursor: string | null }
   | { op: 'write'; ifAbsent: boolean; etag: string | null; generation: string | null }
-  | { op: 'delete' | 'beginUpload' | 'writePart' | 'completeUpload' | 'abortUpload' }
+  | { op: 'delete' | 'deleteBatch' | 'beginUpload' | 'writePart' | 'completeUpload' | 'abortUpload' }
   | { op: 'forward'; method: 'GET' | 'PUT' | 'POST' | 'DELETE'; query: string; headers: [string, string][] }
 )
 

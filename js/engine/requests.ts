@@ -1,6 +1,6 @@
 // Carries out what a call's future asks for.
 import { LakeError } from '../errors.js'
-import { doubtful, type Reply } from '../storage/backend.js'
+import { type Backend, doubtful, type Reply, type Span } from '../storage/backend.js'
 import type { Operation } from '../storage/operation.js'
 import type { Router } from '../storage/router.js'
 import { sleep } from '../waiting.js'
@@ -40,16 +40,35 @@ export async function perform(
   }
 }
 
+function read(router: Router, named: string, span: Span, operation: Operation): Promise<Reply> {
+  const path = router.resolve(named)
+  return router.forReading(path).read(path, span, operation)
+}
+
+/** Gives the paths that may still exist. Every path is checked before any is deleted. */
+async function deleteBatch(router: Router, paths: string[], operation: Operation): Promise<string[]> {
+  const byBackend = new Map<Backend, string[]>()
+  for (const path of paths) {
+    const backend = router.forWriting(path)
+    const own = byBackend.get(backend) ?? []
+    own.push(path)
+    byBackend.set(backend, own)
+  }
+  const remaining: string[] = []
+  for (const [backend, own] of byBackend) remaining.push(...(await backend.deleteBatch(own, operation)))
+  return remaining
+}
+
 async function reachStore(request: StorageRequest, body: Uint8Array, operation: Operation, router: Router) {
   const { path } = request
   const { uploads } = operation.call
   switch (request.op) {
     case 'read':
-      return router.forReading(path).read(path, { limit: request.limit }, operation)
+      return read(router, path, { limit: request.limit }, operation)
     case 'readRange':
-      return router.forReading(path).read(path, { start: request.start, end: request.end }, operation)
+      return read(router, path, { start: request.start, end: request.end }, operation)
     case 'readTail':
-      return router.forReading(path).read(path, { suffix: request.suffix }, operation)
+      return read(router, path, { suffix: request.suffix }, operation)
     case 'list': {
       const page = {
         recursive: request.recursive,
@@ -63,6 +82,8 @@ async function reachStore(request: StorageRequest, body: Uint8Array, operation: 
     case 'delete':
       await router.forWriting(path).delete(path, operation)
       return {}
+    case 'deleteBatch':
+      return { remaining: await deleteBatch(router, JSON.parse(new TextDecoder().decode(body)), operation) }
     case 'forward': {
       const backend = request.method === 'GET' ? router.forReading(path) : router.forWriting(path)
       return backend.forward(path, { ...request, body }, operation)

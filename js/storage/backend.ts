@@ -12,6 +12,10 @@ export type Span = Range | { limit: number }
 export type Guarantee = 0 | 1 | 2
 export const CREATE_AND_SWAP: Guarantee = 2
 
+/** The kinds of request to a bucket. */
+export type Action =
+  'read' | 'list' | 'write' | 'delete' | 'deleteBatch' | 'beginUpload' | 'writePart' | 'completeUpload' | 'abortUpload'
+
 export type CatalogCall = 'load' | 'create' | 'commit'
 
 export interface Condition {
@@ -52,6 +56,8 @@ export interface Reply {
   files?: [string, number, number][]
   folders?: string[]
   cursor?: string
+  /** The files of a batch that were not deleted. */
+  remaining?: string[]
 }
 
 export const doubtful = ({ code, message }: LakeError): Reply => ({ outcome: 'doubtful', code, message })
@@ -73,6 +79,9 @@ export abstract class Backend {
   abstract write(path: string, bytes: Uint8Array, condition: Condition, operation: Operation): Promise<Reply>
   abstract delete(path: string, operation: Operation): Promise<void>
   abstract forward(path: string, request: Forwarded, operation: Operation): Promise<Reply>
+
+  /** Deletes up to 1,000 files in few requests. Gives those that may still exist, for the engine to delete singly. */
+  abstract deleteBatch(paths: string[], operation: Operation): Promise<string[]>
 
   /** Where there is no way to send parts, they are gathered for one write. */
   async upload(path: string, _: Operation): Promise<Upload> {

@@ -1,5 +1,6 @@
 // Turns the `storage` option into checked settings. No message quotes a value, as it could be a secret.
 import {
+  anything,
   type Check,
   callback,
   checkOptions,
@@ -8,19 +9,23 @@ import {
   flag,
   invalid,
   isDate,
+  listOf,
   observer,
+  oneOf,
   recordOf,
   text,
   wholeFrom,
 } from '../options.js'
 import type { Access } from './authorize.js'
 import type { Transport } from './http.js'
-import type { Credentials, RequestEvent, SignedRequest, StorageOptions, Token } from './options.js'
+import { type Location, parseLocation } from './location.js'
+import type { Credentials, Encryption, RequestEvent, SignedRequest, StorageOptions, Token } from './options.js'
 import { callHook, Secret } from './secret.js'
 import type { Store } from './store.js'
 
 export interface Settings extends Transport {
   access: Access
+  allow: Location[]
   store?: Store
   singleWriter?: boolean
   concurrency: number
@@ -43,6 +48,15 @@ export const headers: Check<Record<string, string>> = (value, name) => {
   const entries = Object.entries(recordOf(headerValue)(given, name))
   if (entries.some(([key]) => !/^[\w!#$%&'*+.^`|~-]+$/.test(key))) throw invalid(`${name} has an invalid header name`)
   return Object.fromEntries(entries.map(([key, item]) => [key.toLowerCase(), item]))
+}
+
+/** A whole address, which keeps its query and a trailing slash. */
+export const wholeUrl: Check<string> = (value, name) => {
+  const given = classOf(value) === 'URL' ? String(value) : text(value, name)
+  const url = /^https?:\/\//i.test(given) && URL.canParse(given) ? new URL(given) : undefined
+  if (!url || url.username || url.password)
+    throw invalid(`${name} must be an http:// or https:// URL without a user name`)
+  return url.origin + url.pathname + url.search
 }
 
 /** Gives the URL without a trailing slash. */
@@ -108,14 +122,39 @@ const sign: Check<Access['sign']> = (value, name) => {
   return async request => signedRequest(await callHook(name, () => hook(request)), `The result of ${name}`)
 }
 
+const customerKey = matching(/^[A-Za-z\d+/]{43}=$/, '256 bits in base64')
+
+export const encryption: Check<Encryption> = (value, name) => {
+  const type = oneOf('s3', 'kms', 'customer')(members(value, name, '{ type, key? }').type, `${name}.type`)
+  if (type === 'customer')
+    return { type, key: checkOptions(name, value, { type: anything, key: customerKey }, ['key']).key }
+  if (type === 'kms') return { type, key: checkOptions(name, value, { type: anything, key: secretText }).key }
+  checkOptions(name, value, { type: anything })
+  return { type }
+}
+
+/** Reads each entry as a table's location is read. */
+function allowedLocations(entries: unknown[], hasStore: boolean): Location[] {
+  return entries.map((entry, index) => {
+    try {
+      return parseLocation(entry, hasStore)
+    } catch (error) {
+      throw invalid(`storage: allow[${index}] is not a location. ${(error as Error).message}`)
+    }
+  })
+}
+
 const store: Check<Store> = (value, name) => {
   if (typeof (value as Store | null)?.get !== 'function') throw expected(name, 'an object with a get method', value)
   return value as Store
 }
 
 const STORAGE = {
+  allow: listOf(anything),
   endpoint: serviceUrl,
   region: label,
+  addressing: oneOf('path', 'virtual-hosted'),
+  encryption,
   credentials: refreshable(keys),
   token: refreshable(token),
   sas: refreshable(token),
@@ -133,15 +172,31 @@ const STORAGE = {
 
 export function checkStorage(storage: unknown): Settings {
   const checked = checkOptions('storage', storage, STORAGE)
-  const { endpoint, region, credentials, token, sas, account, sign, headers, ...rest } = checked
+  const {
+    allow = [],
+    endpoint,
+    region,
+    addressing,
+    encryption,
+    credentials,
+    token,
+    sas,
+    account,
+    sign,
+    headers,
+    ...rest
+  } = checked
   return {
     timeoutMs: 30_000,
     maxRetries: 10,
     concurrency: 64,
     ...rest,
+    allow: allowedLocations(allow, rest.store !== undefined),
     access: {
       endpoint,
       region,
+      addressing,
+      encryption,
       credentials,
       token,
       sas,

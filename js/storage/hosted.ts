@@ -1,6 +1,7 @@
 // A store that lives in JavaScript: the caller's own, or a built-in local one.
 import { LakeError } from '../errors.js'
 import { invalid } from '../options.js'
+import { checkAbort } from '../waiting.js'
 import {
   Backend,
   type Condition,
@@ -16,6 +17,7 @@ import { bounds, tooLarge } from './body.js'
 import type { Settings } from './checks.js'
 import { climbs } from './location.js'
 import { attempt, type Meter, type Operation, retrying, type Subject, Transient } from './operation.js'
+import { isOverRequestCap, requestCapError } from './services/workers.js'
 import type { Store, StoreUpload } from './store.js'
 
 /** An unknown error is more often a mistake in the store than a passing fault. */
@@ -35,14 +37,21 @@ const lacks = (method: string, path: string) =>
     `The store of ${path} has no ${method} method${method === 'list' ? '' : ': it is read-only'}`,
   )
 
-/** Thrown by a store of ours that was told to slow down, which is worth as many tries as a 429. */
-export class Throttled extends Error {}
+/** Thrown by a store of ours for a fault that is known to pass, which is worth as many tries as a 429. */
+export class Passing extends Error {}
 
 /** Parts that stay behind belong to no table. */
 async function giveUp(upload: StoreUpload): Promise<void> {
   try {
     await upload.abort()
   } catch {}
+}
+
+interface UploadStep<T> {
+  method: Subject['method']
+  /** The bytes that it sends. */
+  sending?: number
+  run(meter: Meter): Promise<T>
 }
 
 export class Hosted extends Backend {
@@ -128,6 +137,22 @@ export class Hosted extends Backend {
     })
   }
 
+  async deleteBatch(paths: string[], operation: Operation): Promise<string[]> {
+    const removeMany = this.#store.deleteMany?.bind(this.#store)
+    if (!removeMany) return paths
+    const subject: Subject = { method: 'DELETE', path: paths[0] as string, files: paths.length }
+    try {
+      await this.#retry(subject, 0, operation, async meter => {
+        await removeMany(paths.map(path => this.#keyOf(path)))
+        meter.status = 204
+      })
+      return []
+    } catch {
+      checkAbort(operation.signal)
+      return paths
+    }
+  }
+
   async forward(path: string): Promise<Reply> {
     throw lacks('forward', path)
   }
@@ -135,41 +160,42 @@ export class Hosted extends Backend {
   override async upload(path: string, operation: Operation): Promise<Upload> {
     const begin = this.#store.upload?.bind(this.#store)
     if (!begin) return super.upload(path, operation)
-    // A part that is sent again would be appended again.
-    const once = <T>(
-      method: Subject['method'],
-      sending: number,
-      current: Operation,
-      step: (meter: Meter) => Promise<T>,
-    ) => {
+    const send = <T>(step: UploadStep<T>, current: Operation, isRepeatable = false) => {
       const run = async (meter: Meter) => {
-        const result = await step(meter)
+        const result = await step.run(meter)
         meter.status = 200
         return result
       }
-      return this.#retry({ method, path }, sending, current, run, false)
+      return this.#retry({ method: step.method, path }, step.sending ?? 0, current, run, isRepeatable)
     }
-    const upload = await once('POST', 0, operation, async ({ signal }) => {
+    const start = async ({ signal }: Meter) => {
       const begun = await begin(this.#keyOf(path))
       // After an abort or a time-out, nobody waits for it any more.
       if (signal.aborted) await giveUp(begun)
       return begun
-    })
+    }
+
+    const upload = await send({ method: 'POST', run: start }, operation, true)
+    // Unless the store says otherwise, a part that is sent again would be appended again.
+    const { isRepeatable } = upload
+    let parts = 0
     return {
-      write: (bytes, current) => once('PUT', bytes.length, current, () => upload.write(bytes)),
-      complete: current => once('POST', 0, current, () => upload.complete()),
+      write: (bytes, current) => {
+        const index = parts++
+        return send(
+          { method: 'PUT', sending: bytes.length, run: () => upload.write(bytes, index) },
+          current,
+          isRepeatable,
+        )
+      },
+      complete: current => send({ method: 'POST', run: () => upload.complete() }, current, isRepeatable),
       abort: () => giveUp(upload),
     }
   }
 
-  /** A store of the caller's may have `file://` locations too. */
-  get #isFileSystem(): boolean {
-    return this.#prefix === 'file:///' && this.#store !== this.#settings.store
-  }
-
   #keyOf(path: string): string {
     const key = path.slice(this.#prefix.length)
-    if (!this.#isFileSystem && (climbs(key) || /^[/\\]/.test(key))) {
+    if (climbs(key) || /^[/\\]/.test(key)) {
       throw invalid(`${path} leads out of its store: no key may start with a slash, or have a segment . or ..`)
     }
     return key
@@ -185,8 +211,9 @@ export class Hosted extends Backend {
     const guarded = (meter: Meter) =>
       run(meter).catch(cause => {
         if (cause instanceof LakeError) throw cause
+        if (isOverRequestCap(cause)) throw new Transient(requestCapError(cause), { unsure: true, maxRetries: 0 })
         const message = `The store failed on ${subject.method} ${subject.path}; this error's cause says why`
-        const maxRetries = cause instanceof Throttled ? undefined : THROWN_RETRIES
+        const maxRetries = cause instanceof Passing ? undefined : THROWN_RETRIES
         throw new Transient(new LakeError('NETWORK', message, { cause }), { unsure: true, maxRetries })
       })
     return retrying(

@@ -4,6 +4,7 @@ import { Body } from './body.js'
 import { attempt, type Meter, type Operation, type Policy, type Subject, Transient } from './operation.js'
 import type { StorageOptions } from './options.js'
 import { isBrowser, isWorkerd } from './runtime.js'
+import { isOverRequestCap, requestCapError } from './services/workers.js'
 
 export interface Transport extends Policy {
   fetch?: StorageOptions['fetch']
@@ -18,6 +19,8 @@ export interface HttpRequest {
   body?: Uint8Array
   /** The headers that must not follow a redirect to another origin. */
   confidential?: string[]
+  /** Picks the redirects that are the answer, by their headers. */
+  stopsAtRedirect?: (headers: Headers) => boolean
 }
 
 export interface Answer {
@@ -63,6 +66,7 @@ async function send(request: HttpRequest, transport: Transport, signal: AbortSig
     const response = await fetcher(url, { method, headers, body, signal, redirect, ...uncached() })
     const target = response.status >= 300 && response.status < 400 && response.headers.get('location')
     if (!target || method !== 'GET' || hops === REDIRECTS) return response
+    if (!URL.canParse(target, url) || request.stopsAtRedirect?.(response.headers)) return response
     const next = new URL(target, url)
     // Deno's and Bun's `fetch` would also read a `file:` URL.
     if (!/^https?:$/.test(next.protocol)) return response
@@ -123,6 +127,7 @@ export function exchange(
       return { status, ok, headers, body }
     } catch (error) {
       if (error instanceof LakeError) throw error
+      if (isOverRequestCap(error)) throw requestCapError(error)
       const maxRetries = transport.reached.has(origin) ? undefined : FIRST_CONTACT_RETRIES
       throw new Transient(unreachable(request, origin, subject.path, error), { unsure: true, maxRetries })
     }
@@ -131,9 +136,15 @@ export function exchange(
 
 export const isBusy = (status: number) => [408, 429].includes(status) || (status >= 500 && ![501, 505].includes(status))
 
+/** How long a reply asks us to wait. A date is on the server's clock (RFC 9110, section 10.2.3). */
+export function retryAfterMs(headers: Headers): number {
+  const after = headers.get('retry-after') ?? ''
+  if (/^[\d.]+$/.test(after)) return Number(after) * 1000 || 0
+  const now = Date.parse(headers.get('date') ?? '') || Date.now()
+  return Math.max(0, Date.parse(after) - now) || 0
+}
+
 /** For a reply that asks for another try. */
 export function busy({ status, headers }: Answer, error: LakeError): Transient {
-  const after = headers.get('retry-after') ?? ''
-  const afterMs = Number(after) * 1000 || Date.parse(after) - Date.now() || 0
-  return new Transient(error, { unsure: status >= 500 || status < 300, afterMs })
+  return new Transient(error, { unsure: status >= 500 || status < 300, afterMs: retryAfterMs(headers) })
 }

@@ -1,6 +1,7 @@
 // Locations as callers write them, and paths as the engine does: `scheme://authority/key`, with a literal key.
 import { LakeError } from '../errors.js'
 import { classOf, expected, invalid, text } from '../options.js'
+import { isAzureHost } from './services/azure.js'
 import type { Store } from './store.js'
 
 export interface Location {
@@ -20,8 +21,8 @@ export interface Place {
 export interface FileSystem {
   /** A path or `file:` URL as an absolute key. */
   resolve(location: string): string
-  /** Keys are absolute paths without their first slash. */
-  store(root: string): Store
+  /** Keys are absolute paths without their first slash. No symbolic link may lead out of `folders`. */
+  store(root: string, folders: () => string[]): Store
 }
 
 export const platform: { fileSystem?: FileSystem } = {}
@@ -72,7 +73,7 @@ function webLocation(given: string, base?: string): Location {
   const path = url.pathname.replace(/\/+$/, '')
   const query = url.search.slice(1)
   const [, container, key = ''] = /^\/([^/]+)(.*)$/.exec(path) ?? []
-  if (container && url.protocol === 'https:' && /^\w+\.(blob|dfs)\.core\.windows\.net$/.test(url.host)) {
+  if (container && url.protocol === 'https:' && isAzureHost(url.host)) {
     return { root: normalize(`abfss://${container}@${url.host}${decode(key)}`), query }
   }
   return { root: url.origin + decode(path), query, url: url.origin + path }
@@ -86,6 +87,12 @@ function fileLocation(given: string): Location {
 }
 
 export function parseLocation(location: unknown, hasStore: boolean): Location {
+  const parsed = locationOf(location, hasStore)
+  if (climbs(parsed.root)) throw invalid('The location has a segment . or .., which stores do not agree on')
+  return parsed
+}
+
+function locationOf(location: unknown, hasStore: boolean): Location {
   const isUrl = classOf(location) === 'URL'
   if (!isUrl && typeof location !== 'string') throw expected('location', 'a string or a URL', location)
   const given = text(String(location), 'location')

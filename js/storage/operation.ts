@@ -7,7 +7,8 @@ import type { RequestEvent } from './options.js'
 
 const FIRST_DELAY_MS = 25
 const LONGEST_DELAY_MS = 2000
-const LONGEST_RETRY_AFTER_MS = 20_000
+/** A server that asks for a longer wait is not tried again. */
+const LONGEST_RETRY_AFTER_MS = 60_000
 const STALL_RETRIES = 2
 /** A time-out is counted in ticks, so that a thread that was busy does not take the wait for a stall. */
 const TICKS = 4
@@ -59,6 +60,13 @@ export class Transient extends Error {
   }
 }
 
+/** Waits before another try, or gives up with `error` if the wait is too long for a call. */
+export async function waitAsAsked(ms: number, error: LakeError, signal: AbortSignal): Promise<void> {
+  if (ms <= LONGEST_RETRY_AFTER_MS) return sleep(ms, signal)
+  const advice = `The server asks for ${Math.ceil(ms / 1000)} seconds before another try (Retry-After)`
+  throw new LakeError(error.code, `${error.message}. ${advice}`)
+}
+
 /** With `repeatable` false, a try that may have taken effect is the last. */
 export async function retrying<T>(operation: Operation, policy: Policy, run: () => Promise<T>, repeatable = true) {
   for (let retries = 0; ; retries++) {
@@ -70,7 +78,7 @@ export async function retrying<T>(operation: Operation, policy: Policy, run: () 
       operation.unsure ||= unsure
       if (retries >= Math.min(maxRetries, policy.maxRetries) || (unsure && !repeatable)) throw failure.error
       const delay = Math.min(FIRST_DELAY_MS * 2 ** retries, LONGEST_DELAY_MS) * (0.5 + Math.random() / 2)
-      await sleep(Math.max(delay, Math.min(afterMs, LONGEST_RETRY_AFTER_MS)), operation.signal)
+      await waitAsAsked(Math.max(delay, afterMs), failure.error, operation.signal)
     }
   }
 }
@@ -92,7 +100,7 @@ export async function untilAborted<T>(run: () => Promise<T>, signal: AbortSignal
   }
 }
 
-export type Subject = Pick<RequestEvent, 'method' | 'path' | 'range'>
+export type Subject = Pick<RequestEvent, 'method' | 'path' | 'range' | 'files'>
 
 /** What one try reports as it goes. */
 export interface Meter {
@@ -126,7 +134,8 @@ export async function attempt<T>(
   // Before its reply, a request may be waiting for one of the few connections that the others keep busy.
   const progress = () => (meter.status === 0 ? call.bytes : -1 - bytes)
   const patience = TICKS * (1 + sending / UPLOAD_BYTES_PER_TIMEOUT)
-  let [seen, silence] = [progress(), 0]
+  let seen = progress()
+  let silence = 0
   const watchdog = setInterval(
     () => {
       silence = progress() === seen ? silence + 1 : 0

@@ -32,6 +32,9 @@ export interface SignedRequest {
   headers?: Record<string, string>
 }
 
+/** S3's server-side encryption: with S3's own keys, with a key in KMS, or with 256 bits of the caller's in base64. */
+export type Encryption = { type: 's3' } | { type: 'kms'; key?: string } | { type: 'customer'; key: string }
+
 /** One finished request. A retry is a request of its own. */
 export interface RequestEvent {
   method: 'GET' | 'LIST' | 'PUT' | 'POST' | 'DELETE'
@@ -39,6 +42,8 @@ export interface RequestEvent {
   path: string
   /** The bytes asked for; `end` is not included. */
   range?: { start: number; end: number } | { suffix: number }
+  /** For a bulk delete, the number of its files. `path` is the first. */
+  files?: number
   /** The HTTP status or its equivalent; 0 when no reply came. */
   status: number
   /** Sent and received. */
@@ -49,9 +54,14 @@ export interface RequestEvent {
 }
 
 export interface StorageOptions {
-  /** An S3-compatible service (addressed path-style), or another address for GCS or Azure. */
+  /** Folders, beside the table's own, whose files it may name. A catalog's table and a new clone need none. */
+  allow?: readonly (string | URL)[]
+  /** An S3-compatible service, or another address for GCS or Azure. */
   endpoint?: string | URL
   region?: string
+  /** Where the bucket's name goes. By default in the host name on AWS, and in the path at most other endpoints. */
+  addressing?: 'path' | 'virtual-hosted'
+  encryption?: Encryption
   /** S3 keys. Requests are unsigned without them. */
   credentials?: Refreshable<Credentials>
   /** An OAuth bearer token for GCS or Azure. */

@@ -1,5 +1,6 @@
 import { LakeError } from '../errors.js'
 import type { Call, Operation } from './operation.js'
+import { isOverRequestCap, requestCapError } from './services/workers.js'
 
 /** A value is replaced this long before it expires, or halfway through a shorter life. */
 const MARGIN_MS = 60_000
@@ -54,6 +55,7 @@ export async function callHook<T>(name: string, hook: () => T | Promise<T>): Pro
   try {
     return await hook()
   } catch (cause) {
+    if (isOverRequestCap(cause)) throw requestCapError(cause)
     throw new LakeError('ACCESS_DENIED', `The function given as ${name} failed; this error's cause says why`, { cause })
   }
 }

@@ -10,6 +10,8 @@ export interface Store {
   put?(key: string, bytes: Uint8Array, options: StorePutOptions): Promise<{ etag?: string } | null>
   /** A missing key is not an error. */
   delete?(key: string): Promise<void>
+  /** Deletes up to 1,000 keys at once. If it throws, `delete` is called for each. */
+  deleteMany?(keys: string[]): Promise<void>
   /** Writes a large file in parts. Without it the parts are gathered in memory for one `put`. */
   upload?(key: string): Promise<StoreUpload>
 }
@@ -59,8 +61,10 @@ export interface StorePutOptions {
 
 /** The key must not appear before `complete`. */
 export interface StoreUpload {
-  /** Called in order, one at a time, with 5 MiB for each part but the last. */
-  write(bytes: Uint8Array): Promise<void>
+  /** Promises that a part which is sent again replaces the first, so that a failed step may be tried again. */
+  isRepeatable?: boolean
+  /** Called in order from index 0, one at a time, with 5 MiB for each part but the last. */
+  write(bytes: Uint8Array, index: number): Promise<void>
   complete(): Promise<void>
   abort(): Promise<void>
 }

@@ -7,6 +7,7 @@
 mod budget;
 mod cache;
 mod crowding;
+mod deleting;
 mod host;
 mod listing;
 pub mod path;

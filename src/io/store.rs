@@ -120,6 +120,10 @@ pub trait Store {
     async fn write(&self, path: &str, bytes: Bytes, condition: Option<Condition>) -> Result<Written>;
     async fn begin_multipart(&self, path: &str) -> Result<Rc<dyn Multipart>>;
     async fn delete(&self, path: &str) -> Result<()>;
+    /// Deletes up to 1,000 files in one request or a few, and gives those that may still exist.
+    async fn delete_batch(&self, paths: Vec<String>) -> Result<Vec<String>> {
+        Ok(paths)
+    }
     /// `None` until the store that holds `path` has been probed, unless it is a familiar one.
     fn guarantee(&self, path: &str) -> Option<Guarantee>;
     fn remember_guarantee(&self, path: &str, guarantee: Guarantee);

@@ -31,11 +31,6 @@ impl Io {
         self.write(path, bytes, Some(condition)).await
     }
 
-    /// A missing file is fine.
-    pub async fn delete(&self, path: &str) -> Result<()> {
-        self.store()?.delete(&path::normalize(path)).await
-    }
-
     pub fn single_writer(&self) -> bool {
         self.host.single_writer()
     }

@@ -57,7 +57,7 @@ extern "C" {
     #[wasm_bindgen(method)]
     pub fn rewind(this: &Session) -> bool;
 
-    /// `s3` or `azure` where `object_store` lists and uploads.
+    /// `s3` or `azure` where the engine composes listings and uploads.
     #[wasm_bindgen(method)]
     pub fn dialect(this: &Session, path: &str) -> Option<String>;
     #[wasm_bindgen(method)]
@@ -97,6 +97,10 @@ pub enum Request<'a> {
     Delete {
         path: &'a str,
     },
+    /// The body is a JSON array of paths, and `path` is one of them.
+    DeleteBatch {
+        path: &'a str,
+    },
     BeginUpload {
         path: &'a str,
     },
@@ -109,7 +113,7 @@ pub enum Request<'a> {
     AbortUpload {
         path: &'a str,
     },
-    /// A request that `object_store` composed, for the transport to address, sign and retry.
+    /// A listing or a step of an upload, for the transport to address, sign and retry.
     Forward {
         path: &'a str,
         method: &'a str,
@@ -160,6 +164,8 @@ pub struct Reply {
     pub files: Vec<(String, u64, i64)>,
     pub folders: Vec<String>,
     pub cursor: Option<String>,
+    /// The files of a batch that were not deleted.
+    pub remaining: Vec<String>,
 }
 
 impl Reply {

@@ -1,7 +1,7 @@
-//! Listings and multipart uploads through `object_store`: it composes the requests and parses the XML.
+//! Multipart uploads through `object_store`: it composes the requests and parses the XML.
 //!
 //! The transport in JavaScript addresses, signs and retries each one, so the clients here have a made-up
-//! address and no credentials. Google's XML API speaks S3's dialect for both jobs.
+//! address and no credentials. Google's XML API speaks S3's dialect.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -18,7 +18,6 @@ use object_store::azure::{AzureCredential, MicrosoftAzure, MicrosoftAzureBuilder
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
 use object_store::{ClientOptions, PutPayload, RetryConfig, StaticCredentialProvider};
@@ -29,14 +28,28 @@ use super::host::JsHost;
 use super::signing::Crypto;
 use crate::err;
 use crate::error::{Code, Error, Result};
-use crate::io::{Entry, Fetched, Multipart, Page, PageRequest, Span, Store};
+use crate::io::{Fetched, Multipart, Span, Store};
 
 const PLACEHOLDER: &str = "https://store.invalid";
 
-/// A client for one file or folder.
+/// The API in which a store lists and uploads.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    S3,
+    Azure,
+}
+
+impl Dialect {
+    /// `None` for a store that is not S3, GCS or Azure.
+    pub fn of(host: &JsHost, path: &str) -> Option<Dialect> {
+        host.session().dialect(path).map(|name| if name == "azure" { Dialect::Azure } else { Dialect::S3 })
+    }
+}
+
+/// A client for one file.
 pub struct Cloud {
     client: Client,
-    line: Rc<Line>,
+    transport: Rc<Transport>,
 }
 
 enum Client {
@@ -57,12 +70,12 @@ macro_rules! on_client {
 impl Cloud {
     /// `None` for a store that is not S3, GCS or Azure.
     pub fn holding(host: &JsHost, path: &str) -> Result<Option<Cloud>> {
-        let Some(dialect) = host.session().dialect(path) else { return Ok(None) };
-        let line = Rc::new(Line { host: host.clone(), path: path.to_owned(), last: RefCell::new(None) });
-        let connector = Connector(SendWrapper::new(line.clone()));
+        let Some(dialect) = Dialect::of(host, path) else { return Ok(None) };
+        let transport = Rc::new(Transport { host: host.clone(), path: path.to_owned(), last: RefCell::new(None) });
+        let connector = Connector(SendWrapper::new(transport.clone()));
         // Its own retries sleep on Tokio timers, which panic here.
         let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
-        let client = if dialect == "azure" {
+        let client = if dialect == Dialect::Azure {
             MicrosoftAzureBuilder::new()
                 .with_endpoint(PLACEHOLDER.into())
                 .with_account("account")
@@ -86,44 +99,12 @@ impl Cloud {
                 .build()
                 .map(Client::S3)
         };
-        Ok(Some(Cloud { client: client.map_err(|_| line.failure())?, line }))
-    }
-
-    pub async fn list(&self, request: PageRequest<'_>) -> Result<Page> {
-        let (bucket, prefix) = match request.folder.splitn(4, '/').nth(3) {
-            Some(key) => (request.folder.strip_suffix(key).unwrap_or_default().to_owned(), format!("{key}/")),
-            None => (format!("{}/", request.folder), String::new()),
-        };
-        let options = PaginatedListOptions {
-            offset: request.after.filter(|_| request.token.is_none()).map(|name| format!("{prefix}{name}")),
-            delimiter: (!request.recursive).then_some("/".into()),
-            page_token: request.token,
-            ..PaginatedListOptions::default()
-        };
-        let page = match on_client!(self, list_paginated(Some(&prefix), options)).await {
-            Ok(page) => page,
-            Err(_) if self.line.outcome() == Some(Outcome::Doubtful) => {
-                return Ok(Page::Unavailable(self.line.failure()));
-            }
-            Err(object_store::Error::InvalidPath { .. }) => {
-                let folder = request.folder;
-                return Err(err!(Unsupported, "{folder} holds a key with a control character, `//`, `.` or `..`"));
-            }
-            Err(_) => return Err(self.line.failure()),
-        };
-        let files = page.result.objects.iter().map(|object| Entry {
-            path: format!("{bucket}{}", object.location),
-            size: object.size,
-            modified_ms: object.last_modified.timestamp_millis(),
-        });
-        let folders = page.result.common_prefixes.iter().map(|folder| format!("{bucket}{folder}"));
-        let next = page.page_token.filter(|token| !token.is_empty());
-        Ok(Page::Listed { files: files.collect(), folders: folders.collect(), next })
+        Ok(Some(Cloud { client: client.map_err(|_| transport.failure())?, transport }))
     }
 
     pub async fn begin_multipart(self) -> Result<CloudUpload> {
         let key = Path::from("file");
-        let id = on_client!(self, create_multipart(&key)).await.map_err(|_| self.line.failure())?;
+        let id = on_client!(self, create_multipart(&key)).await.map_err(|_| self.transport.failure())?;
         Ok(CloudUpload { cloud: self, key, id, parts: RefCell::default() })
     }
 }
@@ -140,40 +121,40 @@ impl Multipart for CloudUpload {
     async fn put_part(&self, index: usize, pieces: Vec<Bytes>) -> Result<()> {
         let payload = PutPayload::from_iter(pieces);
         let part = on_client!(self.cloud, put_part(&self.key, &self.id, index, payload)).await;
-        self.parts.borrow_mut().push(part.map_err(|_| self.cloud.line.failure())?);
+        self.parts.borrow_mut().push(part.map_err(|_| self.cloud.transport.failure())?);
         Ok(())
     }
 
     async fn complete(&self) -> Result<()> {
-        let line = &self.cloud.line;
-        line.last.take();
+        let transport = &self.cloud.transport;
+        transport.last.take();
         // The transport has judged the reply. `object_store` would take a key that holds "SlowDown" for an error.
         drop(on_client!(self.cloud, complete_multipart(&self.key, &self.id, self.parts.take())).await);
-        if line.outcome() == Some(Outcome::Done) {
+        if transport.outcome() == Some(Outcome::Done) {
             return Ok(());
         }
         // After a lost reply, the retry finds the upload gone. Its name is unique, so a file there is ours.
-        let failure = line.failure();
+        let failure = transport.failure();
         let landed = failure.code() == Code::NotFound
-            && matches!(line.host.read(&line.path, Span::Range(0..1)).await?, Fetched::Found { .. });
+            && matches!(transport.host.read(&transport.path, Span::Range(0..1)).await?, Fetched::Found { .. });
         if landed { Ok(()) } else { Err(failure) }
     }
 
     async fn abort(&self) {
-        if let Ok(Some(cloud)) = Cloud::holding(&self.cloud.line.host.with_shield(), &self.cloud.line.path) {
+        if let Ok(Some(cloud)) = Cloud::holding(&self.cloud.transport.host.with_shield(), &self.cloud.transport.path) {
             drop(on_client!(cloud, abort_multipart(&self.key, &self.id)).await);
         }
     }
 }
 
 /// The way to the transport. It keeps the verdict on the last request, whose code `object_store` would lose.
-struct Line {
+struct Transport {
     host: JsHost,
     path: String,
     last: RefCell<Option<(Outcome, Option<Error>)>>,
 }
 
-impl Line {
+impl Transport {
     fn outcome(&self) -> Option<Outcome> {
         self.last.borrow().as_ref().map(|(outcome, _)| *outcome)
     }
@@ -219,7 +200,7 @@ impl Line {
 }
 
 #[derive(Clone)]
-struct Connector(SendWrapper<Rc<Line>>);
+struct Connector(SendWrapper<Rc<Transport>>);
 
 impl fmt::Debug for Connector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

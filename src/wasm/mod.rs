@@ -7,6 +7,7 @@ mod bridge;
 mod cloud;
 mod heap;
 mod host;
+mod listing;
 mod signing;
 mod store;
 

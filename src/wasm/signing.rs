@@ -1,7 +1,8 @@
-//! AWS Signature Version 4, for S3 and for catalogs.
+//! AWS Signature Version 4, for S3 and for catalogs, and the one digest that Web Crypto lacks.
 
 use hmac::{Hmac, KeyInit, Mac};
 use http::{HeaderName, HeaderValue};
+use md5::Md5;
 use object_store::aws::{AwsAuthorizer, AwsCredential};
 use object_store::client::{
     CryptoProvider, DigestAlgorithm, DigestContext, HmacContext, HttpRequest, Signer, SigningAlgorithm,
@@ -36,6 +37,12 @@ pub fn sign_v4(fields: Vec<String>, body: Option<Vec<u8>>) -> Option<Vec<String>
         signed.extend([name.as_str().to_owned(), value.to_str().ok()?.to_owned()]);
     }
     Some(signed)
+}
+
+/// S3 asks for it as `Content-MD5`, and beside a customer's key.
+#[wasm_bindgen]
+pub fn md5(bytes: &[u8]) -> Vec<u8> {
+    Md5::digest(bytes).to_vec()
 }
 
 #[derive(Debug)]

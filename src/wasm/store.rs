@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::bridge::{Outcome, Request};
-use super::cloud::Cloud;
+use super::cloud::{Cloud, Dialect};
 use super::host::JsHost;
+use super::listing;
 use crate::error::Result;
 use crate::io::{
     Condition, Entry, Fetched, Guarantee, Multipart, Object, Page, PageRequest, Span, Store, Tag, Written,
@@ -35,8 +36,8 @@ impl Store for JsHost {
     }
 
     async fn list(&self, request: PageRequest<'_>) -> Result<Page> {
-        if let Some(cloud) = Cloud::holding(self, request.folder)? {
-            return cloud.list(request).await;
+        if let Some(dialect) = Dialect::of(self, request.folder) {
+            return listing::list(self, dialect, request).await;
         }
         let PageRequest { folder, after, recursive, token } = request;
         let reply = self.ask(Request::List { path: folder, after, recursive, cursor: token.as_deref() }, &[]).await?;
@@ -73,6 +74,12 @@ impl Store for JsHost {
 
     async fn delete(&self, path: &str) -> Result<()> {
         self.ask(Request::Delete { path }, &[]).await.map(drop)
+    }
+
+    async fn delete_batch(&self, paths: Vec<String>) -> Result<Vec<String>> {
+        let Some(path) = paths.first() else { return Ok(paths) };
+        let body = serde_json::Value::from(paths.as_slice()).to_string();
+        Ok(self.ask(Request::DeleteBatch { path }, &[body.as_bytes()]).await?.remaining)
     }
 
     fn guarantee(&self, path: &str) -> Option<Guarantee> {

@@ -129,17 +129,19 @@ test('a local table that was opened by its metadata file still writes in its fol
 
 test("the caller's store gets no key that leads out of it", async () => {
   const paths = [
-    ['t', '../x.parquet'],
-    ['t', 'store://local//x.parquet'],
-    ['file:///t', '../x.parquet'],
+    ['t', '../x.parquet', 'ACCESS_DENIED'],
+    ['t', 'store://local//x.parquet', 'ACCESS_DENIED'],
+    ['file:///t', '../x.parquet', 'ACCESS_DENIED'],
+    ['t', '../../x.parquet', 'ACCESS_DENIED', ['.']],
+    ['t', 'store://local//x.parquet', 'INVALID_ARGUMENT', ['.']],
   ]
-  for (const [location, path] of paths) {
+  for (const [location, path, code, allow] of paths) {
     const store = plainStore()
     await createTable(location, { ...ONE_ROW, storage: { store } })
     const commit = store.objects.get('t/_delta_log/00000000000000000000.json')
     commit.bytes = Buffer.from(`${Buffer.from(commit.bytes)}`.replace(/"path":"[^"]+"/, `"path":"${path}"`))
     commit.size = commit.bytes.length
-    await assertRefused(readIds(location, { store }), 'INVALID_ARGUMENT', /no key may/)
+    await assertRefused(readIds(location, { store, allow }), code, /storage.allow|no key may/)
   }
 })
 

@@ -47,23 +47,31 @@ function amazon() {
 test('a file that the metadata places on another origin is fetched without any secret', async () => {
   const [home, other] = [await mirror(), await mirror()]
   await tableNaming(join(root, 'b/away'), name => `${other.url}/b/away/${name}`)
-  assert.deepEqual(await readIds('s3://b/away', { ...SECRETS, endpoint: home.url }), [1n])
+  const allow = [`${other.url}/b/away`]
+  assert.deepEqual(await readIds('s3://b/away', { ...SECRETS, allow, endpoint: home.url }), [1n])
   const sign = () => ({ headers: { 'x-signature': 'hunter2' } })
-  assert.deepEqual(await readIds(`${home.url}/b/away?sig=hunter2`, { ...SECRETS, token: 'hunter2', sign }), [1n])
+  assert.deepEqual(await readIds(`${home.url}/b/away?sig=hunter2`, { ...SECRETS, allow, token: 'hunter2', sign }), [1n])
   assert.ok(home.seen.every(carriesSecret))
   assert.deepEqual(other.seen.map(carriesSecret), [false, false])
 })
 
-test('another bucket gets the credentials only if it is on the same origin', async () => {
+test('an allowed bucket on another origin gets a signature only if it asks for one, and never the headers', async () => {
   await createTable(join(root, 'other/t'), { format: 'delta', data: [{ id: 1 }] })
   const file = readdirSync(join(root, 'other/t')).find(name => name.endsWith('.parquet'))
   await tableNaming(join(root, 'b/beside'), () => `s3a://other/t/${file}`)
   const aws = amazon()
-  assert.deepEqual(await readIds('s3://b/beside', { ...SECRETS, fetch: aws.fetch }), [1n])
+  const allow = ['s3://other/t']
+  assert.deepEqual(await readIds('s3://b/beside', { ...SECRETS, allow, fetch: aws.fetch }), [1n])
   for (const request of aws.seen) assert.equal(carriesSecret(request), request.target.startsWith('https://b.s3.'))
 
+  const closed = (target, init) =>
+    init.headers.authorization ? aws.fetch(target, init) : new Response('', { status: 403 })
+  assert.deepEqual(await readIds('s3://b/beside', { ...SECRETS, allow, fetch: closed }), [1n])
+  assert.match(aws.seen.at(-1).target, /^https:..other.s3/)
+  assert.equal(aws.seen.at(-1).headers['x-key'], undefined)
+
   const home = await mirror()
-  assert.deepEqual(await readIds('s3://b/beside', { ...SECRETS, endpoint: home.url }), [1n])
+  assert.deepEqual(await readIds('s3://b/beside', { ...SECRETS, allow, endpoint: home.url }), [1n])
   assert.ok(home.seen.every(carriesSecret))
 })
 
@@ -71,10 +79,11 @@ test("a path cannot put a host in a bucket's place", async () => {
   const aws = amazon()
   for (const [i, bucket] of ['127.0.0.1%23', 'x@127.0.0.1', '127.0.0.1:1%3F', '..'].entries()) {
     await tableNaming(join(root, `b/host${i}`), name => `s3://${bucket}/${name}`)
+    await assertRefused(readIds(`s3://b/host${i}`, { ...SECRETS, fetch: aws.fetch }), 'ACCESS_DENIED', /storage.allow/)
     await assertRefused(
-      readIds(`s3://b/host${i}`, { ...SECRETS, fetch: aws.fetch }),
+      readIds(`s3://${bucket}/t`, { ...SECRETS, fetch: aws.fetch }),
       'INVALID_ARGUMENT',
-      /valid bucket/,
+      /valid bucket|segment/,
     )
   }
   assert.ok(aws.seen.every(({ target }) => target.startsWith('https://b.s3.amazonaws.com')))

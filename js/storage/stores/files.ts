@@ -1,4 +1,5 @@
 // The file system. A file is written under a scratch name and then linked or renamed, so it appears whole or not at all.
+// Its content is synced before it gets its name, and its folder after, so what a write has stored outlasts a power cut.
 import * as fs from 'node:fs'
 import * as later from 'node:fs/promises'
 import { basename, dirname, join, sep } from 'node:path'
@@ -7,6 +8,8 @@ import { sleep } from '../../waiting.js'
 import { bounds } from '../body.js'
 import { trusted } from '../hosted.js'
 import type { Store, StoreGetOptions, StoreObject, StorePutOptions, StoreUpload } from '../store.js'
+import { makeFolder, syncFolder } from './durable.js'
+import { checkLinks } from './links.js'
 import { listTree, scratchName, type TreeEntry } from './listing.js'
 
 /** A swap holds its lock for a few system calls, so a lock this old was left by a process that died. */
@@ -83,7 +86,7 @@ async function openScratch(path: string): Promise<{ scratch: string; file: later
   const scratch = join(dirname(path), scratchName())
   const file = await later.open(scratch, 'wx').catch(unlessMissing)
   if (file) return { scratch, file }
-  await later.mkdir(dirname(path), { recursive: true })
+  await makeFolder(dirname(path))
   return { scratch, file: await later.open(scratch, 'wx') }
 }
 
@@ -121,6 +124,7 @@ async function put(path: string, bytes: Uint8Array, { ifAbsent, ifMatch, signal 
     let etag: string | null | undefined
     try {
       await file.writeFile(bytes)
+      await file.sync()
       etag = etagOf(await file.stat())
     } finally {
       await file.close()
@@ -134,10 +138,13 @@ async function put(path: string, bytes: Uint8Array, { ifAbsent, ifMatch, signal 
     }
     if (etag === null) return null
     await dropChecksum(path)
+    await syncFolder(dirname(path))
     return { etag }
   } catch (error) {
-    if (codeOf(error) === 'EEXIST') return null
-    throw error
+    if (codeOf(error) !== 'EEXIST') throw error
+    // The file may be from an earlier try that could not sync its folder.
+    await syncFolder(dirname(path))
+    return null
   } finally {
     await later.unlink(scratch).catch(ignore)
   }
@@ -168,8 +175,10 @@ async function upload(key: string): Promise<StoreUpload> {
   return {
     write: bytes => file.writeFile(bytes).catch(explain(key)),
     async complete() {
+      await file.sync().catch(explain(key))
       await file.close()
       await later.rename(scratch, pathOf(key))
+      await syncFolder(dirname(pathOf(key)))
     },
     async abort() {
       await file.close()
@@ -178,14 +187,31 @@ async function upload(key: string): Promise<StoreUpload> {
   }
 }
 
-/** Reaches every file; `root` is the folder below which empty folders are removed. */
-export function fileStore(root: string): Store {
+/** `root` is the folder below which empty folders are removed. No link may lead out of `folders`. */
+export function fileStore(root: string, folders: () => string[]): Store {
+  const check = (path: string) => checkLinks(path, () => folders().map(pathOf))
+  // A write or a delete replaces a link, and does not follow it.
+  const checkFolderOf = (key: string) => check(dirname(pathOf(key)))
   return trusted({
-    get: (key, options) => get(pathOf(key), options).catch(explain(key)),
-    list: (prefix, options) =>
-      listTree(folder => readFolder(pathOf(folder), options.recursive), prefix, options).catch(explain(prefix)),
-    put: (key, bytes, options) => put(pathOf(key), bytes, options).catch(explain(key)),
-    delete: key => remove(pathOf(key), pathOf(root)).catch(explain(key)),
-    upload: key => upload(key).catch(explain(key)),
+    async get(key, options) {
+      check(pathOf(key))
+      return get(pathOf(key), options).catch(explain(key))
+    },
+    async list(prefix, options) {
+      check(pathOf(prefix))
+      return listTree(folder => readFolder(pathOf(folder), options.recursive), prefix, options).catch(explain(prefix))
+    },
+    async put(key, bytes, options) {
+      checkFolderOf(key)
+      return put(pathOf(key), bytes, options).catch(explain(key))
+    },
+    async delete(key) {
+      checkFolderOf(key)
+      return remove(pathOf(key), pathOf(root)).catch(explain(key))
+    },
+    async upload(key) {
+      checkFolderOf(key)
+      return upload(key).catch(explain(key))
+    },
   })
 }

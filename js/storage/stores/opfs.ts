@@ -11,6 +11,37 @@ const TAGGED_BYTES = 4096
 
 type Movable = FileSystemFileHandle & { move(folder: FileSystemDirectoryHandle, name: string): Promise<void> }
 
+/** What workers have. The DOM's types leave it out. */
+interface SyncAccess {
+  write(bytes: Uint8Array): number
+  flush(): void
+  close(): void
+}
+
+interface Writer {
+  write(bytes: Uint8Array<ArrayBuffer>): Promise<void>
+  close(): Promise<void>
+  abort(): Promise<void>
+}
+
+/** Only a worker can ask for a flush to disk. A page has just the stream, which flushes as its browser sees fit. */
+async function writerOf(
+  handle: FileSystemFileHandle & { createSyncAccessHandle?(): Promise<SyncAccess> },
+): Promise<Writer> {
+  if (!handle.createSyncAccessHandle) return handle.createWritable()
+  const access = await handle.createSyncAccessHandle()
+  return {
+    async write(bytes) {
+      if (access.write(bytes) !== bytes.length) throw new DOMException('The write was cut short', 'QuotaExceededError')
+    },
+    async close() {
+      access.flush()
+      access.close()
+    },
+    abort: async () => access.close(),
+  }
+}
+
 async function etagOf(bytes: Uint8Array): Promise<string | undefined> {
   if (bytes.length > TAGGED_BYTES) return undefined
   return new Uint32Array(await crypto.subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)).join('-')
@@ -44,7 +75,7 @@ export function opfsStore(name: string): Store {
     const target = await locate(await root(), `${name}/${key}`, true)
     const scratch = scratchName()
     const handle = (await target.folder.getFileHandle(scratch, { create: true })) as Movable
-    const writer = await handle.createWritable()
+    const writer = await writerOf(handle)
     const abort = async () => {
       await writer.abort().catch(() => {})
       await target.folder.removeEntry(scratch).catch(() => {})

@@ -1,6 +1,8 @@
+import { type ErrorCode, LakeError } from '../../errors.js'
 import { expected } from '../../options.js'
-import { Throttled, trusted } from '../hosted.js'
-import type { Store, StoreGetOptions } from '../store.js'
+import { Passing, trusted } from '../hosted.js'
+import { isOverRequestCap, requestCapError } from '../services/workers.js'
+import type { Store, StoreGetOptions, StoreUpload } from '../store.js'
 
 interface R2Head {
   key: string
@@ -26,7 +28,7 @@ export interface R2Binding {
     bytes: Uint8Array,
     options: { onlyIf?: { etagMatches?: string; etagDoesNotMatch?: string } },
   ): Promise<R2Head | null>
-  delete(key: string): Promise<void>
+  delete(keys: string | string[]): Promise<void>
   list(options: { prefix: string; delimiter?: string; startAfter?: string; cursor?: string }): Promise<{
     objects: R2Head[]
     delimitedPrefixes: string[]
@@ -40,18 +42,59 @@ export interface R2Binding {
   }>
 }
 
-const RANGE_PAST_END = /\(10039\)/
-/** R2 takes one write of a key in a second, which a lock or a contested commit exceeds. */
-const TOO_MANY_REQUESTS = /\(10058\)/
+// R2 ends a message with its code; its page "Error codes" lists them.
+const RANGE_PAST_END = 10039
+const NO_SUCH_UPLOAD = 10024
+/** An internal error, a service that is unavailable, and more than one write of a key in a second. */
+const PASSING = [10001, 10043, 10058]
+const LASTING: Record<number, ErrorCode> = {
+  10002: 'ACCESS_DENIED',
+  10003: 'ACCESS_DENIED',
+  10006: 'NOT_FOUND',
+  10020: 'INVALID_ARGUMENT',
+  10042: 'ACCESS_DENIED',
+  10069: 'ACCESS_DENIED',
+}
+
+const codeOf = (error: unknown) => Number(/\((\d{5})\)/.exec(String(error))?.[1])
 
 function explain(cause: unknown): never {
-  throw TOO_MANY_REQUESTS.test(String(cause)) ? new Throttled(String(cause), { cause }) : cause
+  if (isOverRequestCap(cause)) throw requestCapError(cause)
+  const code = codeOf(cause)
+  if (PASSING.includes(code)) throw new Passing(String(cause), { cause })
+  const lasting = LASTING[code]
+  throw lasting ? new LakeError(lasting, `R2 refused with code ${code}; this error's cause says why`, { cause }) : cause
+}
+
+async function upload(bucket: R2Binding, key: string): Promise<StoreUpload> {
+  const multipart = await bucket.createMultipartUpload(key)
+  const parts: R2Part[] = []
+
+  async function write(bytes: Uint8Array, index: number): Promise<void> {
+    parts[index] = await multipart.uploadPart(index + 1, bytes)
+  }
+
+  async function complete(): Promise<void> {
+    try {
+      await multipart.complete(parts)
+    } catch (error) {
+      // After a lost reply, the retry finds the upload gone. Its name is unique, so a file there is ours.
+      if (codeOf(error) !== NO_SUCH_UPLOAD || !(await bucket.head(key))) throw error
+    }
+  }
+
+  return {
+    isRepeatable: true,
+    write: (bytes, index) => write(bytes, index).catch(explain),
+    complete: () => complete().catch(explain),
+    abort: () => multipart.abort(),
+  }
 }
 
 async function get(bucket: R2Binding, key: string, { range, limit = Infinity }: StoreGetOptions) {
   const wanted = range && 'start' in range ? { offset: range.start, length: range.end - range.start } : range
   const object = await bucket.get(key, { range: wanted }).catch(async error => {
-    if (!RANGE_PAST_END.test(String(error))) throw error
+    if (codeOf(error) !== RANGE_PAST_END) throw error
     const head = await bucket.head(key)
     return (
       head && { size: head.size, etag: head.etag, uploaded: head.uploaded, arrayBuffer: async () => new ArrayBuffer(0) }
@@ -70,6 +113,7 @@ export function r2Store(bucket: R2Binding): Store {
     async list(prefix, { recursive, after, cursor }) {
       const start = cursor ? { cursor } : after ? { startAfter: after } : {}
       const page = await bucket.list({ prefix, ...start, ...(!recursive && { delimiter: '/' }) }).catch(explain)
+      if (page.truncated && !page.cursor) throw new Error('R2 cut a listing short, and gave no cursor')
       return {
         files: page.objects.map(({ key, size, uploaded }) => ({ key, size, modified: uploaded })),
         folders: page.delimitedPrefixes,
@@ -82,14 +126,7 @@ export function r2Store(bucket: R2Binding): Store {
       return written && { etag: written.etag }
     },
     delete: key => bucket.delete(key).catch(explain),
-    async upload(key) {
-      const upload = await bucket.createMultipartUpload(key)
-      const parts: R2Part[] = []
-      return {
-        write: async bytes => void parts.push(await upload.uploadPart(parts.length + 1, bytes)),
-        complete: async () => void (await upload.complete(parts)),
-        abort: () => upload.abort(),
-      }
-    },
+    deleteMany: keys => bucket.delete(keys).catch(explain),
+    upload: key => upload(bucket, key).catch(explain),
   })
 }
