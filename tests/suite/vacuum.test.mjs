@@ -200,6 +200,18 @@ for (const format of FORMATS) {
       await assertSameRows(site.open(), live)
     })
 
+    test('200 files go in a few requests', async () => {
+      const site = seaweedSite(await useSeaweed(), format)
+      const created = await site.create({ ...TABLE, partitionBy: ['id'], data: rows(...range(200)) })
+      await created.overwrite(rows(1))
+      const { fetch, requests } = injectFaults()
+      const table = await site.open({ fetch })
+      requests.length = 0
+      const { files } = await table.vacuum(EVERYTHING_OLD)
+      assert.ok(files.length >= 200 && requests.length < 50, `${files.length} files in ${requests.length} requests`)
+      await assertSameRows(site.open(), rows(1))
+    })
+
     test('cut off at any request, it leaves the rows, and a later one finishes', async () => {
       const seaweed = await useSeaweed()
       async function attempt(rule) {

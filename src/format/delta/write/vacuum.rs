@@ -90,7 +90,11 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
         };
         if let Some((version, kind)) = in_log.filter(is_cut) {
             retained.versions_expired += u64::from(matches!(kind, Kind::Commit));
-            expired.push((version, name.to_owned()));
+            if (1..=now_ms - SETTLED_MS).contains(&entry.modified_ms) {
+                retained.release.push(name.into());
+            } else {
+                expired.push((version, name.to_owned()));
+            }
         } else if spent_records.contains(&entry.path) {
             expired.push((0, name.to_owned()));
         } else if !is_spare(&vacuum, name) {
@@ -101,7 +105,7 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
             retained.keep.insert(name.into());
         }
     }
-    // Oldest first, so that what an interrupted vacuum leaves has no gap.
+    // Recent commits go oldest first, which is how a late writer knows that a name was taken: see `landing`.
     expired.sort();
     retained.release_in_order = expired.into_iter().map(|(_, name)| name).collect();
     Ok(retained)

@@ -6,7 +6,6 @@ mod listing;
 
 use std::rc::Rc;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -25,7 +24,8 @@ const DEFAULT_RETENTION_MS: i64 = 7 * 24 * HOUR_MS;
 /// A write in flight may have files younger than this.
 const UPLOAD_AGE_MS: i64 = 24 * HOUR_MS;
 
-const PARALLEL_DELETES: usize = 32;
+/// Progress is reported after each of these. It is what S3 deletes in one request.
+const FILES_PER_STEP: usize = 1000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -120,14 +120,11 @@ pub async fn vacuum(table: &Table, own: &dyn Format, formats: &[Rc<dyn Format>],
 async fn delete(io: &Io, root: &str, doomed: &Doomed<'_>) -> Result<()> {
     io.metrics().files_total = (doomed.any_order.len() + doomed.in_order.len()) as u64;
     io.metrics().files_done = 0;
-    for (names, at_once) in [(&doomed.any_order, PARALLEL_DELETES), (&doomed.in_order, 1)] {
-        let delete_one = async |name: &str| -> Result<()> {
-            io.delete(&path::join(root, name)).await?;
-            io.metrics().files_done += 1;
-            io.report_progress();
-            Ok(())
-        };
-        stream::iter(names).map(|name| delete_one(name)).buffer_unordered(at_once).try_collect::<()>().await?;
+    for names in doomed.any_order.chunks(FILES_PER_STEP).chain(doomed.in_order.chunks(1)) {
+        let paths: Vec<String> = names.iter().map(|name| path::join(root, name)).collect();
+        io.delete_all(&paths).await?;
+        io.metrics().files_done += names.len() as u64;
+        io.report_progress();
     }
     Ok(())
 }
