@@ -1,6 +1,9 @@
 //! Builds expressions that are well typed, and gives each bare literal the type that is due.
 
-use super::functions::Function;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::lex::Dialect;
 use super::like::Pattern;
 use super::{Comparison, Expr, scalar};
 use crate::error::{Code, Result};
@@ -10,13 +13,18 @@ use crate::{bail, err, limits};
 /// Stands for every exact number that is not known to be an integer.
 pub const ANY_DECIMAL: Type = Type::Decimal { precision: 38, scale: 0 };
 
+/// An expression while it is being built, with what the binder knows of it.
 pub struct Typed {
     pub expr: Expr,
     pub ty: Type,
     /// A bare literal, which takes its type from its surroundings.
     adapts: bool,
+    /// It comes from a double past 2^53, which may be an integer that JavaScript has rounded.
+    is_rounded: bool,
     depth: usize,
     pub terms: usize,
+    /// How many of its parts use Spark's session time zone.
+    pub zone_uses: usize,
 }
 
 pub fn check_depth(depth: usize) -> Result<()> {
@@ -40,10 +48,16 @@ fn type_bytes(ty: &Type) -> usize {
 impl Typed {
     pub fn leaf(expr: Expr, ty: &Type) -> Typed {
         let bytes = if let Expr::Literal(value) = &expr { value.as_bytes().map_or(0, <[u8]>::len) } else { 0 };
-        Typed { expr, ty: ty.clone(), adapts: false, depth: 1, terms: 1 + (bytes + type_bytes(ty)) / size_of::<Expr>() }
+        let terms = 1 + (bytes + type_bytes(ty)) / size_of::<Expr>();
+        Typed { expr, ty: ty.clone(), adapts: false, is_rounded: false, depth: 1, terms, zone_uses: 0 }
     }
 
-    fn repeat(&self) -> Result<Typed> {
+    pub fn null() -> Typed {
+        Typed::untyped(Value::Null)
+    }
+
+    /// A copy, for a form that uses its operand twice.
+    pub fn repeat(&self) -> Result<Typed> {
         let mut members = 0;
         self.expr.walk(&mut |part| match part {
             Expr::In(_, values) => members += values.iter().map(Value::memory_size).sum::<usize>() / size_of::<Expr>(),
@@ -79,17 +93,44 @@ impl Typed {
         check_depth(depth)?;
         let constant = parts.iter().all(|part| part.literal().is_some());
         let adapts = ty.is_number() && parts.iter().all(|part| part.adapts);
+        let zone_uses = parts.iter().map(|part| part.zone_uses).sum();
+        // Beside a real float, a rounded number is just another one.
+        let has_real_float = parts.iter().any(|part| part.ty.is_float() && !part.adapts && !part.is_rounded);
+        let is_rounded = ty.is_float() && !has_real_float && parts.iter().any(|part| part.is_rounded);
+
         let expr = build(parts.into_iter().map(|part| part.expr).collect());
         if constant {
             // It keeps its depth, or a chain of `||` could copy a long text without end.
             let value = scalar::evaluate(&expr, &|_| Value::Null)?;
-            return Ok(Typed { adapts, depth, ..Typed::leaf(Expr::Literal(value), &ty) });
+            return Ok(Typed { adapts, is_rounded, depth, zone_uses, ..Typed::leaf(Expr::Literal(value), &ty) });
         }
-        Ok(Typed { expr, ty, adapts: false, depth, terms })
+        Ok(Typed { expr, ty, adapts: false, is_rounded, depth, terms, zone_uses })
     }
 
-    fn wrap(self, ty: Type, build: &dyn Fn(Box<Expr>) -> Expr) -> Result<Typed> {
+    pub fn wrap(self, ty: Type, build: &dyn Fn(Box<Expr>) -> Expr) -> Result<Typed> {
         Typed::node(vec![self], ty, &|mut parts| build(pop(&mut parts)))
+    }
+
+    /// The same, with a type that its surroundings no longer change.
+    pub fn into_fixed(self) -> Typed {
+        Typed { adapts: false, ..self }
+    }
+
+    /// Its value, if it is a literal in the text and not one that was computed from others.
+    pub fn written_literal(&self) -> Option<&Value> {
+        self.literal().filter(|_| self.depth == 1)
+    }
+
+    /// Refuses a rounded number where `ty` tells apart the integers that it may stand for.
+    pub fn check_storable_as(&self, ty: &Type) -> Result<()> {
+        if self.is_rounded && matches!(ty, Type::Long | Type::Decimal { .. }) {
+            let kind = if *ty == Type::Long { "long" } else { "decimal" };
+            bail!(
+                InvalidArgument,
+                "a number past 2^53 may have been rounded, so it cannot stand for a {kind}; give a bigint or a string"
+            );
+        }
+        Ok(())
     }
 
     pub fn literal(&self) -> Option<&Value> {
@@ -110,8 +151,14 @@ impl Typed {
             Some(number) if self.ty.is_number() && due.is_float() => read_literal(&number.to_string(), due)?,
             _ => return Ok(self),
         };
-        Ok(Typed::leaf(Expr::Literal(value), due))
+        Ok(Typed { is_rounded: self.is_rounded, ..Typed::leaf(Expr::Literal(value), due) })
     }
+}
+
+/// Refuses operands of which one is a rounded number and another a `long` or a `decimal`.
+pub fn refuse_rounded(operands: &[&Typed]) -> Result<()> {
+    let Some(rounded) = operands.iter().find(|operand| operand.is_rounded) else { return Ok(()) };
+    operands.iter().filter(|other| !other.adapts).try_for_each(|other| rounded.check_storable_as(&other.ty))
 }
 
 fn pop(parts: &mut Vec<Expr>) -> Box<Expr> {
@@ -125,10 +172,18 @@ fn read_literal(text: &str, ty: &Type) -> Result<Value> {
         _ if ty.is_number() && !ty.is_float() => exact_number(text),
         Type::Date | Type::Timestamp { .. } => time::parse_timestamp(text).map(Value::Timestamp),
         Type::Time => time::parse_time(text).map(Value::Time),
+        Type::Binary | Type::Fixed(_) => return read_base64(text),
         _ => None,
     };
     let fallback = if *ty == Type::Float { &Type::Double } else { ty };
     value.map_or_else(|| Value::parse(text, fallback).map_err(|error| error.with_code(Code::InvalidArgument)), Ok)
+}
+
+/// A binary as `json: true` gives it.
+fn read_base64(text: &str) -> Result<Value> {
+    BASE64_STANDARD.decode(text).map(Value::Bytes).map_err(|_| {
+        err!(InvalidArgument, "text that stands for a binary must be base64; or write X'…' or CAST('…' AS binary)")
+    })
 }
 
 fn exact_number(text: &str) -> Option<Value> {
@@ -147,6 +202,10 @@ pub fn typed_literal(keyword: &str, text: &str) -> Result<Typed> {
         Type::Date => Value::parse(text, &ty).map_err(|error| error.with_code(Code::InvalidArgument))?,
         _ => read_literal(text, &ty)?,
     };
+    // This is how the `sql` tag spells a number that is no safe integer, which is otherwise a bare number.
+    if ty == Type::Double && value.is_unsafe_integer() {
+        return Ok(Typed { is_rounded: true, ..Typed::untyped(value) });
+    }
     Ok(Typed::leaf(Expr::Literal(value), &ty))
 }
 
@@ -164,6 +223,7 @@ fn comparable(a: &Type, b: &Type) -> bool {
 }
 
 fn reconcile(left: Typed, right: Typed) -> Result<(Typed, Typed)> {
+    refuse_rounded(&[&left, &right])?;
     let right = if left.adapts && left.ty == Type::String { right } else { right.adapt(&left.ty)? };
     let left = left.adapt(&right.ty)?;
     if !comparable(&left.ty, &right.ty) {
@@ -182,20 +242,6 @@ pub fn compare(left: Typed, comparison: Comparison, right: Typed) -> Result<Type
     Typed::node(parts, Type::Boolean, &|mut parts| Expr::Compare(pop(&mut parts), comparison, pop(&mut parts)))
 }
 
-/// Equality under which null equals null, and the result is never null.
-pub fn identical(left: Typed, right: Typed) -> Result<Typed> {
-    let (left_null, right_null) = (is_null(left.repeat()?)?, is_null(right.repeat()?)?);
-    let equal = compare(left, Comparison::EQUAL, right)?;
-    or(vec![
-        and(vec![equal, not(left_null.repeat()?)?, not(right_null.repeat()?)?])?,
-        and(vec![left_null, right_null])?,
-    ])
-}
-
-pub fn between(subject: Typed, low: Typed, high: Typed) -> Result<Typed> {
-    and(vec![compare(low, Comparison::AT_MOST, subject.repeat()?)?, compare(subject, Comparison::AT_MOST, high)?])
-}
-
 pub fn is_null(subject: Typed) -> Result<Typed> {
     subject.wrap(Type::Boolean, &Expr::IsNull)
 }
@@ -211,24 +257,44 @@ pub fn and(parts: Vec<Typed>) -> Result<Typed> {
 /// Equalities on one column become one `IN`, which costs a search instead of a pass each.
 pub fn or(parts: Vec<Typed>) -> Result<Typed> {
     Typed::node(parts, Type::Boolean, &|parts| {
-        let (mut others, mut sets) = (Vec::new(), Vec::<(i32, Type, Vec<Value>)>::new());
+        let mut merged = Vec::new();
+        let mut sets: Vec<ColumnSet> = Vec::new();
         for part in parts {
-            match (&part, part.as_membership()) {
-                (Expr::Compare(column, ..) | Expr::In(column, _), Some((id, values))) => match &**column {
-                    Expr::Column(_, ty) if values.iter().all(|value| sorts_with(value, ty)) => {
-                        match sets.iter_mut().find(|(known, ..)| *known == id) {
-                            Some((.., set)) => set.extend_from_slice(values),
-                            None => sets.push((id, ty.clone(), values.to_vec())),
-                        }
-                    }
-                    _ => others.push(part),
-                },
-                _ => others.push(part),
+            let Some(set) = ColumnSet::of(&part) else {
+                // Nothing moves past this part, as an equality before it may be its guard.
+                merged.extend(sets.drain(..).map(ColumnSet::into_test));
+                merged.push(part);
+                continue;
+            };
+            match sets.iter_mut().find(|known| known.id == set.id) {
+                Some(known) => known.values.extend(set.values),
+                None => sets.push(set),
             }
         }
-        others.extend(sets.into_iter().map(|(id, ty, values)| member_of(Expr::Column(id, ty), values)));
-        if others.len() == 1 { *pop(&mut others) } else { Expr::Or(others) }
+        merged.extend(sets.into_iter().map(ColumnSet::into_test));
+        if merged.len() == 1 { *pop(&mut merged) } else { Expr::Or(merged) }
     })
+}
+
+/// The values that a column is tested to be among.
+struct ColumnSet {
+    id: i32,
+    ty: Type,
+    values: Vec<Value>,
+}
+
+impl ColumnSet {
+    fn of(test: &Expr) -> Option<ColumnSet> {
+        let (id, values) = test.as_membership()?;
+        let (Expr::Compare(column, ..) | Expr::In(column, _)) = test else { return None };
+        let Expr::Column(_, ty) = &**column else { return None };
+        let is_sortable = values.iter().all(|value| sorts_with(value, ty));
+        is_sortable.then(|| ColumnSet { id, ty: ty.clone(), values: values.to_vec() })
+    }
+
+    fn into_test(self) -> Expr {
+        member_of(Expr::Column(self.id, self.ty), self.values)
+    }
 }
 
 /// Floats and exact numbers in one set would have no consistent order, nor would all that `void` compares with.
@@ -246,6 +312,7 @@ pub fn member_of(subject: Expr, mut values: Vec<Value>) -> Expr {
 pub fn is_in(subject: Typed, items: Vec<Typed>) -> Result<Typed> {
     let (mut values, mut parts, mut terms) = (Vec::new(), Vec::new(), 0);
     for item in items {
+        refuse_rounded(&[&subject, &item])?;
         let item = item.adapt(&subject.ty)?;
         match item.literal() {
             Some(value) if !subject.adapts && comparable(&subject.ty, &item.ty) && sorts_with(value, &subject.ty) => {
@@ -260,27 +327,31 @@ pub fn is_in(subject: Typed, items: Vec<Typed>) -> Result<Typed> {
         }
     }
     if !values.is_empty() {
-        parts.push(subject.wrap(Type::Boolean, &|subject| member_of(*subject, values.clone()))?);
+        parts.insert(0, subject.wrap(Type::Boolean, &|subject| member_of(*subject, values.clone()))?);
     }
     or(parts)
 }
 
-pub fn like(subject: Typed, pattern: Typed, escape: Option<Typed>) -> Result<Typed> {
+pub fn like(subject: Typed, pattern: Typed, escape: Option<Typed>, dialect: Dialect) -> Result<Typed> {
     if !matches!(subject.ty, Type::String | Type::Void) {
         bail!(InvalidArgument, "LIKE needs a string, not a value of type {}", subject.ty);
     }
-    let escape = match escape.as_ref().map(|escape| escape.literal().and_then(Value::as_str)) {
+    let escape = match escape.as_ref().map(|escape| escape.written_literal().and_then(Value::as_str)) {
         None => '\\',
         Some(text) => text
             .and_then(|text| text.parse().ok())
             .ok_or_else(|| err!(InvalidArgument, "ESCAPE takes one character"))?,
     };
     match pattern.literal() {
-        Some(Value::Null) => Ok(pattern),
+        Some(Value::Null) => Ok(Typed::leaf(Expr::Literal(Value::Null), &Type::Boolean)),
+        Some(Value::Str(text)) if dialect == Dialect::Spark && !Pattern::has_only_needed_escapes(text, escape) => {
+            Err(err!(InvalidArgument, "in Spark's LIKE, {escape} may come only before %, _ or itself"))
+        }
         Some(Value::Str(text)) if text.chars().count() > limits::PATTERN_CHARACTERS => {
             Err(err!(Limit, "a LIKE pattern has more than {} characters", limits::PATTERN_CHARACTERS))
         }
         Some(Value::Str(text)) => {
+            let subject = Typed { zone_uses: subject.zone_uses + pattern.zone_uses, ..subject };
             let pattern = Pattern::new(text, escape);
             subject.wrap(Type::Boolean, &|subject| Expr::Like(subject, pattern.clone()))
         }
@@ -293,21 +364,22 @@ pub fn cast(inner: Typed, ty: Type) -> Result<Typed> {
     if !through_text && !comparable(&inner.ty, &ty) {
         bail!(InvalidArgument, "cannot cast {} to {ty}", inner.ty);
     }
-    // Spark spells these its own way, and a generated column must match it to the letter.
+    // Engines do not agree on how to spell these.
     if ty == Type::String && (inner.ty.is_float() || matches!(inner.ty, Type::Uuid | Type::Binary | Type::Fixed(_))) {
         bail!(InvalidArgument, "casting {} to string is not supported", inner.ty);
     }
-    Typed { adapts: false, ..inner }.wrap(ty.clone(), &|inner| Expr::Cast(inner, ty.clone()))
+    inner.into_fixed().wrap(ty.clone(), &|inner| Expr::Cast(inner, ty.clone()))
 }
 
 /// Gives alternative results one type.
 pub fn unify(results: &mut [&mut Typed]) -> Result<Type> {
+    refuse_rounded(&results.iter().map(|result| &**result).collect::<Vec<_>>())?;
     let rank = |typed: &Typed| (typed.ty != Type::Void, !typed.adapts, typed.ty.is_float(), !typed.ty.is_integer());
     let ty = results.iter().max_by_key(|typed| rank(typed)).map_or(Type::Void, |typed| typed.ty.clone());
     let is_wider = |typed: &&mut Typed| !typed.adapts && !matches!(typed.ty, Type::Float | Type::Void);
     let ty = if ty == Type::Float && results.iter().any(is_wider) { Type::Double } else { ty };
     for result in results {
-        **result = std::mem::replace(*result, Typed::untyped(Value::Null)).adapt(&ty)?;
+        **result = std::mem::replace(*result, Typed::null()).adapt(&ty)?;
         if result.ty != ty && !comparable(&result.ty, &ty) {
             bail!(InvalidArgument, "the results mix the types {} and {ty}", result.ty);
         }
@@ -322,17 +394,9 @@ pub fn case(mut parts: Vec<Typed>) -> Result<Typed> {
         if index % 2 == 1 || index == last {
             results.push(part);
         } else {
-            *part = std::mem::replace(part, Typed::untyped(Value::Null)).into_condition()?;
+            *part = std::mem::replace(part, Typed::null()).into_condition()?;
         }
     }
     let ty = unify(&mut results)?;
     Typed::node(parts, ty, &Expr::Case)
-}
-
-pub fn call(name: &str, mut arguments: Vec<Typed>) -> Result<Typed> {
-    match (name, arguments.len()) {
-        ("IF", 3) => case(arguments),
-        ("DATE" | "TO_DATE", 1) => cast(arguments.remove(0), Type::Date),
-        _ => Function::named(name).ok_or_else(|| err!(InvalidArgument, "unknown function {name}"))?.bind(arguments),
-    }
 }

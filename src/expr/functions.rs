@@ -1,5 +1,6 @@
-//! Operators and functions, with Spark's meaning in the UTC time zone.
+//! Functions: what they give, and the types that they take in a filter. The calendar is that of UTC.
 
+use super::arithmetic::{self, Operator};
 use super::bind::{self, ANY_DECIMAL, Typed};
 use super::{Expr, scalar};
 use crate::error::Result;
@@ -9,11 +10,7 @@ use crate::{bail, err};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Function {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
+    Arithmetic(arithmetic::Arithmetic),
     Negate,
     Abs,
     Round,
@@ -30,17 +27,19 @@ pub enum Function {
     DateFormat,
     DateTrunc,
     Trunc,
+    /// From an instant to the wall clock of a zone that is this many seconds east of UTC.
+    ToWallClock(i32),
+    /// The reverse.
+    ToInstant(i32),
 }
 
 use Function::*;
 
-const NAMES: [(&str, Function); 24] = [
+const NAMES: [(&str, Function); 22] = [
     ("ABS", Abs),
     ("ROUND", Round),
     ("ISNAN", IsNan),
     ("COALESCE", Coalesce),
-    ("NVL", Coalesce),
-    ("IFNULL", Coalesce),
     ("CONCAT", Concat),
     ("LOWER", Lower),
     ("UPPER", Upper),
@@ -68,17 +67,22 @@ impl Function {
         NAMES.iter().find(|(known, _)| *known == name).map(|(_, function)| *function)
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         NAMES.iter().find(|(_, function)| *function == self).map_or("arithmetic", |(name, _)| name)
     }
 
+    /// A call in a filter, where a bare literal takes the type that is due.
     pub fn bind(self, mut arguments: Vec<Typed>) -> Result<Typed> {
         let (text, instant, integer) = (Type::String, Type::TIMESTAMP, Type::Long);
         let (due, optional, result) = match self {
             Coalesce => (Vec::new(), 0, bind::unify(&mut arguments.iter_mut().collect::<Vec<_>>())?),
-            Add | Subtract | Multiply | Divide | Remainder => {
+            Arithmetic(arithmetic) => {
                 let ty = number_type(&arguments);
-                let result = if self == Divide && ty != ANY_DECIMAL { Type::Double } else { ty.clone() };
+                let result = if arithmetic.operator == Operator::Divide && ty != ANY_DECIMAL {
+                    Type::Double
+                } else {
+                    ty.clone()
+                };
                 (vec![ty; 2], 0, result)
             }
             Negate | Abs => (vec![number_type(&arguments)], 0, number_type(&arguments)),
@@ -92,6 +96,7 @@ impl Function {
             DateFormat => (vec![instant, text.clone()], 0, text),
             DateTrunc => (vec![text, instant.clone()], 0, instant),
             Trunc => (vec![instant, text], 0, Type::Date),
+            ToWallClock(_) | ToInstant(_) => (vec![instant.clone()], 0, instant),
         };
         if self != Coalesce {
             if !(due.len() - optional..=due.len()).contains(&arguments.len()) {
@@ -100,14 +105,19 @@ impl Function {
             let check = |(argument, due): (Typed, &Type)| self.check_argument(argument, due);
             arguments = arguments.into_iter().zip(&due).map(check).collect::<Result<_>>()?;
         }
+        let is_single = result == Type::Float;
+        let call = self.node(arguments, result)?;
+        if is_single { bind::cast(call, Type::Float) } else { Ok(call) }
+    }
+
+    /// A call on arguments of the right types.
+    pub fn node(self, arguments: Vec<Typed>, result: Type) -> Result<Typed> {
         if matches!(self, DateFormat | DateTrunc | Trunc) {
             // A pattern that we cannot follow is refused now, before any row is written.
             let sample = |typed: &Typed| typed.literal().cloned().unwrap_or(Value::Timestamp(0));
             self.apply(&arguments.iter().map(sample).collect::<Vec<_>>())?;
         }
-        let single = result == Type::Float;
-        let call = Typed::node(arguments, result, &|arguments| Expr::Call(self, arguments))?;
-        if single { bind::cast(call, Type::Float) } else { Ok(call) }
+        Typed::node(arguments, result, &|arguments| Expr::Call(self, arguments))
     }
 
     fn check_argument(self, argument: Typed, due: &Type) -> Result<Typed> {
@@ -129,6 +139,9 @@ impl Function {
         if self != IsNan && arguments.iter().any(Value::is_null) {
             return Ok(Value::Null);
         }
+        if let (Arithmetic(arithmetic), [a, b]) = (self, arguments) {
+            return arithmetic.apply(a, b);
+        }
         self.apply_to_values(arguments).ok_or_else(|| {
             let shown: Vec<String> = arguments.iter().map(Value::to_string).collect();
             err!(InvalidArgument, "{} overflows or is not supported for {}", self.name(), shown.join(", "))
@@ -137,7 +150,6 @@ impl Function {
 
     fn apply_to_values(self, arguments: &[Value]) -> Option<Value> {
         Some(match (self, arguments) {
-            (Add | Subtract | Multiply | Divide | Remainder, [a, b]) => self.arithmetic(a, b)?,
             (Negate, [Value::Float(number)]) => Value::Float(-number),
             (Abs, [Value::Float(number)]) => Value::Float(number.abs()),
             (Negate | Abs, [number]) => {
@@ -169,39 +181,13 @@ impl Function {
             (Trunc, [moment, Value::Str(unit)]) if start_of(unit, NANOS_PER_DAY)? == 0 => {
                 Value::Date(time::split_instant(start_of(unit, moment.as_instant()?)?).0 as i32)
             }
+            (ToWallClock(offset), [moment]) => {
+                Value::Timestamp(moment.as_instant()? + i128::from(offset) * NANOS_PER_SECOND)
+            }
+            (ToInstant(offset), [moment]) => {
+                Value::Timestamp(moment.as_instant()? - i128::from(offset) * NANOS_PER_SECOND)
+            }
             _ => return None,
-        })
-    }
-
-    /// Exact numbers stay exact, except that integers divide as doubles. Dividing by zero gives null.
-    fn arithmetic(self, a: &Value, b: &Value) -> Option<Value> {
-        if matches!(self, Divide | Remainder) && b.compare(&Value::Int(0))?.is_eq() {
-            return Some(Value::Null);
-        }
-        let exact =
-            a.as_decimal().zip(b.as_decimal()).filter(|_| self != Divide || a.as_int().and(b.as_int()).is_none());
-        let Some((a, b)) = exact else {
-            let (a, b) = (a.as_float()?, b.as_float()?);
-            return Some(Value::Float(match self {
-                Add => a + b,
-                Subtract => a - b,
-                Multiply => a * b,
-                Divide => a / b,
-                _ => a % b,
-            }));
-        };
-        if self == Multiply {
-            return Some(scalar::exact(a.0.checked_mul(b.0)?, a.1.checked_add(b.1)?));
-        }
-        let scale = a.1.max(b.1);
-        let (a, b) = (decimal::rescale(a, scale)?, decimal::rescale(b, scale)?);
-        Some(match self {
-            Add => scalar::exact(a.checked_add(b)?, scale),
-            Subtract => scalar::exact(a.checked_sub(b)?, scale),
-            Remainder => scalar::exact(a.checked_rem(b)?, scale),
-            _ => (0..=18)
-                .rev()
-                .find_map(|places| Some(Value::Decimal(decimal::rescale((a, 0), places)?.checked_div(b)?, places)))?,
         })
     }
 }
@@ -230,6 +216,7 @@ fn format_date(instant: i128, pattern: &str) -> Option<String> {
     let (fields, mut text) = (calendar_fields(instant), String::new());
     for run in pattern.as_bytes().chunk_by(|a, b| a == b) {
         match DATE_PATTERNS.iter().position(|known| known.as_bytes() == run) {
+            Some(0) => text += &time::format_year(fields[0]),
             Some(index) => text += &format!("{:0width$}", fields[index], width = run.len()),
             None if b"-/:. _".contains(&run[0]) => text.extend(run.iter().map(|byte| char::from(*byte))),
             None => return None,

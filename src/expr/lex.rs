@@ -65,6 +65,11 @@ impl<'a> Lexer<'a> {
                 let digits = length + 1 + usize::from(rest[length + 1..].starts_with(['+', '-']));
                 length = if digits_from(digits) > digits { digits_from(digits) } else { length };
             }
+            // Spark gives a number its type by a suffix, as in `1L`.
+            if self.dialect == Dialect::Spark {
+                length +=
+                    rest[length..].bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+            }
             return Ok((Token::Number(&rest[..length]), length));
         }
         if first.is_alphabetic() || first == '_' {
@@ -145,6 +150,10 @@ fn unquote(text: &str, quote: char, escapes: bool) -> Result<(String, usize)> {
     while let Some((offset, character)) = characters.next() {
         if character == quote && characters.next_if(|(_, next)| *next == quote).is_none() {
             return Ok((content, offset + 1));
+        }
+        // Spark 4.0 reads `'it''s'` as two strings that it joins, without the quote.
+        if character == quote && escapes {
+            bail!(InvalidArgument, "Spark does not read a doubled {quote} as one; write \\{quote}");
         }
         match if escapes && character == '\\' { characters.next() } else { None } {
             None => content.push(character),

@@ -24,6 +24,17 @@ impl Pattern {
         Pattern(pieces)
     }
 
+    /// Whether each escape comes before a wildcard or another escape, which is all that Spark allows.
+    pub fn has_only_needed_escapes(text: &str, escape: char) -> bool {
+        let mut characters = text.chars();
+        while characters.any(|character| character == escape) {
+            if !characters.next().is_some_and(|next| ['%', '_', escape].contains(&next)) {
+                return false;
+            }
+        }
+        true
+    }
+
     /// What every match starts with, and whether starting so is enough.
     pub fn prefix(&self) -> (String, bool) {
         let literal = |piece: &Piece| if let Piece::Character(character) = piece { Some(*character) } else { None };

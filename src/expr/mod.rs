@@ -1,7 +1,9 @@
 //! Filters and SQL expressions. One tree serves both to judge bounds, at every level from a manifest
 //! to a page, and to test rows, so the two cannot disagree.
 
+mod arithmetic;
 mod bind;
+mod binder;
 mod functions;
 mod judge;
 mod lex;
@@ -9,6 +11,7 @@ mod like;
 mod parse;
 mod rows;
 mod scalar;
+pub mod spark;
 mod terms;
 
 use std::cmp::Ordering;
@@ -19,10 +22,10 @@ use arrow_buffer::BooleanBuffer;
 pub use judge::{Evidence, Verdict};
 pub use terms::{parse_column_path, parse_partition_field, parse_sort_key, resolve_column};
 
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::model::{Schema, Type, Value};
+use binder::Standard;
 use functions::Function;
-use lex::Dialect;
 
 #[derive(Clone)]
 enum Expr {
@@ -38,6 +41,7 @@ enum Expr {
     IsNull(Box<Expr>),
     Like(Box<Expr>, like::Pattern),
     Cast(Box<Expr>, Type),
+    SparkCast(Box<Expr>, spark::Cast),
     Call(Function, Vec<Expr>),
     /// Conditions and results in turn, then the result when none holds.
     Case(Vec<Expr>),
@@ -73,7 +77,8 @@ impl Expr {
             | Expr::In(inner, _)
             | Expr::IsNull(inner)
             | Expr::Like(inner, _)
-            | Expr::Cast(inner, _) => {
+            | Expr::Cast(inner, _)
+            | Expr::SparkCast(inner, _) => {
                 inner.walk(visit);
             }
             Expr::Compare(left, _, right) => [left, right].into_iter().for_each(|side| side.walk(visit)),
@@ -130,14 +135,15 @@ impl Predicate {
         Predicate { columns: root.columns(), root }
     }
 
+    /// Parses a filter.
     pub fn parse(text: &str, schema: &Schema) -> Result<Predicate> {
-        parse::parse(text, schema, Dialect::Standard, true).map(|typed| Predicate::new(typed.expr))
+        let typed = parse::parse(text, schema, &Standard { refuses_zero_divisor: false }, true)?;
+        Ok(Predicate::new(typed.expr))
     }
 
-    /// Parses what a table declares; anything that we cannot evaluate is `UNSUPPORTED`.
+    /// Parses a condition as Spark in UTC reads it; anything that we cannot evaluate is `UNSUPPORTED`.
     pub fn parse_spark(text: &str, schema: &Schema) -> Result<Predicate> {
-        let typed = parse::parse(text, schema, Dialect::Spark, true).map_err(|e| e.with_code(Code::Unsupported))?;
-        Ok(Predicate::new(typed.expr))
+        spark::condition_in_utc(text, schema).map(Predicate::new)
     }
 
     /// `column IN (values)`, for values of the column's type.
@@ -178,26 +184,19 @@ impl Predicate {
     }
 }
 
-/// A value computed from each row.
+/// A value computed from each row, to be stored in a column.
 pub struct Expression(Expr);
 
 impl Expression {
-    pub fn parse(text: &str, schema: &Schema) -> Result<Expression> {
-        parse::parse(text, schema, Dialect::Standard, false).map(|typed| Expression(typed.expr))
-    }
-
-    /// See [`Predicate::parse_spark`].
-    pub fn parse_spark(text: &str, schema: &Schema) -> Result<Expression> {
-        let typed = parse::parse(text, schema, Dialect::Spark, false).map_err(|e| e.with_code(Code::Unsupported))?;
+    /// Parses what `set` assigns to a column of type `ty`. Unlike in a filter, dividing by zero is an error.
+    pub fn parse(text: &str, schema: &Schema, ty: &Type) -> Result<Expression> {
+        let typed = parse::parse(text, schema, &Standard { refuses_zero_divisor: true }, false)?;
+        typed.check_storable_as(ty)?;
         Ok(Expression(typed.expr))
     }
 
     pub fn constant(value: Value) -> Expression {
         Expression(Expr::Literal(value))
-    }
-
-    pub fn columns(&self) -> Vec<i32> {
-        self.0.columns()
     }
 
     pub fn evaluate(&self, batch: &RecordBatch, schema: &Schema) -> Result<Vec<Value>> {

@@ -1,6 +1,8 @@
 //! The grammar, by recursive descent from the loosest operator to the tightest.
 
+use super::arithmetic::Operator;
 use super::bind::{self, Typed};
+use super::binder::Binder;
 use super::functions::Function;
 use super::lex::{Dialect, Lexer, Token};
 use super::{Comparison, Expr};
@@ -19,11 +21,12 @@ const COMPARISONS: [(&str, [bool; 3]); 8] = [
     (">=", [false, true, true]),
 ];
 
-const SUMS: &[(&str, Function)] = &[("+", Function::Add), ("-", Function::Subtract), ("||", Function::Concat)];
-const PRODUCTS: &[(&str, Function)] = &[("*", Function::Multiply), ("/", Function::Divide), ("%", Function::Remainder)];
+const SUMS: [Operator; 2] = [Operator::Add, Operator::Subtract];
+const PRODUCTS: [Operator; 3] = [Operator::Multiply, Operator::Divide, Operator::Remainder];
 
-pub fn parse(text: &str, schema: &Schema, dialect: Dialect, condition: bool) -> Result<Typed> {
-    let mut parser = Parser { lexer: Lexer::new(text, dialect)?, schema, depth: 0, terms: 0 };
+/// With `condition`, the expression must be true, false or null.
+pub fn parse(text: &str, schema: &Schema, binder: &dyn Binder, condition: bool) -> Result<Typed> {
+    let mut parser = Parser { lexer: Lexer::new(text, binder.dialect())?, schema, binder, depth: 0, terms: 0 };
     let typed = parser.expression()?;
     parser.lexer.require_end()?;
     if condition { parser.at(0, typed.into_condition()) } else { Ok(typed) }
@@ -32,6 +35,7 @@ pub fn parse(text: &str, schema: &Schema, dialect: Dialect, condition: bool) -> 
 struct Parser<'a> {
     lexer: Lexer<'a>,
     schema: &'a Schema,
+    binder: &'a dyn Binder,
     depth: usize,
     /// In all that has been built, whether or not it is part of a tree yet.
     terms: usize,
@@ -87,11 +91,11 @@ impl Parser<'_> {
         if let Some((_, [less, equal, greater])) = COMPARISONS.into_iter().find(|(symbol, _)| self.lexer.sees(symbol)) {
             self.lexer.advance()?;
             let (start, other) = (self.lexer.start, self.sum()?);
-            return self.at(start, bind::compare(subject, Comparison { less, equal, greater }, other));
+            return self.at(start, self.binder.compare(subject, Comparison { less, equal, greater }, other));
         }
         if self.lexer.eat("<=>")? {
             let other = self.sum()?;
-            return self.at(start, bind::identical(subject, other));
+            return self.at(start, self.binder.identical(subject, other));
         }
         let is = self.lexer.eat("IS")?;
         let mut negated = self.lexer.eat("NOT")?;
@@ -101,23 +105,23 @@ impl Parser<'_> {
             } else if self.lexer.eat("DISTINCT")? {
                 self.lexer.require("FROM")?;
                 negated = !negated;
-                bind::identical(subject, self.sum()?)
+                self.binder.identical(subject, self.sum()?)
             } else if self.lexer.sees("TRUE") || self.lexer.sees("FALSE") {
-                bind::identical(subject, self.primary()?)
+                self.binder.identical(subject, self.primary()?)
             } else {
                 return Err(self.lexer.unexpected("NULL"));
             }
         } else if self.lexer.eat("IN")? {
             self.lexer.require("(")?;
-            bind::is_in(subject, self.arguments()?)
+            self.binder.is_in(subject, self.arguments()?)
         } else if self.lexer.eat("BETWEEN")? {
             let low = self.sum()?;
             self.lexer.require("AND")?;
-            bind::between(subject, low, self.sum()?)
+            self.binder.between(subject, low, self.sum()?)
         } else if self.lexer.eat("LIKE")? {
             let pattern = self.sum()?;
             let escape = if self.lexer.eat("ESCAPE")? { Some(self.primary()?) } else { None };
-            bind::like(subject, pattern, escape)
+            bind::like(subject, pattern, escape, self.binder.dialect())
         } else if negated {
             return Err(self.lexer.unexpected("IN, BETWEEN or LIKE"));
         } else {
@@ -127,27 +131,54 @@ impl Parser<'_> {
     }
 
     fn sum(&mut self) -> Result<Typed> {
-        self.chain(SUMS, |parser| parser.chain(PRODUCTS, Parser::signed))
+        let mut left = self.product()?;
+        loop {
+            let start = self.lexer.start;
+            let bound = if let Some(operator) = self.eat_operator(&SUMS)? {
+                self.binder.arithmetic(left, operator, self.product()?)
+            } else if self.lexer.eat("||")? {
+                self.binder.call(Function::Concat, vec![left, self.product()?])
+            } else {
+                return Ok(left);
+            };
+            left = self.at(start, bound)?;
+        }
     }
 
-    fn chain(&mut self, operators: &[(&str, Function)], operand: fn(&mut Self) -> Result<Typed>) -> Result<Typed> {
-        let mut left = operand(self)?;
-        while let Some((_, function)) = operators.iter().find(|(symbol, _)| self.lexer.sees(symbol)) {
+    fn product(&mut self) -> Result<Typed> {
+        let mut left = self.signed()?;
+        loop {
             let start = self.lexer.start;
-            self.lexer.advance()?;
-            let right = operand(self)?;
-            left = self.at(start, function.bind(vec![left, right]))?;
+            let Some(operator) = self.eat_operator(&PRODUCTS)? else { return Ok(left) };
+            let right = self.signed()?;
+            left = self.at(start, self.binder.arithmetic(left, operator, right))?;
         }
-        Ok(left)
+    }
+
+    fn eat_operator(&mut self, operators: &[Operator]) -> Result<Option<Operator>> {
+        let Some(operator) = operators.iter().find(|operator| self.lexer.sees(operator.symbol())) else {
+            return Ok(None);
+        };
+        self.lexer.advance().map(|_| Some(*operator))
     }
 
     fn signed(&mut self) -> Result<Typed> {
         let start = self.lexer.start;
+        let is_spark = self.binder.dialect() == Dialect::Spark;
         if self.lexer.eat("-")? {
+            // In Spark the sign is part of a literal, and so has a say in its type.
+            if let (Token::Number(digits), true) = (&self.lexer.token, is_spark) {
+                let number = self.binder.number(&format!("-{digits}"));
+                self.lexer.advance()?;
+                return self.at(start, number);
+            }
             let inner = self.nested(Parser::signed)?;
-            return self.at(start, Function::Negate.bind(vec![inner]));
+            return self.at(start, self.binder.call(Function::Negate, vec![inner]));
         }
-        self.lexer.eat("+")?;
+        // Spark's unary plus changes the type of a text, and makes a literal count as a computed value.
+        if !is_spark {
+            self.lexer.eat("+")?;
+        }
         self.primary()
     }
 
@@ -161,7 +192,7 @@ impl Parser<'_> {
             return Err(self.lexer.unexpected("a column or a value"));
         }
         let name = match self.lexer.advance()? {
-            Token::Number(text) => return self.at(start, bind::number(text)),
+            Token::Number(text) => return self.at(start, self.binder.number(text)),
             Token::Text(text) => return Ok(Typed::untyped(Value::Str(text))),
             Token::QuotedName(name) => name,
             Token::Word(word) => match self.after_word(word, start)? {
@@ -180,14 +211,14 @@ impl Parser<'_> {
     fn after_word(&mut self, word: &str, start: usize) -> Result<Option<Typed>> {
         let keyword = word.to_ascii_uppercase();
         let bound = match (keyword.as_str(), &self.lexer.token) {
-            ("NULL", _) => Ok(Typed::untyped(Value::Null)),
+            ("NULL", _) => Ok(Typed::null()),
             ("TRUE" | "FALSE", _) => Ok(Typed::untyped(Value::Bool(keyword == "TRUE"))),
             ("CASE", _) if self.lexer.sees("WHEN") => return self.case(start).map(Some),
             (
                 "X" | "DATE" | "TIME" | "TIMESTAMP" | "TIMESTAMP_NTZ" | "DOUBLE" | "FLOAT" | "UUID",
                 Token::Text(text),
             ) => {
-                let literal = bind::typed_literal(&keyword, text);
+                let literal = self.binder.typed_literal(&keyword, text);
                 self.lexer.advance()?;
                 literal
             }
@@ -197,12 +228,12 @@ impl Parser<'_> {
                 self.lexer.require("AS")?;
                 let ty = self.type_name()?;
                 self.lexer.require(")")?;
-                bind::cast(inner, ty)
+                self.binder.cast(inner, ty)
             }
             (_, Token::Symbol("(")) => {
                 self.lexer.advance()?;
                 let arguments = self.arguments()?;
-                bind::call(&keyword, arguments)
+                self.binder.call_named(&keyword, arguments)
             }
             _ => return Ok(None),
         };
@@ -216,9 +247,9 @@ impl Parser<'_> {
             self.lexer.require("THEN")?;
             parts.push(self.expression()?);
         }
-        parts.push(if self.lexer.eat("ELSE")? { self.expression()? } else { Typed::untyped(Value::Null) });
+        parts.push(if self.lexer.eat("ELSE")? { self.expression()? } else { Typed::null() });
         self.lexer.require("END")?;
-        self.at(start, bind::case(parts))
+        self.at(start, self.binder.case(parts))
     }
 
     fn type_name(&mut self) -> Result<Type> {
@@ -227,7 +258,7 @@ impl Parser<'_> {
         if self.lexer.eat("(")? {
             self.arguments()?;
         }
-        Type::parse(self.lexer.since(start)).map_err(|error| self.lexer.locate(error, start))
+        self.binder.type_named(self.lexer.since(start)).map_err(|error| self.lexer.locate(error, start))
     }
 
     /// A list after its opening parenthesis.

@@ -1,7 +1,7 @@
 //! The meaning of every expression, one row at a time. `rows` has faster paths for the common ones.
 
 use super::{Expr, Function};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::{Type, Value, decimal, time};
 
 pub fn exact(digits: i128, scale: u8) -> Value {
@@ -43,19 +43,21 @@ pub fn evaluate(expr: &Expr, column: &dyn Fn(i32) -> Value) -> Result<Value> {
             }
             result
         }
-        Expr::Compare(left, comparison, right) => {
-            of(left)?.compare(&of(right)?).map_or(Value::Null, |ordering| Value::Bool(comparison.holds(ordering)))
-        }
+        Expr::Compare(left, comparison, right) => match of(left)? {
+            Value::Null => Value::Null,
+            left => left.compare(&of(right)?).map_or(Value::Null, |ordering| Value::Bool(comparison.holds(ordering))),
+        },
         Expr::In(subject, members) => unless_null(of(subject)?, &|value| contains(members, value)),
         Expr::IsNull(subject) => Value::Bool(of(subject)?.is_null()),
         Expr::Like(subject, pattern) => {
             unless_null(of(subject)?, &|value| value.as_str().is_some_and(|text| pattern.matches(text)))
         }
-        Expr::Cast(inner, ty) => cast(of(inner)?, ty).map_err(|error| error.with_code(Code::InvalidArgument))?,
+        Expr::Cast(inner, ty) => cast(of(inner)?, ty)?,
+        Expr::SparkCast(inner, cast) => cast.apply(of(inner)?)?,
         Expr::Call(Function::Coalesce, arguments) => {
             arguments.iter().map(of).find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))?
         }
-        Expr::Call(function, arguments) => function.apply(&arguments.iter().map(of).collect::<Result<Vec<_>>>()?)?,
+        Expr::Call(function, arguments) => call(*function, arguments, &of)?,
         Expr::Case(parts) => {
             for branch in parts.chunks(2) {
                 match branch {
@@ -69,8 +71,24 @@ pub fn evaluate(expr: &Expr, column: &dyn Fn(i32) -> Value) -> Result<Value> {
     })
 }
 
+/// As in Spark, a null argument makes the result null before a later one can fail, and a divisor comes first.
+fn call(function: Function, arguments: &[Expr], of: &dyn Fn(&Expr) -> Result<Value>) -> Result<Value> {
+    let is_reversed = matches!(function, Function::Arithmetic(arithmetic) if arithmetic.operator.has_divisor());
+    let stops_at_null = !matches!(function, Function::IsNan | Function::Concat);
+    let mut values = vec![Value::Null; arguments.len()];
+    for step in 0..arguments.len() {
+        let index = if is_reversed { arguments.len() - 1 - step } else { step };
+        values[index] = of(&arguments[index])?;
+        if stops_at_null && values[index].is_null() {
+            return Ok(Value::Null);
+        }
+    }
+    function.apply(&values)
+}
+
 /// SQL's `CAST`, which unlike [`Value::cast`] may drop digits.
-fn cast(value: Value, ty: &Type) -> Result<Value> {
+pub fn cast(value: Value, ty: &Type) -> Result<Value> {
+    let invalid = |error: Error| error.with_code(Code::InvalidArgument);
     let digits = || digits_of(&value);
     let nearer = match (&value, ty) {
         (Value::Null, _) => None,
@@ -89,10 +107,10 @@ fn cast(value: Value, ty: &Type) -> Result<Value> {
         _ if ty.is_integer() => {
             digits().map(|(d, scale)| exact(decimal::power_of_ten(scale.into()).map_or(0, |p| d / p), 0))
         }
-        (Value::Str(text), _) => return Value::parse(text, ty),
+        (Value::Str(text), _) => return Value::parse(text, ty).map_err(invalid),
         (_, Type::Float) => value.as_float().map(|number| Value::Float((number as f32).into())),
         (_, Type::Double) => value.as_float().map(Value::Float),
         _ => None,
     };
-    nearer.unwrap_or(value).cast(ty)
+    nearer.unwrap_or(value).cast(ty).map_err(invalid)
 }

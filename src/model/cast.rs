@@ -11,6 +11,11 @@ use crate::{bail, err};
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 impl Value {
+    /// Whether it is a double so large that several integers round to it.
+    pub fn is_unsafe_integer(&self) -> bool {
+        matches!(self, Value::Float(number) if number.is_finite() && number.abs() > MAX_SAFE_INTEGER)
+    }
+
     /// Reads the text of a primitive value. The bytes of the text are a binary's value.
     pub fn parse(text: &str, ty: &Type) -> Result<Value> {
         let value = match ty {
@@ -60,6 +65,11 @@ impl Value {
             (Map(entries), Type::Map(entry)) => cast_map(entries, entry)?,
             (value, _) => cast_scalar(&value, ty).ok_or_else(|| misfit(&value, ty))?,
         })
+    }
+
+    /// SQL's `<=>`: null equals null, and numbers are equal whatever their types.
+    pub fn is_not_distinct_from(&self, other: &Value) -> bool {
+        self == other || self.compare(other).is_some_and(std::cmp::Ordering::is_eq)
     }
 
     /// [`Value::cast`], and a required field refuses null. An error starts with the field's name.

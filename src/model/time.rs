@@ -30,14 +30,19 @@ pub fn split_instant(nanos: i128) -> (i64, i64) {
     (days as i64, nanos.rem_euclid(NANOS_PER_DAY) as i64)
 }
 
-pub fn format_date(days: i64) -> String {
-    let (year, month, day) = civil_from_days(days);
+/// Four digits, or else with a sign, as ISO 8601 and Java have it.
+pub fn format_year(year: i64) -> String {
     let sign = match year {
         ..0 => "-",
         0..=9999 => "",
         _ => "+",
     };
-    format!("{sign}{:04}-{month:02}-{day:02}", year.abs())
+    format!("{sign}{:04}", year.abs())
+}
+
+pub fn format_date(days: i64) -> String {
+    let (year, month, day) = civil_from_days(days);
+    format!("{}-{month:02}-{day:02}", format_year(year))
 }
 
 /// `HH:MM:SS`, with six or nine fractional digits where they are needed.
@@ -61,7 +66,8 @@ fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i64> {
     (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().ok())?
 }
 
-pub(super) fn parse_date(text: &str) -> Option<i32> {
+/// `YYYY-M-D`, in days since 1970.
+pub fn parse_date(text: &str) -> Option<i32> {
     let mut parts = text.strip_prefix(['-', '+']).unwrap_or(text).splitn(3, '-');
     let year = digits(parts.next()?, 4..=7)? * if text.starts_with('-') { -1 } else { 1 };
     let (month, day) = (digits(parts.next()?, 1..=2)? as u32, digits(parts.next()?, 1..=2)? as u32);
@@ -88,7 +94,7 @@ pub fn parse_timestamp(text: &str) -> Option<i128> {
 }
 
 /// `Z`, `+02`, `-0530` or `+05:30:15`, in seconds.
-fn parse_offset(zone: &str) -> Option<i64> {
+pub fn parse_offset(zone: &str) -> Option<i64> {
     if matches!(zone, "" | "Z" | "z" | "UTC") {
         return Some(0);
     }

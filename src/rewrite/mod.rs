@@ -82,6 +82,7 @@ impl<'a> Rewriter<'a> {
     pub async fn rewrite(&mut self, slices: Vec<Rc<Slice>>, editor: &Editor<'_>) -> Result<()> {
         let mut batches = self.table.read_each(slices.clone(), self.draft.layout.schema.clone(), Rc::default());
         for slice in slices {
+            self.draft.writer.source = Some(slice.clone()).filter(|slice| !slice.zoneless.is_empty());
             while let Some(Some(batch)) = batches.try_next().await? {
                 self.apply(&slice, &batch, editor(&batch)?).await?;
             }

@@ -10,6 +10,7 @@ use futures::executor::block_on;
 use crate::codec::avro::{Compression, ContainerWriter};
 use crate::codec::bitmap;
 use crate::error::Result;
+use crate::expr::spark::{SessionZone, SparkExpression};
 use crate::expr::{Expression, Predicate};
 use crate::format::hudi::fuzz as hudi;
 use crate::io::testing::Sandbox;
@@ -65,7 +66,11 @@ fn sample() -> Result<(Schema, arrow_array::RecordBatch)> {
 fn filter(bytes: &[u8]) -> Result<()> {
     let (text, (schema, batch)) = (String::from_utf8_lossy(bytes), sample()?);
     drop((Type::parse(&text), crate::expr::parse_sort_key(&text, &schema)));
-    drop(Expression::parse_spark(&text, &schema).and_then(|expression| expression.evaluate(&batch, &schema)));
+    drop(Expression::parse(&text, &schema, &Type::Long).and_then(|expression| expression.evaluate(&batch, &schema)));
+    if let Ok(rule) = SparkExpression::parse(&text, &schema, SessionZone::Unknown) {
+        let rows = crate::model::arrow::tuples_of(&batch, &schema, rule.columns())?;
+        rows.iter().for_each(|row| drop(rule.evaluate(row)));
+    }
     let predicate = Predicate::parse(&text, &schema)?;
     predicate.judge_slice(&Slice { constants: vec![(1, Value::Int(7)), (3, Value::Null)], ..Slice::default() });
     predicate.matches(&batch, &schema).map(drop)

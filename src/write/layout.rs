@@ -8,10 +8,14 @@ use async_trait::async_trait;
 
 use crate::codec::compression::Codec;
 use crate::error::Result;
+use crate::expr::spark::SessionZone;
 use crate::io::Io;
 use crate::model::{PartitionSpec, Schema, Slice, SortKey, Value};
 
 pub const DEFAULT_TARGET_FILE_SIZE: u64 = 128 << 20;
+
+/// The table property that gives [`Layout::session_zone`].
+pub const TIME_ZONE_PROPERTY: &str = "lakelet.timeZone";
 
 /// The column of a change file that says what happened to each row.
 pub const CHANGE_TYPE: &str = "_change_type";
@@ -37,6 +41,11 @@ pub struct Layout {
     pub constraints: Vec<Constraint>,
     /// A top-level column's id, and the Spark SQL expression that it must equal. Null is filled in.
     pub generated: Vec<(i32, String)>,
+    /// The time zone in which constraints and generated columns are evaluated.
+    pub session_zone: SessionZone,
+    /// The generated columns, by id, that are computed in UTC whatever that zone is.
+    pub generated_in_utc: Vec<i32>,
+    pub length_limits: Vec<LengthLimit>,
     /// Whether a write that changes stored rows also records every change in change files.
     pub change_files: bool,
     /// Whether a rewritten slice needs exactly one successor, even an empty one; only an overwrite, a
@@ -64,6 +73,15 @@ pub struct Constraint {
     pub condition: String,
 }
 
+/// The most characters that a string field may hold. The field may be at any depth, in lists and maps too.
+#[derive(Clone)]
+pub struct LengthLimit {
+    pub id: i32,
+    pub characters: usize,
+    /// The type as it was declared, such as `varchar(3)`.
+    pub declared: String,
+}
+
 impl Layout {
     /// The plainest layout, with the properties that mean the same in every format.
     pub fn new(schema: Rc<Schema>, spec: PartitionSpec, properties: &BTreeMap<String, String>) -> Layout {
@@ -82,6 +100,9 @@ impl Layout {
             sort: Vec::new(),
             constraints: Vec::new(),
             generated: Vec::new(),
+            session_zone: SessionZone::Unknown,
+            generated_in_utc: Vec::new(),
+            length_limits: Vec::new(),
             change_files: false,
             file_groups: false,
             codec: Codec::Zstd,

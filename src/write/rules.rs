@@ -1,103 +1,264 @@
-//! What a table demands of each new or updated row: generated columns, NOT NULL and constraints.
+//! What a table demands of each new or updated row: generated columns, NOT NULL, lengths and constraints.
 
 use std::rc::Rc;
 
 use arrow_array::RecordBatch;
 use arrow_buffer::BooleanBuffer;
 
-use super::{Layout, in_row};
-use crate::error::{Context, Result};
-use crate::expr::{Expression, Predicate};
-use crate::model::{Schema, Value, arrow};
+use super::{Layout, LengthLimit, TIME_ZONE_PROPERTY, in_row};
+use crate::error::{Code, Context, Error, Result};
+use crate::expr::Predicate;
+use crate::expr::spark::{SessionZone, SparkExpression};
+use crate::model::{Field, Schema, Value, arrow};
 use crate::{bail, err};
 
 pub struct Rules {
     schema: Rc<Schema>,
-    /// A column's position, its expression and that expression's text.
-    generated: Vec<(usize, Expression, String)>,
-    /// Each with the words that name it.
-    conditions: Vec<(Predicate, String)>,
+    /// Each with the position of its column.
+    generated: Vec<(usize, Rule)>,
+    constraints: Vec<Rule>,
+    length_limits: Vec<LengthLimit>,
+    /// The call's own conditions, each with the words that name it.
+    required: Vec<(Predicate, String)>,
+}
+
+/// An expression that the table declares.
+struct Rule {
+    expression: SparkExpression,
+    /// The words that name it in a message.
+    name: String,
+}
+
+/// Where the rows of a batch come from.
+struct Origin<'a> {
+    /// The number of the first row in messages. Updated rows have none.
+    first_row: Option<u64>,
+    /// Rows that are not checked, since they will not be stored.
+    exempt: Option<&'a BooleanBuffer>,
+    /// For updated rows, the same rows as they are stored.
+    stored: Option<&'a RecordBatch>,
+}
+
+impl Origin<'_> {
+    fn place(&self, row: usize) -> String {
+        self.first_row.map_or("An updated row".to_owned(), |first| format!("Row {}", first + row as u64))
+    }
+
+    fn is_checked(&self, row: usize) -> bool {
+        self.exempt.is_none_or(|exempt| !exempt.value(row))
+    }
 }
 
 impl Rules {
     /// Refuses by name what it cannot evaluate.
     pub fn new(layout: &Layout) -> Result<Rules> {
         let schema = layout.schema.clone();
-        let (mut generated, mut conditions) = (Vec::new(), Vec::new());
+        let mut generated = Vec::new();
         for (id, text) in &layout.generated {
             let index = schema.fields.iter().position(|field| field.id == *id);
             let index = index.ok_or_else(|| err!(Corrupt, "no column has the id {id}"))?;
             let name = format!("the generated column \"{}\" ({text})", schema.fields[index].name);
-            generated.push((index, Expression::parse_spark(text, &schema).within(&name)?, text.clone()));
+            let zone = if layout.generated_in_utc.contains(id) { SessionZone::UTC } else { layout.session_zone };
+            let expression = SparkExpression::parse(text, &schema, zone).within(&name)?;
+            generated.push((index, Rule { expression, name }));
         }
+
+        let mut constraints = Vec::new();
         for constraint in &layout.constraints {
             let name = format!("the constraint {} ({})", constraint.name, constraint.condition);
-            conditions.push((Predicate::parse_spark(&constraint.condition, &schema).within(&name)?, name));
+            let parsed = SparkExpression::parse_condition(&constraint.condition, &schema, layout.session_zone);
+            constraints.push(Rule { expression: parsed.within(&name)?, name });
         }
-        Ok(Rules { schema, generated, conditions })
+        Ok(Rules { schema, generated, constraints, length_limits: layout.length_limits.clone(), required: Vec::new() })
     }
 
     /// Adds a condition of the call's own.
     pub fn require(&mut self, predicate: Predicate, name: String) {
-        self.conditions.push((predicate, name));
+        self.required.push((predicate, name));
     }
 
-    /// Fills in generated columns and checks every row but the `exempt`. Rows are numbered in messages
-    /// from `first_row`; updated rows have no number.
+    /// Fills in generated columns where they are null, and checks every row but the `exempt`. Rows are numbered in
+    /// messages from `first_row`.
     pub fn apply(
         &self,
-        mut batch: RecordBatch,
+        batch: RecordBatch,
         first_row: Option<u64>,
         exempt: Option<&BooleanBuffer>,
     ) -> Result<RecordBatch> {
-        let place =
-            |row: usize| first_row.map_or("An updated row".to_owned(), |first| format!("Row {}", first + row as u64));
-        let counts = |row: &usize| exempt.is_none_or(|exempt| !exempt.value(*row));
-        for (index, expression, text) in &self.generated {
-            let field = &self.schema.fields[*index];
-            let mut values = arrow::values_of(batch.column(*index))?;
-            for (row, (given, due)) in values.iter_mut().zip(expression.evaluate(&batch, &self.schema)?).enumerate() {
-                let due =
-                    if due.is_null() { due } else { due.fit(field).map_err(|error| in_row(&place(row), error))? };
-                if given.is_null() {
-                    *given = due;
-                } else if counts(&row) && !same(given, &due) {
-                    let (place, name) = (place(row), &field.name);
-                    bail!(
-                        SchemaMismatch,
-                        "{place}, column \"{name}\": it is generated as {text}, which is {due}, not {given}"
-                    );
-                }
-            }
-            let mut columns = batch.columns().to_vec();
-            columns[*index] = arrow::array_of(&field.ty, &values)?;
-            batch = arrow::batch_of(batch.schema_ref(), columns, batch.num_rows())?;
+        self.enforce(batch, &Origin { first_row, exempt, stored: None })
+    }
+
+    /// Like [`Rules::apply`], for `updated` rows that take the place of `stored` ones, row for row. What Spark
+    /// computed or checked in its time zone stands, as long as the inputs are the same.
+    pub fn apply_to_updated(&self, stored: &RecordBatch, updated: RecordBatch) -> Result<RecordBatch> {
+        self.enforce(updated, &Origin { first_row: None, exempt: None, stored: Some(stored) })
+    }
+
+    fn enforce(&self, mut batch: RecordBatch, origin: &Origin) -> Result<RecordBatch> {
+        for (index, rule) in &self.generated {
+            batch = self.generate(&batch, *index, rule, origin)?;
         }
-        for (field, column) in self.schema.fields.iter().zip(batch.columns()) {
-            let nulls = column.nulls().filter(|nulls| !field.nullable && !field.hidden && nulls.null_count() > 0);
-            if let Some(row) = nulls.and_then(|nulls| (!nulls.inner()).set_indices().find(counts)) {
-                Value::Null.fit(field).map_err(|error| in_row(&place(row), error))?;
-            }
+        self.check_required_columns(&batch, origin)?;
+        self.check_lengths(&batch, origin)?;
+        for rule in &self.constraints {
+            self.check_constraint(&batch, rule, origin)?;
         }
-        for (predicate, name) in &self.conditions {
-            if let Some(row) = (!&predicate.matches(&batch, &self.schema)?).set_indices().find(counts) {
-                let shown = self.show(&batch.slice(row, 1), predicate.columns())?;
-                bail!(SchemaMismatch, "{}{shown}: it does not satisfy {name}", place(row));
+        for (predicate, name) in &self.required {
+            let broken = !&predicate.matches(&batch, &self.schema)?;
+            if let Some(row) = broken.set_indices().find(|row| origin.is_checked(*row)) {
+                let inputs = arrow::tuples_of(&batch.slice(row, 1), &self.schema, predicate.columns())?.concat();
+                let shown = self.show(predicate.columns(), &inputs);
+                bail!(SchemaMismatch, "{}{shown}: it does not satisfy {name}", origin.place(row));
             }
         }
         Ok(batch)
     }
 
-    fn show(&self, row: &RecordBatch, ids: &[i32]) -> Result<String> {
-        let values = arrow::tuples_of(row, &self.schema, ids)?.concat();
-        let describe = |(id, value): (&i32, Value)| {
+    /// For each row, whether it is an updated one for which the rule's stored result stands.
+    fn settled_rows(&self, rule: &Rule, inputs: &[Vec<Value>], origin: &Origin) -> Result<Vec<bool>> {
+        let Some(stored) = origin.stored.filter(|_| rule.expression.uses_zone()) else {
+            return Ok(vec![false; inputs.len()]);
+        };
+        let stored_inputs = arrow::tuples_of(stored, &self.schema, rule.expression.columns())?;
+        Ok(inputs.iter().zip(&stored_inputs).map(|(new, old)| Value::key(new) == Value::key(old)).collect())
+    }
+
+    fn generate(&self, batch: &RecordBatch, index: usize, rule: &Rule, origin: &Origin) -> Result<RecordBatch> {
+        let field = &self.schema.fields[index];
+        let inputs = arrow::tuples_of(batch, &self.schema, rule.expression.columns())?;
+        let settled = self.settled_rows(rule, &inputs, origin)?;
+        let stored = origin.stored.map_or(Ok(Vec::new()), |stored| arrow::values_of(stored.column(index)))?;
+
+        let mut values = arrow::values_of(batch.column(index))?;
+        for (row, value) in values.iter_mut().enumerate() {
+            if settled[row] && (value.is_null() || value.is_not_distinct_from(&stored[row])) {
+                value.clone_from(&stored[row]);
+                continue;
+            }
+            match generated_value(rule, field, &inputs[row], value) {
+                Ok(due) => *value = due,
+                // A row that only deletes need not have the inputs, but may have this column in its key.
+                Err(_) if !origin.is_checked(row) => {}
+                Err(error) => return Err(self.locate(error, rule, &inputs[row], &origin.place(row))),
+            }
+        }
+
+        let mut columns = batch.columns().to_vec();
+        columns[index] = arrow::array_of(&field.ty, &values)?;
+        arrow::batch_of(batch.schema_ref(), columns, batch.num_rows())
+    }
+
+    fn check_required_columns(&self, batch: &RecordBatch, origin: &Origin) -> Result<()> {
+        for (field, column) in self.schema.fields.iter().zip(batch.columns()) {
+            let nulls = column.nulls().filter(|nulls| !field.nullable && !field.hidden && nulls.null_count() > 0);
+            let Some(nulls) = nulls else { continue };
+            if let Some(row) = (!nulls.inner()).set_indices().find(|row| origin.is_checked(*row)) {
+                Value::Null.fit(field).map_err(|error| in_row(&origin.place(row), error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_lengths(&self, batch: &RecordBatch, origin: &Origin) -> Result<()> {
+        for limit in &self.length_limits {
+            let Some(index) = self.schema.fields.iter().position(|field| holds(field, limit.id)) else { continue };
+            let field = &self.schema.fields[index];
+            for (row, value) in arrow::values_of(batch.column(index))?.iter().enumerate() {
+                if origin.is_checked(row) && exceeds(value, field, limit) {
+                    let place = origin.place(row);
+                    bail!(
+                        SchemaMismatch,
+                        "{place}, column \"{}\": a text is too long for {}",
+                        field.name,
+                        limit.declared
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_constraint(&self, batch: &RecordBatch, rule: &Rule, origin: &Origin) -> Result<()> {
+        let doubtful = !&rule.expression.surely_true(batch, &self.schema);
+        if doubtful.count_set_bits() == 0 {
+            return Ok(());
+        }
+        let inputs = arrow::tuples_of(batch, &self.schema, rule.expression.columns())?;
+        let settled = self.settled_rows(rule, &inputs, origin)?;
+        for row in doubtful.set_indices().filter(|row| origin.is_checked(*row) && !settled[*row]) {
+            let error = match rule.expression.evaluate(&inputs[row]) {
+                Ok(Some(Value::Bool(true))) => continue,
+                Ok(Some(_)) => err!(SchemaMismatch, "it does not satisfy {}", rule.name),
+                Ok(None) => unknown_zone(rule, ""),
+                Err(error) => error,
+            };
+            return Err(self.locate(error, rule, &inputs[row], &origin.place(row)));
+        }
+        Ok(())
+    }
+
+    /// Names the row, its inputs and the rule. Spark refuses a row on which a rule fails, as by an overflow.
+    fn locate(&self, error: Error, rule: &Rule, inputs: &[Value], place: &str) -> Error {
+        let code = if error.code() == Code::Unsupported { Code::Unsupported } else { Code::SchemaMismatch };
+        let shown = self.show(rule.expression.columns(), inputs);
+        Error::new(code, format!("{place}{shown}: {}", error.within(&rule.name)))
+    }
+
+    fn show(&self, ids: &[i32], values: &[Value]) -> String {
+        let describe = |(id, value): (&i32, &Value)| {
             let name = self.schema.full_name(*id).unwrap_or_default();
             format!(", column \"{name}\" = {}", value.to_string().chars().take(60).collect::<String>())
         };
-        Ok(ids.iter().zip(values).map(describe).collect())
+        ids.iter().zip(values).map(describe).collect()
     }
 }
 
-fn same(a: &Value, b: &Value) -> bool {
-    a == b || a.compare(b).is_some_and(std::cmp::Ordering::is_eq)
+/// The value of a generated column in one row, where the caller has `given` it or null.
+fn generated_value(rule: &Rule, field: &Field, inputs: &[Value], given: &Value) -> Result<Value> {
+    // Where the zone matters, only the caller can know which one the table's Spark is in.
+    if !given.is_null() && rule.expression.may_give(inputs, given) {
+        return Ok(given.clone());
+    }
+    let due = rule.expression.evaluate(inputs)?;
+    if !given.is_null() {
+        let due = due.map_or("another value in every time zone".to_owned(), |due| due.to_string());
+        bail!(SchemaMismatch, "{} is {due}, not {given}", rule.name);
+    }
+    let Some(due) = due else { return Err(unknown_zone(rule, "give the column's value in each row, or ")) };
+
+    // Spark demands that the stored value equals the expression, so a column of another type must not round it.
+    let stored = due.clone().cast(&field.ty)?;
+    if !stored.is_not_distinct_from(&due) {
+        bail!(Unsupported, "Spark's result {due} is not exactly a value of the column's type, {}", field.ty);
+    }
+    Ok(stored)
+}
+
+fn unknown_zone(rule: &Rule, other_remedy: &str) -> Error {
+    err!(
+        Unsupported,
+        "{} depends on Spark's session time zone, which the table does not record; {other_remedy}set the table \
+         property {TIME_ZONE_PROPERTY} to 'UTC' or an offset such as '+05:30'",
+        rule.name
+    )
+}
+
+/// Whether the field, or one inside it, has this id.
+fn holds(field: &Field, id: i32) -> bool {
+    field.id == id || field.ty.children().iter().any(|child| holds(child, id))
+}
+
+/// Whether a value of `field` has a text that is too long for the limit.
+fn exceeds(value: &Value, field: &Field, limit: &LengthLimit) -> bool {
+    match (value, field.ty.children()) {
+        (Value::Str(text), _) => field.id == limit.id && text.chars().nth(limit.characters).is_some(),
+        (Value::Struct(_, values), members) => {
+            values.iter().zip(members).any(|(value, member)| exceeds(value, member, limit))
+        }
+        (Value::List(items), [element]) => items.iter().any(|item| exceeds(item, element, limit)),
+        (Value::Map(entries), [key_field, item_field]) => {
+            entries.iter().any(|(key, item)| exceeds(key, key_field, limit) || exceeds(item, item_field, limit))
+        }
+        _ => false,
+    }
 }

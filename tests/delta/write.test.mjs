@@ -202,7 +202,11 @@ test('other writer features are refused by name, before any upload', async () =>
     ]),
     [() => [{ protocol: { minReaderVersion: 1, minWriterVersion: 8 } }], 'UNSUPPORTED', 'writer version 8'],
     [root => [features('identityColumns'), column(root, { 'delta.identity.start': 1 })], 'UNSUPPORTED', 'identity'],
-    [root => [column(root, { 'delta.generationExpression': 'crc32(id)' })], 'UNSUPPORTED', 'crc32'],
+    [
+      root => [features('generatedColumns'), column(root, { 'delta.generationExpression': 'crc32(id)' })],
+      'UNSUPPORTED',
+      'crc32',
+    ],
     [root => [column(root, { 'delta.invariants': invariant })], 'SCHEMA_MISMATCH', 'id > 5'],
   ]) {
     const { root } = await newTable({ data: ids(1) })

@@ -33,7 +33,7 @@ pub struct FileAction {
     pub path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition_values: Option<TextMap>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "known_size", skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub modification_time: Option<i64>,
@@ -71,13 +71,16 @@ pub struct Sidecar {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Metadata {
+    #[serde(deserialize_with = "null_as_default")]
     pub id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     pub format: serde_json::Value,
+    #[serde(deserialize_with = "null_as_default")]
     pub schema_string: String,
+    #[serde(deserialize_with = "null_as_default")]
     pub partition_columns: Vec<String>,
     pub configuration: TextMap,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,8 +99,18 @@ pub struct AppVersion {
 pub struct Domain {
     pub domain: String,
     pub configuration: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub removed: bool,
+}
+
+/// Some writers spell an absent field as null.
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// A negative size means that the writer did not know it.
+fn known_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::<i64>::deserialize(deserializer)?.and_then(|size| u64::try_from(size).ok()))
 }
 
 /// A small map in its stored order. A value that is not a string is kept as its JSON.

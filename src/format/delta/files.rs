@@ -6,8 +6,9 @@ use std::rc::Rc;
 use super::actions::{DeletionVector, FileAction};
 use super::table::Partitioning;
 use crate::error::{Context, Result};
+use crate::expr::spark;
 use crate::io::path;
-use crate::model::{DataFile, Field, Overlay, Slice, Type, Value, same_but_for_case};
+use crate::model::{DataFile, Overlay, Slice, Type, Value, same_but_for_case};
 use crate::{bail, err};
 
 const Z85: &[u8; 85] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
@@ -61,20 +62,36 @@ impl FileKey {
 /// A slice with nothing but its partition, which is enough to rule many out.
 pub fn partition_of(file: &FileAction, partitioning: &Partitioning) -> Result<Slice> {
     let recorded = file.partition_values.as_ref().map_or(&[][..], |values| &values.0);
-    let value_of = |column: &Field| {
+    let mut slice = Slice { spec: partitioning.spec.clone(), ..Slice::default() };
+    for column in &partitioning.columns {
         let name = column.stored_name();
         let exact = recorded.iter().find(|(key, _)| key == name);
         let entry = exact.or_else(|| recorded.iter().find(|(key, _)| same_but_for_case(key, name)));
-        match entry.and_then(|(_, text)| text.as_deref()) {
-            None | Some("") => Ok(Value::Null),
-            Some("__HIVE_DEFAULT_PARTITION__") if !matches!(column.ty, Type::String | Type::Binary) => Ok(Value::Null),
-            Some(text) => Value::parse(text, &column.ty)
-                .map_err(|error| err!(Corrupt, "{}: the partition value of \"{}\": {error}", file.path, column.name)),
+        let text = entry.and_then(|(_, text)| text.as_deref()).unwrap_or_default();
+        let value = partition_value(text, &column.ty)
+            .map_err(|error| err!(Corrupt, "{}: the partition value of \"{}\": {error}", file.path, column.name))?;
+
+        if column.ty == Type::TIMESTAMP && !value.is_null() && !spark::has_offset(text) {
+            slice.zoneless.push(column.id);
         }
-    };
-    let partition: Vec<Value> = partitioning.columns.iter().map(value_of).collect::<Result<_>>()?;
-    let constants = partitioning.columns.iter().map(|column| column.id).zip(partition.iter().cloned()).collect();
-    Ok(Slice { constants, spec: partitioning.spec.clone(), partition, ..Slice::default() })
+        slice.constants.push((column.id, value.clone()));
+        slice.partition.push(value);
+    }
+    Ok(slice)
+}
+
+/// Reads the spellings of PROTOCOL.md, Partition Value Serialization. Spark casts the text, and so reads more: spaces
+/// around it, a time after a date, and digits beyond those of the type.
+fn partition_value(text: &str, ty: &Type) -> Result<Value> {
+    let is_hive_null = text == "__HIVE_DEFAULT_PARTITION__" && !matches!(ty, Type::String | Type::Binary);
+    if text.is_empty() || is_hive_null {
+        return Ok(Value::Null);
+    }
+    // For these, an offset after the text must not move the value.
+    if matches!(*ty, Type::Date | Type::TIMESTAMP_NTZ) {
+        return spark::from_text(text, ty, 0).or_else(|_| Value::parse(text, ty));
+    }
+    Value::parse(text, ty).or_else(|error| spark::from_text(text, ty, 0).map_err(|_| error))
 }
 
 /// Completes what [`partition_of`] gave. The token is the action, without its bulky parts.
@@ -118,13 +135,24 @@ pub fn locations_of(root: &str, file: &FileAction) -> Result<Vec<String>> {
     Ok(locations)
 }
 
+/// Spark pads the bytes to whole groups of four. Rust's `z85` crate, which other writers use, makes a short last
+/// group instead, and fills it up in front with one `#` for each missing byte. No whole group starts with `#`.
 fn decode_z85(text: &str) -> Option<Vec<u8>> {
     let add_digit = |number: u32, character: &u8| {
         number.checked_mul(85)?.checked_add(Z85.iter().position(|known| known == character)? as u32)
     };
     let mut bytes = Vec::new();
     for group in text.as_bytes().chunks(5) {
-        bytes.extend(group.iter().try_fold(0, add_digit).filter(|_| group.len() == 5)?.to_be_bytes());
+        let missing = group.iter().take_while(|character| **character == b'#').count();
+        let follows_short_group = bytes.len() % 4 != 0;
+        if group.len() != 5 || missing > 3 || follows_short_group {
+            return None;
+        }
+        let number = group[missing..].iter().try_fold(0, add_digit)?;
+        if (number.leading_zeros() as usize) < 8 * missing {
+            return None;
+        }
+        bytes.extend(&number.to_be_bytes()[missing..]);
     }
     Some(bytes)
 }

@@ -1,18 +1,19 @@
 //! Partition columns that are generated from a time, which is how Delta spells `day(ts)`.
 
-use super::schema::{GENERATION, backquote, generation_of};
+use super::schema::{GENERATION, generation_of, spark_name};
 use crate::bail;
 use crate::error::Result;
-use crate::expr::Expression;
+use crate::expr::spark::columns_named;
 use crate::model::time::{self, NANOS_PER_DAY, NANOS_PER_HOUR};
 use crate::model::{Bounds, Field, PartitionField, Schema, Transform, Type, Value};
 
-/// Spark evaluates the expression in its session's time zone, which the table does not record.
+/// Spark evaluates the usual expressions in its session's time zone, which the table does not record.
 const WIDEST_ZONE_OFFSET: i128 = 18 * NANOS_PER_HOUR;
 
-/// Expressions that name the period holding `$`. We write the first of each unit, which Spark and
-/// delta-rs both evaluate.
-const EXPRESSIONS: [(&str, Transform); 16] = [
+const UNITS: [Transform; 4] = [Transform::Year, Transform::Month, Transform::Day, Transform::Hour];
+
+/// The usual expressions for the period that holds `$`. The first four follow the order of [`UNITS`].
+const USUAL_FORMS: [(&str, Transform); 16] = [
     ("CAST(DATE_TRUNC('YEAR', $) AS DATE)", Transform::Year),
     ("CAST(DATE_TRUNC('MONTH', $) AS DATE)", Transform::Month),
     ("CAST($ AS DATE)", Transform::Day),
@@ -31,24 +32,73 @@ const EXPRESSIONS: [(&str, Transform); 16] = [
     ("DATE_FORMAT($, 'yyyy-MM-dd-HH')", Transform::Hour),
 ];
 
+// Every calendar function of Spark's uses the session zone, and Delta allows no `UNIX_SECONDS` in a generated column
+// (`AllowedUserProvidedExpressions`). So the UTC day and hour are counted from 1970. A timestamp cast to a number is in
+// seconds for Spark and in nanoseconds for delta-rs; dividing by another timestamp makes both get the same count.
+const UTC_DAY: &str =
+    "DATE '1970-01-01' + CAST(FLOOR(CAST(TO_TIMESTAMP($) AS BIGINT) / CAST(TO_TIMESTAMP(86400) AS DOUBLE)) AS INT)";
+const UTC_HOUR: &str =
+    "TO_TIMESTAMP(FLOOR(CAST(TO_TIMESTAMP($) AS BIGINT) / CAST(TO_TIMESTAMP(3600) AS DOUBLE)) * 3600)";
+
+/// `DATE_TRUNC` would take a `timestamp_ntz` through the session zone.
+const WALL_CLOCK_HOUR: &str =
+    "TO_TIMESTAMP((CAST(DATEDIFF(CAST($ AS DATE), DATE '1970-01-01') AS BIGINT) * 24 + HOUR($)) * 3600)";
+
+/// In which time zone a period is computed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Zone {
+    /// In UTC by every engine: the expression is one that we declare.
+    Utc,
+    /// In Spark's session zone by Spark, but lakelet 0.1.0 made the column and promised UTC.
+    UtcByConvention,
+    Session,
+}
+
 pub struct Period {
-    /// The ids of the partition column, and of the column that it is generated from.
+    /// The id of the partition column.
     pub column: i32,
+    /// The id of the column that it is generated from.
     pub source: i32,
     pub unit: Transform,
+    pub zone: Zone,
+    /// How far outside the period, read as UTC, a source value may lie.
     slack: i128,
 }
 
 impl Period {
     pub fn of(column: &Field, schema: &Schema) -> Option<Period> {
         let text = generation_of(column)?;
-        let [source] = Expression::parse_spark(text, schema).ok()?.columns()[..] else { return None };
-        let source_type = &schema.field(source)?.ty;
-        let (written, name) = (canonical(text), spark_name(schema, source));
-        let (_, unit) = EXPRESSIONS.into_iter().find(|(form, _)| canonical(&form.replace('$', &name)) == written)?;
-        unit.result_type(source_type)?;
-        let zoned = [source_type, &column.ty].contains(&&Type::TIMESTAMP);
-        Some(Period { column: column.id, source, unit, slack: if zoned { WIDEST_ZONE_OFFSET } else { 0 } })
+        // A keyword such as DATE may be the name of a column too.
+        let candidates = columns_named(text, schema).ok()?;
+        candidates.into_iter().take(8).find_map(|id| Period::from_source(column, text, schema.field(id)?, schema))
+    }
+
+    fn from_source(column: &Field, text: &str, source: &Field, schema: &Schema) -> Option<Period> {
+        let name = spark_name(schema, source.id);
+        let written = canonical(text);
+        let is_written = |form: &str| canonical(&form.replace('$', &name)) == written;
+
+        let declared = UNITS.into_iter().find(|unit| declared_form(unit, &source.ty).is_some_and(|f| is_written(&f)));
+        let usual = || USUAL_FORMS.into_iter().find(|(form, _)| is_written(form)).map(|(_, unit)| unit);
+        let is_declared = declared.is_some();
+        let unit = declared.or_else(usual)?;
+        unit.result_type(&source.ty)?;
+
+        let has_our_name = [&column.name, column.stored_name()].contains(&&*column_name(schema, source.id, &unit));
+        let zone = match usual_form(&unit) {
+            _ if is_declared => Zone::Utc,
+            Some(form) if has_our_name && form.replace('$', &name) == text => Zone::UtcByConvention,
+            _ => Zone::Session,
+        };
+        // Older Sparks record even a right `timestamp` as the wall clock of their zone.
+        let is_zoned = column.ty == Type::TIMESTAMP || (source.ty == Type::TIMESTAMP && zone != Zone::Utc);
+        let slack = if is_zoned { WIDEST_ZONE_OFFSET } else { 0 };
+        Some(Period { column: column.id, source: source.id, unit, zone, slack })
+    }
+
+    /// A short expression that gives the period when it is evaluated in UTC.
+    pub fn expression_in_utc(&self, schema: &Schema) -> Option<String> {
+        Some(usual_form(&self.unit)?.replace('$', &spark_name(schema, self.source)))
     }
 
     /// What a partition's value says of the source column.
@@ -68,9 +118,34 @@ impl Period {
             Transform::Day => NANOS_PER_DAY,
             _ => NANOS_PER_HOUR,
         };
-        let (min, max) = (Value::Timestamp(start - self.slack), Value::Timestamp(start + longest - 1 + self.slack));
+        let min = Value::Timestamp(start - self.slack);
+        let max = Value::Timestamp(start + longest - 1 + self.slack);
         Some(Bounds { min: Some(min), max: Some(max), ..Bounds::UNKNOWN })
     }
+}
+
+fn usual_form(unit: &Transform) -> Option<&'static str> {
+    USUAL_FORMS.iter().find(|(_, known)| known == unit).map(|(form, _)| *form)
+}
+
+/// The expression that we declare for a period of `$`. Its result is the same in every time zone.
+fn declared_form(unit: &Transform, source: &Type) -> Option<String> {
+    let is_instant = *source == Type::TIMESTAMP;
+    let day = if is_instant { UTC_DAY } else { "CAST($ AS DATE)" };
+    Some(match unit {
+        Transform::Hour if is_instant => UTC_HOUR.to_owned(),
+        Transform::Hour => WALL_CLOCK_HOUR.to_owned(),
+        Transform::Day => day.to_owned(),
+        _ if *source == Type::Date => usual_form(unit)?.to_owned(),
+        _ => usual_form(unit)?.replace('$', day),
+    })
+}
+
+/// Such as `ts_day`.
+fn column_name(schema: &Schema, source: i32, unit: &Transform) -> String {
+    let path = schema.path_to(source).unwrap_or_default();
+    let names: Vec<&str> = path.iter().map(|field| field.name.as_str()).chain([unit.name()]).collect();
+    names.join("_").replace('.', "_")
 }
 
 /// Without spaces and backticks, and in upper case, except that a pattern such as `yyyy-MM` keeps its case.
@@ -82,21 +157,18 @@ fn canonical(expression: &str) -> String {
     expression.split('\'').enumerate().map(spell).collect::<Vec<_>>().join("'")
 }
 
-pub fn spark_name(schema: &Schema, id: i32) -> String {
-    schema.path_to(id).unwrap_or_default().iter().map(|field| backquote(&field.name)).collect::<Vec<_>>().join(".")
-}
-
 /// The column that holds a transform's results.
 pub fn generated_column(partition: &PartitionField, schema: &Schema) -> Result<Field> {
-    let Some((form, unit)) = EXPRESSIONS.iter().find(|(_, unit)| *unit == partition.transform).cloned() else {
+    let unit = &partition.transform;
+    let Some(form) = schema.field(partition.source).and_then(|source| declared_form(unit, &source.ty)) else {
         bail!(
             Unsupported,
             "Delta cannot partition by {}; use a top-level column, or year, month, day or hour of one",
             partition.describe(schema)
         );
     };
-    let ty = if unit == Transform::Hour { Type::TIMESTAMP } else { Type::Date };
-    let mut column = Field::new(&partition.name.replace('.', "_"), ty, true);
+    let ty = if *unit == Transform::Hour { Type::TIMESTAMP } else { Type::Date };
+    let mut column = Field::new(&column_name(schema, partition.source, unit), ty, true);
     column.extra.insert(GENERATION.into(), form.replace('$', &spark_name(schema, partition.source)).into());
     Ok(column)
 }

@@ -16,6 +16,7 @@ pub const CHECK_CONSTRAINTS: &str = "checkConstraints";
 pub const COLUMN_MAPPING: &str = "columnMapping";
 pub const DELETION_VECTORS: &str = "deletionVectors";
 pub const GENERATED_COLUMNS: &str = "generatedColumns";
+pub const IDENTITY_COLUMNS: &str = "identityColumns";
 pub const IN_COMMIT_TIMESTAMP: &str = "inCommitTimestamp";
 pub const MATERIALIZED_PARTITIONS: &str = "materializePartitionColumns";
 pub const TIMESTAMP_NTZ: &str = "timestampNtz";
@@ -32,7 +33,7 @@ const WRITABLE: [(&str, u32, u32); 16] = [
     (GENERATED_COLUMNS, 1, 4),
     (COLUMN_MAPPING, 2, 5),
     // Refused later, if a column uses it.
-    ("identityColumns", 1, 6),
+    (IDENTITY_COLUMNS, 1, 6),
     ("domainMetadata", 1, 7),
     (IN_COMMIT_TIMESTAMP, 1, 7),
     (MATERIALIZED_PARTITIONS, 1, 7),
@@ -134,13 +135,20 @@ impl Protocol {
         self.features().iter().any(|known| stable_name(known) == stable_name(feature))
     }
 
-    /// Raises the versions as little as the feature allows.
+    /// Raises the versions as little as the feature allows, and lists it where the protocol has lists.
     pub fn require(&mut self, feature: &str) -> Result<()> {
         let Some((reader, writer)) = versions_for(feature) else {
             bail!(Unsupported, "the Delta feature {feature} is not supported");
         };
         if !self.supports(feature) {
             self.raise_with(reader, writer, Some(feature));
+        } else if self
+            .writer_features
+            .as_ref()
+            .is_some_and(|listed| !listed.iter().any(|name| stable_name(name) == feature))
+        {
+            // Reader version 2 implies column mapping, but writer version 7 must list it all the same.
+            self.raise_with(reader, writer, None);
         }
         Ok(())
     }
@@ -150,6 +158,10 @@ impl Protocol {
     }
 
     fn raise_with(&mut self, reader: u32, writer: u32, feature: Option<&str>) {
+        if reader == 2 && feature.is_none() {
+            self.min_reader_version = self.min_reader_version.max(reader);
+        }
+        // What the versions imply is listed before a version with lists takes their place.
         let features: Vec<String> = self.features().into_iter().chain(feature).map(String::from).collect();
         self.min_reader_version = self.min_reader_version.max(reader);
         self.min_writer_version = self.min_writer_version.max(writer);

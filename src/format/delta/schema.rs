@@ -14,6 +14,9 @@ use crate::{bail, err, limits};
 pub const COLUMN_ID: &str = "delta.columnMapping.id";
 pub const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 pub const GENERATION: &str = "delta.generationExpression";
+pub const IDENTITY_PREFIX: &str = "delta.identity.";
+/// Where Spark notes a column's type as it was declared, if that has a `char` or a `varchar` in it.
+pub const CHAR_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 pub const TYPE_CHANGES: &str = "delta.typeChanges";
 
 /// Column mapping numbers struct fields only. Elements, keys and values are numbered from here.
@@ -162,7 +165,8 @@ pub fn generation_of(field: &Field) -> Option<&str> {
     field.extra.get(GENERATION)?.as_str()
 }
 
-/// A name as Spark SQL quotes it.
-pub fn backquote(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
+/// A field's dotted name as Spark SQL quotes it.
+pub fn spark_name(schema: &Schema, id: i32) -> String {
+    let backquote = |field: &&Field| format!("`{}`", field.name.replace('`', "``"));
+    schema.path_to(id).unwrap_or_default().iter().map(backquote).collect::<Vec<_>>().join(".")
 }

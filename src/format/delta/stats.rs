@@ -3,7 +3,7 @@
 use super::json::{self, Members, NANOS_PER_MS};
 use super::schema::TYPE_CHANGES;
 use crate::model::time::{self, NANOS_PER_DAY, NANOS_PER_SECOND};
-use crate::model::{Bounds, ColumnBounds, Schema, Type, Value};
+use crate::model::{Bounds, ColumnBounds, Schema, Type, Value, decimal};
 
 /// Far more than a few roundings of a double, relative to its size.
 const DOUBLE_ERROR: f64 = 1e-14;
@@ -47,18 +47,26 @@ impl StatsReader {
     /// The number of stored rows, and bounds. Whatever cannot be read is unknown.
     pub fn read(&self, stats: &str) -> (Option<u64>, ColumnBounds) {
         let stats = Members::of(stats);
-        let rows = stats.get("numRecords").and_then(|count| count.parse().ok());
+        let rows = stats.get("numRecords").and_then(count);
         if self.columns.is_empty() {
             return (rows, Vec::new());
         }
         let [least, greatest, nulls] = ["minValues", "maxValues", "nullCount"].map(|key| stats.nested(key));
         let bounds = |column: &Column| {
             let bound = |group, side| column.bound(&json::text_of(column.find(group)?)?, side);
-            let nulls = column.find(&nulls).and_then(|count| count.parse().ok());
+            // Some logs count no nulls in a column that the file lacks. Only a bound shows that it has the column.
+            let is_stored = || [&least, &greatest].iter().any(|group| column.find(group).is_some_and(|b| b != "null"));
+            let nulls = column.find(&nulls).and_then(count).filter(|nulls| *nulls > 0 || is_stored());
             (column.id, Bounds::new(bound(&least, -1), bound(&greatest, 1), rows, nulls, None))
         };
         (rows, self.columns.iter().map(bounds).collect())
     }
+}
+
+/// Some writers spell a count as `2.0` or as `"2"`.
+fn count(json: &str) -> Option<u64> {
+    let exact = || u64::try_from(decimal::rescale(decimal::parse(&json::text_of(json)?)?, 0)?).ok();
+    json.parse().ok().or_else(exact)
 }
 
 impl Column {
@@ -75,7 +83,8 @@ impl Column {
             // Spark marks a cut maximum with one of these, though the next character may be greater.
             Type::String if is_max => Some(Bounds::above_prefix(text.trim_end_matches(['\u{fffd}', '\u{7f}', '?']))),
             Type::Timestamp { .. } => {
-                let nanos = time::parse_timestamp(text)?;
+                // Digits beyond the column's are dropped when its values are read.
+                let nanos = time::parse_timestamp(text)?.div_euclid(1000) * 1000;
                 let has_offset = text.rsplit_once('T').is_some_and(|(_, clock)| clock.contains(['+', '-']));
                 let zone_error = if has_offset && nanos < WHOLE_MINUTE_ZONES { 60 * NANOS_PER_SECOND } else { 0 };
                 let cut = if is_max { NANOS_PER_MS - 1000 } else { 0 };

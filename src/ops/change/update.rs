@@ -63,7 +63,7 @@ impl Update {
                 Ok(value) => {
                     Expression::constant(fit_given(value.clone(), field).map_err(|error| in_row("set", error))?)
                 }
-                Err(text) => Expression::parse(text, schema).within(&format!("set: \"{name}\""))?,
+                Err(text) => Expression::parse(text, schema, &field.ty).within(&format!("set: \"{name}\""))?,
             };
             assignments.push(Assignment { path, value });
         }
@@ -83,8 +83,8 @@ impl Change for Update {
         let (rules, assignments) = (Rules::new(&layout)?, self.assignments(&layout.schema)?);
         let edit = |batch: &RecordBatch| {
             let updated = predicate.matches(batch, &layout.schema)?;
-            let assigned = assign(&keep_rows(batch.clone(), updated.clone())?, &assignments, &layout)?;
-            let replacements = rules.apply(assigned, None, None)?;
+            let stored = keep_rows(batch.clone(), updated.clone())?;
+            let replacements = rules.apply_to_updated(&stored, assign(&stored, &assignments, &layout)?)?;
             Ok(Edit { deleted: BooleanBuffer::new_unset(batch.num_rows()), updated, replacements })
         };
         let matches = Matches::find(table, &predicate, &mut draft.reads).await?;
@@ -93,8 +93,8 @@ impl Change for Update {
     }
 }
 
-/// Every expression sees the rows as they were. Generated columns that are not set become null, to be
-/// computed again.
+/// Every expression sees the rows as they were. Generated columns that are not set become null, for the
+/// rules to fill in.
 fn assign(rows: &RecordBatch, assignments: &[Assignment], layout: &Layout) -> Result<RecordBatch> {
     let mut columns = rows.columns().to_vec();
     for (field, column) in layout.schema.fields.iter().zip(&mut columns) {
@@ -107,7 +107,8 @@ fn assign(rows: &RecordBatch, assignments: &[Assignment], layout: &Layout) -> Re
         }
         let mut values = arrow::values_of(column)?;
         for assignment in own {
-            let computed = assignment.value.evaluate(rows, &layout.schema)?;
+            let computed =
+                assignment.value.evaluate(rows, &layout.schema).within(&format!("set: \"{}\"", field.name))?;
             values.iter_mut().zip(computed).for_each(|(value, new)| place(value, &assignment.path, new));
         }
         let fit = |value: Value| value.fit(field).map_err(|error| in_row("An updated row", error));

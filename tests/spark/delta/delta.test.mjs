@@ -98,7 +98,10 @@ test('Spark follows our schema changes, and we read its clone of the result', as
     `CREATE TABLE evolved_clone SHALLOW CLONE ${byPath('evolved')}`,
   )
   await assertAgree(table, 'evolved', 2)
-  await assertSameRows(openTable(spark.location('evolved_clone')), table)
+  await assertSameRows(
+    openTable(spark.location('evolved_clone'), { storage: { allow: [spark.location('evolved')] } }),
+    table,
+  )
 })
 
 test("Spark's rules bind us, and its V2 checkpoints outlive our vacuum", async () => {
@@ -123,7 +126,13 @@ month = api.columnBuilder(session, "month").dataType("STRING").generatedAlwaysAs
   ]) {
     await refuses(table.append([row]), 'SCHEMA_MISMATCH', words)
   }
-  await table.append([{ id: 2, ts: '2024-04-01T00:00:00Z' }])
+  // Only near the ends of a month does its name depend on Spark's time zone.
+  const midnight = { id: 2, ts: '2024-04-01T00:00:00Z' }
+  await refuses(table.append([midnight]), 'UNSUPPORTED', 'lakelet.timeZone')
+  await table.append([
+    { ...midnight, month: '2024-04' },
+    { id: 4, ts: '2024-03-15T00:00:00Z' },
+  ])
   await table.append([{ id: 3 }])
   await assertAgree(table, 'ruled', 1, "ts >= TIMESTAMP '2024-04-01 00:00:00'")
   const rows = await rowsOf(table)

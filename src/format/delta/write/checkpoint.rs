@@ -46,8 +46,11 @@ fn schema(table: &Table) -> Result<Schema> {
          domainMetadata: struct<domain: string, configuration: string, removed: boolean>"
     ))?;
     if let Some(Field { ty: Type::Struct(add), .. }) = schema.fields.first_mut() {
-        add.retain(|field| field.name != "stats" || properties::flag(&table.properties, STATS_AS_JSON) != Some(false));
-        if table.is_on(STATS_AS_STRUCT) {
+        let as_json = properties::flag(&table.properties, STATS_AS_JSON).unwrap_or(true);
+        // Spark writes structs unless told not to. Without the JSON, they are the only statistics that a file has.
+        let as_struct = properties::flag(&table.properties, STATS_AS_STRUCT).unwrap_or(!as_json);
+        add.retain(|field| field.name != "stats" || as_json);
+        if as_struct {
             let stored = |column: &Field| Field::new(column.stored_name(), column.ty.clone(), true);
             let columns: Vec<Field> = table.partitioning.columns.iter().map(stored).collect();
             add.extend(

@@ -1,11 +1,13 @@
 //! Which table properties a caller may set, and the features that they need.
 
-use super::super::properties::{self, *};
+use super::super::properties::*;
 use super::super::protocol::{self, Protocol};
+use super::layout::rules;
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::Result;
 use crate::format::Properties;
+use crate::write::TIME_ZONE_PROPERTY;
 
 /// Properties that turn a feature on.
 const SWITCHES: [(&str, &str); 5] = [
@@ -29,7 +31,7 @@ pub fn apply(old: &Properties, wanted: &Properties, protocol: &mut Protocol) -> 
             continue;
         }
         if is_new {
-            check(wanted, key, value)?;
+            check(key, value)?;
             require_feature(wanted, key, value, protocol)?;
         }
         stored.insert(key.clone(), value.clone());
@@ -50,6 +52,10 @@ fn apply_to_protocol(key: &str, value: &str, protocol: &mut Protocol) -> Result<
         ("delta.minReaderVersion", _, Ok(version @ 1..=3)) => protocol.raise(version, if version == 2 { 5 } else { 1 }),
         ("delta.minWriterVersion", _, Ok(version @ 1..=7)) => protocol.raise(1, version),
         ("delta.minReaderVersion" | "delta.minWriterVersion", ..) => bail!(Unsupported, "{key} cannot be {value}"),
+        // Most features never had a preview, and Spark would not read a table that lists one.
+        (_, Some(feature), _) if feature.ends_with("-preview") => {
+            bail!(Unsupported, "the Delta feature {feature} cannot be turned on; leave out -preview")
+        }
         (_, Some(feature), _) if matches!(value, "supported" | "enabled") => protocol.require(feature)?,
         (_, Some(_), _) => bail!(InvalidArgument, "{key} can only be set to 'supported'"),
         _ => return Ok(false),
@@ -57,25 +63,82 @@ fn apply_to_protocol(key: &str, value: &str, protocol: &mut Protocol) -> Result<
     Ok(true)
 }
 
-/// A value that Spark cannot parse would stop it from using the table.
-fn check(wanted: &Properties, key: &str, value: &str) -> Result<()> {
-    let is_switch = key.starts_with("delta.enable") || [APPEND_ONLY, STATS_AS_JSON, STATS_AS_STRUCT].contains(&key);
-    let within = |least: i64| properties::number(wanted, key).is_some_and(|n| (least..=i32::MAX.into()).contains(&n));
-    let (valid, expected) = match key {
+/// What the value of a property must be.
+#[derive(Clone, Copy)]
+enum Expected {
+    Flag,
+    NumberFrom(i64),
+    Duration,
+    Size,
+    OneOf(&'static [&'static str]),
+    /// Checked where it is used.
+    Text,
+}
+
+/// The `delta.` properties of Spark's `DeltaConfigs` that a caller may set, and two of ours from Databricks.
+/// Those that start with `delta.enable` are flags too.
+const SETTABLE: [(&str, Expected); 24] = [
+    (APPEND_ONLY, Expected::Flag),
+    (CHECKPOINT_INTERVAL, Expected::NumberFrom(1)),
+    (CODEC, Expected::Text),
+    (COLUMN_MAPPING, Expected::Text),
+    (FILE_RETENTION, Expected::Duration),
+    (INDEXED_COLUMNS, Expected::NumberFrom(-1)),
+    (LOG_RETENTION, Expected::Duration),
+    (STATS_AS_JSON, Expected::Flag),
+    (STATS_AS_STRUCT, Expected::Flag),
+    (STATS_COLUMNS, Expected::Text),
+    (TARGET_FILE_SIZE, Expected::Size),
+    ("delta.autoOptimize", Expected::Flag),
+    ("delta.autoOptimize.autoCompact", Expected::OneOf(&["true", "false"])),
+    ("delta.autoOptimize.optimizeWrite", Expected::Flag),
+    ("delta.checkpointPolicy", Expected::OneOf(&["classic", "v2"])),
+    ("delta.checkpointRetentionDuration", Expected::Duration),
+    ("delta.compatibility.symlinkFormatManifest.enabled", Expected::OneOf(&["false"])),
+    ("delta.dataSkippingStringPrefixLength", Expected::NumberFrom(0)),
+    ("delta.dropFeatureTruncateHistory.retentionDuration", Expected::Duration),
+    ("delta.isolationLevel", Expected::OneOf(&["Serializable"])),
+    ("delta.randomPrefixLength", Expected::NumberFrom(1)),
+    ("delta.randomizeFilePrefixes", Expected::Flag),
+    ("delta.sampleRetentionDuration", Expected::Duration),
+    ("delta.setTransactionRetentionDuration", Expected::Duration),
+];
+
+/// Refuses a key that Spark refuses, and a value that it cannot parse, which would stop it from using the table.
+fn check(key: &str, value: &str) -> Result<()> {
+    let expected = match key {
         _ if KEPT_BY_WRITERS.contains(&key) => bail!(InvalidArgument, "{key} is kept by the writer, and cannot be set"),
         MIRRORS => bail!(Unsupported, "UniForm ({key}) is not supported"),
         CODEC => return Codec::for_writing(value).map(drop),
-        CHECKPOINT_INTERVAL => (within(1), "a positive number"),
-        INDEXED_COLUMNS => (within(-1), "a number from -1"),
-        FILE_RETENTION | LOG_RETENTION => (parse_duration(value).is_some(), "a duration such as 'interval 7 days'"),
-        TARGET_FILE_SIZE => (parse_size(value).is_some(), "a size such as '64mb'"),
-        "delta.checkpointPolicy" => (matches!(value, "classic" | "v2"), "'classic' or 'v2'"),
-        _ => (!is_switch || flag(wanted, key).is_some(), "'true' or 'false'"),
+        TIME_ZONE_PROPERTY => return rules::parse_zone(value).map(drop),
+        _ if !key.to_ascii_lowercase().starts_with("delta.") => Expected::Text,
+        _ if key.strip_prefix(CONSTRAINT_PREFIX).is_some_and(|name| !name.is_empty()) => Expected::Text,
+        _ if key.starts_with("delta.enable") => Expected::Flag,
+        _ => match SETTABLE.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) {
+            Some((known, expected)) if *known == key => *expected,
+            Some((known, _)) => bail!(InvalidArgument, "the property {key} is spelled {known}"),
+            None => bail!(Unsupported, "the Delta property {key} is not known; only other names are free to use"),
+        },
     };
-    if !valid {
-        bail!(InvalidArgument, "the property {key} must be {expected}, not '{value}'");
-    }
-    Ok(())
+    let wanted = match expected {
+        Expected::Flag if value.to_ascii_lowercase().parse::<bool>().is_err() => "'true' or 'false'".to_owned(),
+        Expected::NumberFrom(least) if !value.parse::<i32>().is_ok_and(|number| i64::from(number) >= least) => {
+            format!("a number from {least}")
+        }
+        Expected::Duration if !is_spark_duration(value) => "a duration such as 'interval 7 days'".to_owned(),
+        Expected::Size if parse_size(value).is_none() => "a size such as '64mb'".to_owned(),
+        Expected::OneOf(choices) if !choices.contains(&value) => format!("'{}'", choices.join("' or '")),
+        _ => return Ok(()),
+    };
+    bail!(InvalidArgument, "the property {key} must be {wanted}, not '{value}'")
+}
+
+/// We read more spellings than Spark does.
+fn is_spark_duration(text: &str) -> bool {
+    let text = text.trim().to_ascii_lowercase();
+    let parts = text.strip_prefix("interval ").unwrap_or(&text);
+    let is_foreign = |word: &str| word == "interval" || word.starts_with("nano") || word.ends_with("ss");
+    parse_duration(parts).is_some() && !parts.split_whitespace().any(is_foreign)
 }
 
 fn require_feature(wanted: &Properties, key: &str, value: &str, protocol: &mut Protocol) -> Result<()> {

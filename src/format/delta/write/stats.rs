@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::super::json::{self, NANOS_PER_MS};
 use super::super::properties::{self, INDEXED_COLUMNS, STATS_COLUMNS};
 use super::super::table::Table;
+use super::define::compatible::split_names;
 use crate::expr::resolve_column;
 use crate::model::{Field, Type, Value, time};
 use crate::write::{ColumnStats, WrittenFile, lower_prefix, upper_prefix};
@@ -18,7 +19,7 @@ pub struct StatsColumns(Vec<Field>);
 impl StatsColumns {
     pub fn of(table: &Table) -> StatsColumns {
         let named: Option<HashSet<i32>> = table.properties.get(STATS_COLUMNS).map(|names| {
-            let named = names.split(',').filter_map(|name| resolve_column(name.trim(), &table.schema).ok());
+            let named = split_names(names).filter_map(|name| resolve_column(name, &table.schema).ok());
             let (mut pending, mut ids) = (named.collect::<Vec<_>>(), HashSet::new());
             while let Some(field) = pending.pop() {
                 if ids.insert(field.id) {

@@ -1,21 +1,24 @@
 //! What a Delta table asks of new data files: their columns, their rules and their names.
 
+pub mod rules;
+
 use std::cell::Cell;
 use std::rc::Rc;
 
+pub use rules::added_constraints;
+
 use super::super::actions::TextMap;
-use super::super::periods::spark_name;
-use super::super::properties::{CODEC, CONSTRAINT_PREFIX};
+use super::super::properties::CODEC;
 use super::super::protocol::MATERIALIZED_PARTITIONS;
-use super::super::schema::{Mapping, generation_of};
+use super::super::schema::Mapping;
 use super::super::table::Table;
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::Result;
-use crate::format::{Operation, Properties};
+use crate::format::Operation;
 use crate::io::path;
 use crate::model::{Field, Slice, Type, Value, time};
-use crate::write::{Constraint, FieldIds, FileNaming, FileRole, FileStamp, Layout, WrittenFile};
+use crate::write::{FieldIds, FileNaming, FileRole, FileStamp, Layout, WrittenFile};
 
 pub const CHANGE_FOLDER: &str = "_change_data";
 
@@ -36,51 +39,9 @@ pub fn layout(table: &Table, operation: &Operation) -> Result<Layout> {
         layout.codec = Codec::for_writing(codec)?;
     }
     if makes_rows {
-        let is_identity = |field: &&Field| field.extra.keys().any(|key| key.starts_with("delta.identity."));
-        if let Some(field) = table.schema.fields.iter().find(is_identity) {
-            bail!(Unsupported, "writing the identity column \"{}\" (identityColumns) is not supported", field.name);
-        }
-        layout.constraints = [declared_constraints(table), length_limits(table)].concat();
-        layout.generated = generated(table);
+        rules::add_to(&mut layout, table)?;
     }
     Ok(layout)
-}
-
-pub fn generated(table: &Table) -> Vec<(i32, String)> {
-    table.schema.fields.iter().filter_map(|field| Some((field.id, generation_of(field)?.to_owned()))).collect()
-}
-
-/// The name and the condition of each CHECK constraint that `new` has and `old` lacks.
-pub fn added_constraints(old: &Properties, new: &Properties) -> Vec<(String, String)> {
-    let added = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    added.filter_map(|(key, value)| Some((key.strip_prefix(CONSTRAINT_PREFIX)?.to_owned(), value.clone()))).collect()
-}
-
-/// CHECK constraints and column invariants.
-pub fn declared_constraints(table: &Table) -> Vec<Constraint> {
-    let mut constraints = added_constraints(&Properties::new(), &table.properties);
-    table.schema.walk(&mut |field| {
-        let Some(text) = field.extra.get("delta.invariants").and_then(|json| json.as_str()) else { return };
-        let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
-        // One that cannot be read is passed on as it is, and so refused.
-        let condition = json["expression"]["expression"].as_str().unwrap_or(text);
-        constraints.push((format!("invariant of {}", field.name), condition.to_owned()));
-    });
-    constraints.into_iter().map(|(name, condition)| Constraint { name, condition }).collect()
-}
-
-/// Spark stores `char(n)` and `varchar(n)` as strings, and notes the declared type beside them.
-fn length_limits(table: &Table) -> Vec<Constraint> {
-    let limit = |field: &Field| {
-        let declared = field.extra.get("__CHAR_VARCHAR_TYPE_STRING")?.as_str()?;
-        let length: u32 = declared.trim_start_matches("var").strip_prefix("char(")?.strip_suffix(')')?.parse().ok()?;
-        let column = Some(spark_name(&table.schema, field.id)).filter(|name| !name.is_empty())?;
-        let condition = format!("{column} IS NULL OR LENGTH({column}) <= {length}");
-        Some(Constraint { name: declared.to_owned(), condition })
-    };
-    let mut constraints = Vec::new();
-    table.schema.walk(&mut |field| constraints.extend(limit(field)));
-    constraints
 }
 
 /// The partition values to record for a new file, in a commit that removes the slices `removed`.

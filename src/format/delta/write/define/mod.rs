@@ -1,5 +1,7 @@
 //! The protocol and metadata of a table that is created, altered, restored or cloned.
 
+pub mod compatible;
+
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value as Json, json};
@@ -8,11 +10,12 @@ use super::super::actions::{Metadata, TextMap};
 use super::super::periods;
 use super::super::properties::{self, COLUMN_MAPPING, MAX_COLUMN_ID, PRIMARY_KEY, STATS_COLUMNS};
 use super::super::protocol::{self, Protocol};
-use super::super::schema::{self, COLUMN_ID, Mapping, PHYSICAL_NAME, TYPE_CHANGES};
+use super::super::schema::{self, COLUMN_ID, GENERATION, IDENTITY_PREFIX, Mapping, PHYSICAL_NAME, TYPE_CHANGES};
 use super::super::table::{MAX_KEY_COLUMNS, Table};
-use super::{layout, settings};
+use super::layout::rules;
+use super::settings;
 use crate::error::{Context, Result};
-use crate::expr::{Expression, Predicate};
+use crate::expr::spark;
 use crate::format::{Definition, Properties};
 use crate::io::Io;
 use crate::model::{Field, Schema, Transform, Type};
@@ -21,6 +24,9 @@ use crate::{bail, err};
 
 /// Spark keeps these names for the change data feed.
 const FEED_COLUMNS: [&str; 3] = [CHANGE_TYPE, "_commit_version", "_commit_timestamp"];
+
+const IDENTITY_MARK: &str = "delta.identity.highWaterMark";
+const IDENTITY_STEP: &str = "delta.identity.step";
 
 /// Properties about a table's own commits, which neither a restore nor a clone brings along.
 const ABOUT_COMMITS: [&str; 3] = [
@@ -48,11 +54,10 @@ pub fn new_table(io: &Io, definition: &Definition) -> Result<Table> {
         }
         partition_columns.push(name);
     }
-    if partition_columns.len() == draft.schema.fields.len() {
-        bail!(InvalidArgument, "a Delta table needs a column besides those that it is partitioned by");
-    }
     let metadata = Metadata { partition_columns, ..new_metadata(io) };
-    draft.finish(io, metadata, &HashMap::new(), &definition.primary_key)
+    let table = draft.finish(io, metadata, &HashMap::new(), &definition.primary_key)?;
+    compatible::check_stats_columns(&table)?;
+    Ok(table)
 }
 
 fn new_metadata(io: &Io) -> Metadata {
@@ -69,6 +74,8 @@ pub fn altered(io: &Io, old: &Table, definition: &Definition) -> Result<Table> {
     if draft.mapping != old.mapping && (old.mapping, draft.mapping) != (Mapping::None, Mapping::Name) {
         bail!(Unsupported, "{COLUMN_MAPPING} of an existing table can change only from 'none' to 'name'");
     }
+    compatible::check_columns(old, &draft.schema)?;
+    drop_dormant_rules(&mut draft.schema, &old.protocol, &draft.protocol);
     let before = fields_by_id(&old.schema);
     let changed = draft.check_columns(&before)?;
     let name_now = |column: &Field| match draft.schema.field(column.id) {
@@ -78,8 +85,22 @@ pub fn altered(io: &Io, old: &Table, definition: &Definition) -> Result<Table> {
     let partition_columns = old.partitioning.columns.iter().map(name_now).collect::<Result<_>>()?;
     let metadata = Metadata { partition_columns, ..old.metadata.clone() };
     let table = draft.finish(io, metadata, &before, &definition.primary_key)?;
-    check_dependents(old, &table, &changed)?;
+    compatible::check_dependents(old, &table, &changed)?;
+    if table.properties.get(STATS_COLUMNS) != old.properties.get(STATS_COLUMNS) {
+        compatible::check_stats_columns(&table)?;
+    }
     Ok(table)
+}
+
+/// A rule that old Sparks left in a table without its feature must not come to life when the protocol is raised.
+fn drop_dormant_rules(schema: &mut Schema, old: &Protocol, new: &Protocol) {
+    for (feature, key_prefix) in
+        [(protocol::GENERATED_COLUMNS, GENERATION), (protocol::IDENTITY_COLUMNS, IDENTITY_PREFIX)]
+    {
+        if new.supports(feature) && !old.supports(feature) {
+            schema.fields.iter_mut().for_each(|column| column.extra.retain(|key, _| !key.starts_with(key_prefix)));
+        }
+    }
 }
 
 /// The earlier metadata under today's protocol, which is never lowered.
@@ -92,10 +113,30 @@ pub fn restored(current: &Table, earlier: &Table) -> Result<Table> {
     if properties::number(&current.properties, MAX_COLUMN_ID) > properties::number(&properties, MAX_COLUMN_ID) {
         settings::carry(&current.properties, &mut properties, &[MAX_COLUMN_ID]);
     }
-    let id = current.metadata.id.clone();
-    let table =
-        Table::new(protocol, Metadata { id, configuration: TextMap::of(&properties), ..earlier.metadata.clone() })?;
+    let mut metadata = earlier.metadata.clone();
+    metadata.id.clone_from(&current.metadata.id);
+    metadata.configuration = TextMap::of(&properties);
+
+    let mut schema = Schema::clone(&earlier.schema);
+    drop_dormant_rules(&mut schema, &earlier.protocol, &protocol);
+    schema.fields.iter_mut().for_each(|column| keep_identity_mark(column, &current.schema));
+    if schema != *earlier.schema {
+        metadata.schema_string = schema::serialize(&schema.fields)?.to_string();
+    }
+    let table = Table::new(protocol, metadata)?;
     table.check_writable().map(|()| table)
+}
+
+/// The high-water mark is the furthest value ever generated (PROTOCOL.md, Identity Columns). If a restore moved it
+/// back, Spark would hand out the same ids again.
+fn keep_identity_mark(column: &mut Field, current: &Schema) {
+    let mark_of = |field: &Field| field.extra.get(IDENTITY_MARK).and_then(Json::as_i64);
+    let step = column.extra.get(IDENTITY_STEP).and_then(Json::as_i64);
+    let today = current.fields.iter().find(|field| field.stored_name() == column.stored_name());
+    let Some((step, newest)) = step.zip(today.and_then(mark_of)) else { return };
+    let earlier = mark_of(column).unwrap_or(newest);
+    let furthest = if step < 0 { newest.min(earlier) } else { newest.max(earlier) };
+    column.extra.insert(IDENTITY_MARK.into(), furthest.into());
 }
 
 pub fn cloned(io: &Io, source: &Table) -> Result<Table> {
@@ -142,7 +183,7 @@ impl Draft {
         }
         let properties = settings::apply(old, &definition.properties, &mut protocol)?;
         let mapping = Mapping::of(&protocol, &properties)?;
-        let new_constraints = layout::added_constraints(old, &properties);
+        let new_constraints = rules::added_constraints(old, &properties);
         let schema = Schema::clone(&definition.schema);
         Ok(Draft { schema, properties, protocol, mapping, was_mapped: false, new_constraints })
     }
@@ -190,9 +231,13 @@ impl Draft {
     }
 
     fn finish(mut self, io: &Io, metadata: Metadata, before: &HashMap<i32, &Field>, key: &[i32]) -> Result<Table> {
+        if metadata.partition_columns.len() == self.schema.fields.len() {
+            bail!(InvalidArgument, "a Delta table needs a column besides those that it is partitioned by");
+        }
         each_struct(&mut self.schema.fields, &mut check_names)?;
         self.require_types(before)?;
         if self.mapping != Mapping::None {
+            self.protocol.require(protocol::COLUMN_MAPPING)?;
             self.map_columns(io, before)?;
         }
         self.record_key(key)?;
@@ -205,7 +250,7 @@ impl Draft {
             bail!(InvalidArgument, "the change data feed needs the column name \"{}\" for itself", field.name);
         }
         for (name, condition) in &self.new_constraints {
-            Predicate::parse_spark(condition, &table.schema).within(&format!("the constraint {name}"))?;
+            spark::check_portable(condition, &table.schema).within(&format!("the constraint {name}"))?;
         }
         Ok(table)
     }
@@ -288,29 +333,6 @@ fn find_widenings(from: &Type, to: &Type, path: &str, found: &mut Vec<Json>) -> 
             found.push(change);
         }
         _ => bail!(Unsupported, "Delta cannot change the type {from} to {to}"),
-    }
-    Ok(())
-}
-
-/// Expressions name their columns in text, which a change to a column would leave wrong.
-fn check_dependents(old: &Table, new: &Table, changed: &HashSet<i32>) -> Result<()> {
-    let expressions = |table: &Table| {
-        let generated = layout::generated(table).into_iter().map(|(_, text)| text);
-        let indexed = table.properties.get(STATS_COLUMNS).into_iter().flat_map(|names| names.split(','));
-        let conditions = layout::declared_constraints(table).into_iter().map(|constraint| constraint.condition);
-        conditions.chain(generated).chain(indexed.map(String::from)).collect::<Vec<_>>()
-    };
-    let kept = expressions(new);
-    for text in expressions(old).iter().filter(|text| !changed.is_empty() && kept.contains(text)) {
-        for id in Expression::parse_spark(text, &old.schema).within(text)?.columns() {
-            if let Some(field) = old.schema.path_to(id).iter().flatten().find(|field| changed.contains(&field.id)) {
-                bail!(
-                    Unsupported,
-                    "\"{}\" cannot change while a constraint, a generated column or {STATS_COLUMNS} uses it: {text}",
-                    field.name
-                );
-            }
-        }
     }
     Ok(())
 }
