@@ -89,4 +89,4 @@ const txn: Check<object> = (value, name) => checkOptions(name, value, { appId: t
 export const ABORTABLE = { signal }
 export const WATCHABLE = { signal, onProgress: observer<Progress> }
 export const READ = { ...WATCHABLE, columns: texts, filter, json: flag }
-export const WRITE = { ...WATCHABLE, txn, targetFileSize: wholeFrom(1), maxAttempts: wholeFrom(1) }
+export const WRITE = { ...WATCHABLE, txn, ifVersion: version, targetFileSize: wholeFrom(1), maxAttempts: wholeFrom(1) }

@@ -353,7 +353,8 @@ export class Table {
       return this.#write(name, checked, new Input(data))
     }
     // An older scan was kept for the rows of its own version, so newer ones must not stand in for them.
-    const attempts = origin.pin === pin ? (checked.maxAttempts ?? DEFAULT_ATTEMPTS) : 1
+    const attempts =
+      origin.pin === pin && checked.ifVersion === undefined ? (checked.maxAttempts ?? DEFAULT_ATTEMPTS) : 1
     return this.#inTurn(() => this.#writeOwnScan(name, checked, data, origin, attempts), checked.signal)
   }
 
@@ -405,6 +406,6 @@ export class Table {
 }
 
 function writeRequest(name: string, checked: WriteArguments): object {
-  const { signal: _, onProgress: __, txn, targetFileSize, maxAttempts, ...rest } = checked
-  return { [name]: { ...rest, options: { txn, targetFileSize, maxAttempts } } }
+  const { signal: _, onProgress: __, txn, ifVersion, targetFileSize, maxAttempts, ...rest } = checked
+  return { [name]: { ...rest, options: { txn, ifVersion, targetFileSize, maxAttempts } } }
 }

@@ -189,6 +189,8 @@ export interface CreateOptions extends Watchable {
 export interface WriteOptions extends Watchable {
   /** Makes a repeat of this write, or of an older one by the same app, a no-op. */
   txn?: { appId: string; version: number | bigint }
+  /** Commits only if the table is still at this version; else the write gives `CONFLICT`. */
+  ifVersion?: string | number | bigint
   /** Bytes at which a new data file is started. */
   targetFileSize?: number
   /** How often a commit is tried before `CONFLICT`. */

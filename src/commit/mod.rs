@@ -30,6 +30,18 @@ pub struct Options {
     pub app_version: Option<(String, i64)>,
     pub target_file_size: Option<u64>,
     pub max_attempts: Option<u32>,
+    /// Commit only on this version.
+    pub if_version: Option<String>,
+}
+
+impl Options {
+    fn require_version(&self, base: &Rc<dyn Snapshot>) -> Result<()> {
+        let Some(expected) = self.if_version.as_ref().filter(|expected| base.info().version.as_ref() != Some(expected))
+        else {
+            return Ok(());
+        };
+        Err(err!(Conflict, "the table is no longer at version {expected} (ifVersion). Nothing was committed").lasting())
+    }
 }
 
 /// What a verb does. Each method runs again, on a newer snapshot, after a conflict.
@@ -98,7 +110,8 @@ pub async fn commit(table: &Table, change: &mut dyn Change, options: &Options) -
     let (io, mut base, mut tries) = (&table.io, table.snapshot.clone(), Tries::new(options));
     let mut reruns = 0;
     loop {
-        let stale = reruns == 0 && options.app_version.is_none() && change.starts_at_once();
+        let stale =
+            reruns == 0 && options.app_version.is_none() && options.if_version.is_none() && change.starts_at_once();
         if !stale {
             base = catch_up(io, &base).await?;
         }
@@ -136,6 +149,7 @@ async fn run_once(
     if was_applied(io, base, options).await? {
         return Ok(Committed::nothing(base.clone()));
     }
+    options.require_version(base)?;
     let (declared_on, started_ms, made) = (base.clone(), io.now_ms(), tries.made);
     let refreshing = async { if stale { catch_up(io, &declared_on).await } else { Ok(declared_on.clone()) } };
     let (staged, newest) = join!(stage(table.with(base), change, options, reruns), refreshing);
@@ -180,6 +194,7 @@ async fn stage(
         let newest = if reruns > 0 { base.clone().refresh(io).await? } else { base.clone() };
         require_same_rules(base, &newest, redefines)?;
         if reruns == 0 || !was_applied(io, &newest, options).await? {
+            options.require_version(&newest)?;
             change.stage(&table.with(&newest), draft).await?;
             return Ok(newest);
         }

@@ -137,6 +137,7 @@ impl Attempt {
             if was_applied(io, base, options).await? {
                 return Ok(false);
             }
+            options.require_version(base)?;
             require_same_rules(checked, base, self.intent.definition.is_some())?;
             self.draft.reads.check(io, base).await?;
         }

@@ -71,6 +71,16 @@ for (const format of FORMATS) {
       await assertSameRows(target.site.open(), rows(1, 2, 3))
     })
 
+    test('ifVersion commits on that version alone, and a repeat with its txn is still a no-op', async () => {
+      const { site, table, meanwhile } = await contested(format)
+      const options = { ifVersion: table.version, txn: { appId: 'form', version: 1 } }
+      for (const added of [1, 0]) assert.equal((await table.append(rows(3), options)).rowsAdded, added)
+      await assertRefused(table.delete('TRUE', { ifVersion: options.ifVersion }), 'CONFLICT', 'ifVersion')
+      meanwhile(other => other.append(rows(4)))
+      await assertRefused(table.append(rows(5), { ifVersion: table.version }), 'CONFLICT', 'ifVersion')
+      await assertSameRows(site.open(), rows(1, 2, 3, 4))
+    })
+
     test('a filter that is given as undefined is refused where it would mean every row', async () => {
       const { site, table } = await contested(format)
       await assertRefused(table.update({ set: { note: 'x' }, filter: undefined }), 'INVALID_ARGUMENT', 'undefined')

@@ -70,5 +70,6 @@ fn options(arguments: &Json) -> Result<Options> {
         None => None,
     };
     let max_attempts = options["maxAttempts"].as_u64().map(|attempts| u32::try_from(attempts).unwrap_or(u32::MAX));
-    Ok(Options { app_version, target_file_size: options["targetFileSize"].as_u64(), max_attempts })
+    let if_version = options["ifVersion"].as_str().map(String::from);
+    Ok(Options { app_version, target_file_size: options["targetFileSize"].as_u64(), max_attempts, if_version })
 }

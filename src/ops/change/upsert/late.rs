@@ -78,7 +78,7 @@ impl DeleteMark {
                         InvalidArgument,
                         "Row {number}, column \"{}\": its key is not stored, and it is older than a delete that the \
                          table has had, so it may be a deleted row coming back. If changes arrive in order but may \
-                         repeat, pass whenLate: 'ignore'. If this column only orders the rows of one key, pass \
+                         repeat, pass whenLate: 'ignore'. If they are in order only for each key, pass \
                          whenLate: 'insert'",
                         self.column
                     ));
