@@ -1,9 +1,9 @@
 // The entry point for Node, Deno and Bun, which have a file system.
-import { readFileSync } from 'node:fs'
 import { setLoader } from './engine/index.js'
 import { enableFileSystem } from './storage/node.js'
+import { readWasmFile } from './wasm-file.js'
 
-setLoader(async () => WebAssembly.compile(readFileSync(new URL('./lakelet.wasm', import.meta.url))))
+setLoader(async () => WebAssembly.compile(readWasmFile()))
 enableFileSystem()
 
 export * from './api.js'

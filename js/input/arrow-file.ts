@@ -68,7 +68,8 @@ function fillFile(blocks: Block[], footerStart: number): boolean {
     if (block.start !== end) return false
     end = block.end
   }
-  return end === footerStart || end + END_OF_STREAM.length === footerStart
+  // Old writers leave out the marker that ends the stream, and Flechette writes it twice.
+  return [0, 1, 2].includes((footerStart - end) / END_OF_STREAM.length)
 }
 
 /** A `Message` of Arrow's Message.fbs, whose header points into the copy of the footer that follows it. */

@@ -1,5 +1,5 @@
 // Bundles js/ into dist/: a file for each entry point, one that they share, and the type declarations.
-import { existsSync, readdirSync, rmSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { publicDeclarationFiles } from './declarations.mjs'
 import { root, runBin, say } from './process.mjs'
@@ -30,6 +30,7 @@ export async function buildJs() {
   say('Bundling the TypeScript')
   removeOutput(name => /\.(js|ts)$/.test(name) && !name.endsWith('glue.js'))
   const { build } = await import('esbuild')
+  const { version } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'))
   await build({
     absWorkingDir: root,
     entryPoints: ENTRIES.map(name => `js/${name}.ts`),
@@ -40,6 +41,7 @@ export async function buildJs() {
     format: 'esm',
     target: 'es2022',
     external: ['node:*'],
+    define: { LAKELET_VERSION: JSON.stringify(version) },
     plugins: [engineFiles],
     logLevel: 'warning',
   })

@@ -145,3 +145,138 @@ test("Debezium's stand-in for an unchanged value is refused in a column of any t
   const [{ note, codes }] = fromDebezium([event('u', 1, row)], { on: 'id' }).rows
   assert.deepEqual({ id: 1, note, codes }, row)
 })
+
+const ORDERED = { on: 'id', orderBy: 'seq' }
+const names = async table => (await contents(table)).map(({ id, name }) => `${id}:${name}`)
+const newUsers = (format, seq = 'long') =>
+  newTable({ format, schema: { id: 'int', name: 'string', seq }, primaryKey: 'id' })
+
+/** For each connector, the `source` of a snapshot row, and that of the change with a number. */
+const NOW = 1_767_225_600_000
+const SOURCES = {
+  PostgreSQL: [{ snapshot: 'incremental', lsn: null, ts_ms: NOW }, lsn => ({ lsn, ts_ms: NOW })],
+  MySQL: [{ snapshot: 'incremental', file: '', pos: 0, ts_ms: NOW }, pos => ({ file: 'bin.000001', pos, ts_ms: NOW })],
+  Oracle: [{ snapshot: 'incremental', scn: null, ts_ms: NOW }, scn => ({ scn: String(scn), ts_ms: NOW })],
+  // The changes were committed while the snapshot was being read.
+  'SQL Server': [{ snapshot: 'true', change_lsn: null, ts_ms: NOW }, n => ({ ts_ms: NOW - 100 + n })],
+}
+
+for (const format of FORMATS) {
+  for (const [connector, [snapshot, sourceAt]] of Object.entries(SOURCES)) {
+    test(`${format}: a snapshot row of ${connector} has no position, and loses to the changes after it`, async () => {
+      const read = id => ({ op: 'r', after: { id, name: 'read' }, source: snapshot })
+      const update = { op: 'u', after: { id: 1, name: 'new' }, source: sourceAt(10) }
+      const remove = { op: 'd', before: { id: 2 }, source: sourceAt(20) }
+      const events = [read(1), read(2), update, remove, read(3)]
+      for (const batches of [[events], events.map(each => [each])]) {
+        const table = await newUsers(format)
+        for (const batch of batches) await apply(table, fromDebezium(batch, ORDERED))
+        await apply(table, fromDebezium([read(1)], ORDERED))
+        assert.deepEqual(await names(table), ['1:new', '3:read'])
+      }
+    })
+  }
+
+  test(`${format}: the two halves of a new primary key may come in two batches`, async () => {
+    const table = await newUsers(format)
+    const events = [event('c', 1, { id: 1, name: 'a' }), event('d', 2, { id: 1 }), event('c', 2, { id: 2, name: 'a' })]
+    for (const each of events) await apply(table, fromDebezium([each], ORDERED))
+    assert.deepEqual(await names(table), ['2:a'])
+  })
+
+  test(`${format}: a DMS update that changes the key removes the old one`, async () => {
+    const metadata = { 'record-type': 'data', operation: 'update', timestamp: '2024-03-05T10:00:00Z' }
+    const table = await newUsers(format, 'timestamp')
+    await table.append([1, 2, 3, 4].map(id => ({ id, name: 'old' })))
+    const records = [
+      { data: { id: 11, name: 'image' }, 'before-image': { id: 1 }, metadata },
+      { data: { id: 12, BI_id: 2, name: 'column' }, metadata },
+      { data: { id: 3, name: 'same' }, previous: {}, metadata },
+      { Op: 'U', id: '14', BI_id: '4', name: 'file', BI_name: 'old', seq: '2024-03-05 10:00:00' },
+      { Op: 'I', id: '15', BI_id: '', name: 'insert', seq: '2024-03-05 10:00:00' },
+    ]
+    await apply(table, fromDms(records, ORDERED))
+    assert.deepEqual(await names(table), ['3:same', '11:image', '12:column', '14:file', '15:insert'])
+  })
+
+  test(`${format}: DMS's numbers may be text, and are ordered as numbers`, async () => {
+    const schema = { id: 'int', ratio: 'float', ok: 'boolean', code: 'string', seq: 'decimal(35,0)' }
+    const table = await newTable({ format, schema, primaryKey: 'id' })
+    const records = [
+      { Op: 'I', id: '2', ratio: '', ok: '0', code: '', seq: '' },
+      { Op: 'U', id: '1', ratio: '1.5E+1', ok: 'true', code: '007', seq: '10' },
+      { Op: 'U', id: '1', ratio: '0', ok: 'false', code: 'late', seq: '9' },
+    ]
+    await apply(table, fromDms(records, ORDERED))
+    assert.deepEqual(await contents(table), [
+      { id: 1, ratio: 15, ok: true, code: '007', seq: '10' },
+      { id: 2, ratio: null, ok: false, code: '', seq: null },
+    ])
+    for (const misfit of [{ id: '1.5' }, { id: '3000000000' }, { ratio: '1e99' }]) {
+      const write = apply(table, fromDms([{ ...records[1], ...misfit }], ORDERED))
+      await assert.rejects(write, isLakeError('SCHEMA_MISMATCH', /does not fit/))
+    }
+  })
+}
+
+test('a snapshot row takes the place of the change before it in the batch', () => {
+  const read = { op: 'r', after: { id: 1, name: 'read' }, source: { lsn: null } }
+  const events = [event('u', 20, { id: 1, name: 'changed' }), read, event('u', 10, { id: 1, name: 'late' })]
+  const [{ name, seq }] = fromDebezium(events, ORDERED).rows
+  assert.deepEqual([name, seq], ['read', 20n])
+})
+
+test('changes at one position, or at times of different lengths, keep the order of the log', () => {
+  const winner = (sources, toRecord, from) => from(sources.map(toRecord), { on: 'id' }).rows[0].index
+  const debezium = (source, index) => ({ op: 'u', after: { id: 1, index }, source })
+  const mysql = [1, 0].map(row => ({ file: 'bin.000001', pos: 4, row }))
+  const sqlServer = ['0010', '000f'].map(slot => ({ ts_ms: 1, commit_lsn: '27:58:0011', change_lsn: `27:58:${slot}` }))
+  assert.equal(winner(mysql, debezium, fromDebezium), 0)
+  assert.equal(winner(sqlServer, debezium, fromDebezium), 0)
+
+  const dms = (timestamp, index) => ({
+    data: { id: 1, index },
+    metadata: { 'record-type': 'data', operation: 'update', timestamp },
+  })
+  assert.equal(winner(['2024-03-05T10:00:01.5Z', '2024-03-05T10:00:01Z'], dms, fromDms), 0)
+})
+
+test('a delete needs only its key, and an update that changes `on` removes the old key', async () => {
+  const standIn = '__debezium_unavailable_value'
+  const table = await newUsers('delta')
+  await table.append([1, 2].map(id => ({ id, name: 'old' })))
+  const moved = { op: 'u', before: { id: 2, name: standIn }, after: { id: 3, name: 'moved' }, source: { lsn: 2 } }
+  await apply(table, fromDebezium([event('d', 1, { id: 1, name: standIn }), moved], ORDERED))
+  assert.deepEqual(await names(table), ['3:moved'])
+  const keyless = () => fromDebezium([event('d', 1, { name: standIn })], { on: 'name' })
+  assert.throws(keyless, isLakeError('INVALID_ARGUMENT', /REPLICA IDENTITY/))
+})
+
+test("each of Debezium's time types goes into the column that suits it", async () => {
+  const times = [
+    ['Date', 19_787, 'date', '2024-03-05'],
+    ['IsoDate', '2024-03-05Z', 'date', '2024-03-05'],
+    ['Time', 45_000_001, 'time', '12:30:00.001000'],
+    ['MicroTime', 45_000e6, 'time', '12:30:00'],
+    ['MicroTime', -3_020_399_000_001, 'string', '-838:59:59.000001'],
+    ['NanoTime', 45_000e9 + 1000, 'time', '12:30:00.000001'],
+    ['NanoTime', 45_000e9 + 100, 'string', '12:30:00.000000100'],
+    ['IsoTime', '12:30:00.5Z', 'time', '12:30:00.500000'],
+    ['ZonedTime', '00:30:00.25+01:00', 'time', '23:30:00.250000'],
+    ['Timestamp', -1, 'timestamp_ntz', '1969-12-31T23:59:59.999000'],
+    ['MicroTimestamp', -1, 'timestamp_ntz', '1969-12-31T23:59:59.999999'],
+    ['NanoTimestamp', 1_709_641_800_000_000_100n, 'timestamp_ntz_ns', '2024-03-05T12:30:00.000000100'],
+    ['IsoTimestamp', '2024-03-05T12:30:00.000001Z', 'timestamp_ntz', '2024-03-05T12:30:00.000001'],
+    ['ZonedTimestamp', '2024-03-05T13:30:00+01:00', 'timestamp', '2024-03-05T12:30:00.000000Z'],
+    ['Year', 2024, 'int', 2024],
+    ['MicroDuration', 1_500_000, 'long', '1500000'],
+    ['NanoDuration', 1500, 'long', '1500'],
+    ['Interval', 'P1Y2M3DT4H5M6.78S', 'string', 'P1Y2M3DT4H5M6.78S'],
+  ]
+  const columns = part => Object.fromEntries(times.map((time, i) => [`c${i}`, time[part]]))
+  const fields = times.map(([name], i) => ({ field: `c${i}`, name: `io.debezium.time.${name}` }))
+  const message = { schema: { fields: [{ field: 'after', fields }] }, payload: event('c', 1, { id: 1, ...columns(1) }) }
+  const table = await newTable({ schema: { id: 'int', ...columns(2) }, formatVersion: 3 })
+  await apply(table, fromDebezium([message], { on: 'id' }))
+  assert.deepEqual(await contents(table), [{ id: 1, ...columns(3) }])
+})

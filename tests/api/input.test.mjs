@@ -35,6 +35,7 @@ const FORMS = {
   },
   'a ReadableStream': () => source.scan().stream(),
   'a Scan': () => source.scan(),
+  "Arrow's file format": () => arrow.tableToIPC(arrow.tableFromIPC(ipc), 'file'),
   'an Arrow table': () => arrow.tableFromIPC(ipc),
   'an Arrow record batch': () => arrow.tableFromIPC(ipc).batches[0],
   'an array of record batches': () =>
@@ -187,4 +188,54 @@ test('an aborted write cancels a stream that has stalled', async () => {
   const stalled = new ReadableStream(source, { highWaterMark: 0 })
   await assertRefused(table.append(stalled, { signal: stop.signal }), 'ABORTED', /abort/)
   assert.ok(isCancelled)
+})
+
+function* cutUp(bytes, size) {
+  for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size)
+}
+
+test("Arrow's file format keeps its dictionaries and batches, whoever wrote it", async () => {
+  const words = arrow.tableFromArrays({ word: ['a', 'b', 'a'] })
+  const twice = ['a', 'b', 'a', 'a', 'b', 'a'].map(word => ({ word }))
+  await assertSameRows(newTable({ data: arrow.tableToIPC(words.concat(words), 'file') }), twice)
+
+  const hex = await oracle.run(`
+t = pa.table({'word': pa.array(['a', 'b', 'a']).dictionary_encode()})
+sink = pa.BufferOutputStream()
+with pa.ipc.new_file(sink, t.schema, options=pa.ipc.IpcWriteOptions(compression='zstd')) as writer:
+    writer.write_table(t, max_chunksize=2)
+return sink.getvalue().to_pybytes().hex()`)
+  const file = Buffer.from(hex, 'hex')
+  for (const data of [[file, file], Buffer.concat([file, file]), cutUp(Buffer.concat([file, file]), 7)]) {
+    await assertSameRows(newTable({ data }), twice)
+  }
+})
+
+test('a file whose schema is only in its footer is refused by name when it comes in pieces', async () => {
+  const file = arrow.tableToIPC(arrow.tableFromIPC(ipc), 'file')
+  await assertRefused(newTable({ data: cutUp(file, 100) }), 'INVALID_ARGUMENT', /file format.*whole file/)
+})
+
+test('bytes of another kind are called what they are', async () => {
+  const kinds = [
+    ['PAR1\x15\x04\x15\x10', /a Parquet file/],
+    ['id,city\n1,Oslo\n', /CSV/],
+    ['\ufeffby,år\n', /CSV/],
+    ['a\n1', /CSV/],
+    ['{"id": 1}\n', /JSON text/],
+    ['Obj\x01\x04\x14avro', /an Avro file/],
+  ]
+  const table = await newTable({ schema: { id: 'int' } })
+  for (const [text, name] of kinds) {
+    const bytes = Buffer.from(text)
+    for (const data of [bytes, cutUp(bytes, 1)]) await assertRefused(table.append(data), 'INVALID_ARGUMENT', name)
+  }
+  for (const data of ['id\n1', new Blob(['id\n1']), ['id', '1']]) {
+    await assertRefused(table.append(data), 'INVALID_ARGUMENT', /CSV/)
+  }
+})
+
+test("an Arrow table's strings are never taken for the JSON form of another type", async () => {
+  const table = await newTable({ schema: { raw: 'binary' } })
+  await assertRefused(table.append(arrow.tableFromArrays({ raw: ['Oslo'] })), 'SCHEMA_MISMATCH', /"raw"/)
 })

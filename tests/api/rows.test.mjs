@@ -128,3 +128,41 @@ test('a value that cannot be stored is refused with its row and column', async (
   await assertRefused(table.append([{ id: 1 }, [2]]), 'INVALID_ARGUMENT', /Row 1 must be a plain object, not an Array/)
   assert.equal(await table.scan().count(), 0)
 })
+
+test('text that is not the JSON form of its type is refused', async () => {
+  const misfits = {
+    long: ['1.5', '9223372036854775808', '', ' 1'],
+    double: ['1.5', 'nan', 'inf'],
+    binary: ['not base64', 'AP8', 'AP9='],
+    'fixed(2)': ['AA=='],
+    'map<string,int>': [[['a']], [['a', 1, 2]], Array(2).fill(['a', 1])],
+  }
+  for (const [type, values] of Object.entries(misfits)) {
+    const table = await newTable({ schema: { value: type } })
+    for (const value of values) await assertRefused(table.append([{ value }]), 'SCHEMA_MISMATCH', /"value"/)
+  }
+})
+
+test('the Date of a timestamp keeps its finer digits until it is set to another time', async () => {
+  const schema = { id: 'int', ts: 'timestamp' }
+  const table = await newTable({ schema, data: [{ id: 0, ts: '9999-03-05T12:30:00.123456Z' }] })
+  const [{ ts }] = await table.scan().toArray()
+  assert.deepEqual(ts, new Date('9999-03-05T12:30:00.123Z'))
+  assert.deepEqual(Reflect.ownKeys(ts), [])
+
+  await table.append([{ id: 1, ts: Object.freeze(ts) }])
+  await table.append([{ id: 2, ts: structuredClone(ts) }])
+  ts.setUTCHours(13)
+  await table.append([{ id: 3, ts }])
+  assert.deepEqual(
+    byId(await table.scan({ json: true }).toArray()).map(row => row.ts.slice(11)),
+    ['12:30:00.123456Z', '12:30:00.123456Z', '12:30:00.123000Z', '13:30:00.123000Z'],
+  )
+})
+
+test('nanoseconds that were read do not go silently into a column of microseconds', async () => {
+  const data = [{ ts: '2024-03-05T12:30:00.123456789Z' }]
+  const source = await newTable({ schema: { ts: 'timestamp_ns' }, data, formatVersion: 3 })
+  const target = await newTable({ schema: { ts: 'timestamp' } })
+  await assertRefused(target.append(await source.scan().toArray()), 'SCHEMA_MISMATCH', /123456789/)
+})

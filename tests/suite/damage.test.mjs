@@ -81,7 +81,7 @@ for (const format of FORMATS) {
     }
 
     for (const seed of seeds(1)) {
-      // Without checksums a changed value cannot be noticed, so any rows will do.
+      // Metadata has no checksums, and a changed value there cannot be noticed, so any rows will do.
       test(`garbled bytes in any file give rows or a coded error, seed ${seed}`, async () => {
         const random = new Random(seed)
         function garble(path) {

@@ -7,7 +7,9 @@ import { createTable, openTable } from 'lakelet'
 import { arrow, oracle } from '../support/oracle.mjs'
 import { Random, seeds } from '../support/random.mjs'
 import { assertSameRows, rowsOf } from '../support/rows.mjs'
+import { FORMATS, localSite } from '../support/sites.mjs'
 import { tempDir } from '../support/temp.mjs'
+import * as thrift from '../support/thrift.mjs'
 import { checkFilters, orderedColumns, sortedBy } from './filters.mjs'
 import { assertRefused } from './helpers.mjs'
 
@@ -37,6 +39,7 @@ const SMALL_PAGES = { data_page_size: 64, write_batch_size: 7, row_group_size: 1
  */
 async function tableOver(schema, rows, { stored = schema, options = {}, prepare = '', edit, stats } = {}) {
   const folder = tempDir('parquet')
+  await createTable(folder, { format: 'delta', schema })
   const path = join(folder, 'data.parquet')
   const code = `${prepare}\npq.write_table(data, path, **options)\nchunk = pq.read_metadata(path).row_group(0).column(1)\nreturn [chunk.dictionary_page_offset, chunk.data_page_offset]`
   const offsets = await oracle.run(code, {
@@ -45,7 +48,6 @@ async function tableOver(schema, rows, { stored = schema, options = {}, prepare 
     options: { store_schema: false, ...options },
   })
   if (edit) editFooter(path, footer => edit(footer, offsets))
-  await createTable(folder, { format: 'delta', schema })
   const add = { path: 'data.parquet', partitionValues: {}, size: statSync(path).size, modificationTime: 0 }
   const action = { add: { ...add, dataChange: true, stats: stats && JSON.stringify(stats) } }
   writeFileSync(join(folder, '_delta_log/00000000000000000001.json'), `${JSON.stringify(action)}\n`)
@@ -329,3 +331,108 @@ describe('an old file', () => {
     }
   })
 })
+
+describe("another writer's footer", () => {
+  const schema = { id: 'long', n: 'int', s: 'string' }
+  const rows = [1, 5, 9].map((n, i) => ({ id: BigInt(i), n, s: ['apple', 'mango', 'zebra crossing'][i] }))
+  const finds = { 'n = 9': [2], "s = 'zebra crossing'": [2], 'n IS NOT NULL': [0, 1, 2] }
+
+  /** The numbers are field ids of parquet.thrift. `change` gets the footer, and the ColumnMetaData of `n` and `s`. */
+  function tableWith(change, options) {
+    function edit(hex) {
+      const footer = thrift.decodeStruct(Buffer.from(hex, 'hex'))
+      const [, n, s] = footer[4].value[0][1].value.map(chunk => chunk[3].value)
+      change({ footer, n, s })
+      return thrift.encodeStruct(footer).toString('hex')
+    }
+    return tableOver(schema, rows, { edit, options })
+  }
+
+  async function skipsByFooter(table, filter) {
+    const scan = table.scan({ filter })
+    assert.deepEqual(await scan.toArray(), [])
+    return scan.metrics.rowGroups.skipped === 1
+  }
+
+  const { Kind, binary, i32, i64, list, struct } = thrift
+  const ODDITIES = {
+    'a list where a number is due': ({ s }) => Object.assign(s, { 15: list(Kind.struct, [{ 1: i32(1) }]) }),
+    'text where a struct is due': ({ s }) => Object.assign(s, { 12: binary('none'), 17: binary('none') }),
+    'a struct where a number is due': ({ footer }) => Object.assign(footer[2].value[1], { 9: struct({}) }),
+    'an unknown field that is a map': ({ s }) => Object.assign(s, { 99: { kind: Kind.map, value: [1, 0x55, 2, 4] } }),
+    'an unknown encoding that no page has': ({ n }) => n[2].value.push(99n),
+    'an empty list without a type': ({ footer }) => Object.assign(footer, { 5: list(0, []) }),
+    'a value that is not UTF-8': ({ footer }) =>
+      Object.assign(footer, { 5: list(Kind.struct, [{ 1: binary('key'), 2: binary([255]) }]), 6: binary([255]) }),
+    'a negative null count': ({ n }) => Object.assign(n[12].value, { 3: i64(-1) }),
+    'empty bounds of a number': ({ n }) => Object.assign(n, { 12: struct({ 5: binary(''), 6: binary('') }) }),
+    'a count of all nulls beside bounds': ({ footer, n }) => {
+      n[12].value[3] = i64(3)
+      delete footer[7]
+    },
+  }
+  for (const [name, change] of Object.entries(ODDITIES)) {
+    test(`may have ${name}`, async () => {
+      const table = await tableWith(change)
+      await assertSameRows(table, rows)
+      await assertFinds(table, finds)
+    })
+  }
+
+  const NO_ORDER = {
+    'names no order': footer => delete footer[7],
+    'names an unknown order': footer => footer[7].value.fill({ 9: struct({}) }),
+    "names the floats' order for other types": footer => footer[7].value.fill({ 2: struct({}) }),
+  }
+  for (const [name, change] of Object.entries(NO_ORDER)) {
+    test(`that ${name} has no bounds, and its page index none`, async () => {
+      const table = await tableWith(
+        ({ footer, n, s }) => {
+          change(footer)
+          s[12].value[5] = binary('zebra')
+          n[12] = struct({ 5: binary([5, 0, 0, 0]), 6: binary([1, 0, 0, 0]) })
+        },
+        { write_page_index: true },
+      )
+      // The page index is now the last place that has the greatest string.
+      const path = new URL(`${table.location}/data.parquet`, 'file:')
+      const file = readFileSync(path)
+      file.write('a', file.lastIndexOf('\x0ezebra crossing') + 1)
+      writeFileSync(path, file)
+      await assertFinds(table, finds)
+    })
+  }
+
+  test('that names no order still skips by the deprecated bounds of signed numbers', async () => {
+    const table = await tableWith(({ footer }) => delete footer[7])
+    assert.deepEqual([await skipsByFooter(table, 'n = 10'), await skipsByFooter(table, "s = 'zz'")], [true, false])
+  })
+})
+
+for (const format of FORMATS) {
+  test(`${format}: every page that we write has a checksum, which pyarrow verifies`, async () => {
+    const schema = { id: 'long', word: 'string', tags: 'list<string>', none: 'int' }
+    const data = new Random(1).array(3000, i => ({ id: BigInt(i), word: `w${i % 7}`, tags: [`t${i % 3}`], none: null }))
+    const table = await localSite(format).create({ schema, data, primaryKey: 'id' })
+    const path = new URL((await table.files())[0].path, 'file:').pathname
+    const read = 'pq.read_table(path, columns=columns, page_checksum_verification=True)'
+    await assertSameRows(oracle.run(`return ${read}`, { path, columns: Object.keys(schema) }), data)
+
+    // The last byte of each chunk's dictionary, and of its last data page.
+    const places = await oracle.run(
+      `group = pq.read_metadata(path).row_group(0)
+chunks = [group.column(i) for i in range(group.num_columns)]
+ends = [(c.dictionary_page_offset or c.data_page_offset) + c.total_compressed_size for c in chunks]
+return [end - 1 for end in ends + [c.data_page_offset for c in chunks if c.has_dictionary_page]]`,
+      { path },
+    )
+    const whole = readFileSync(path)
+    for (const place of places) {
+      const damaged = Buffer.from(whole)
+      damaged[Number(place)] ^= 1
+      writeFileSync(path, damaged)
+      await assert.rejects(oracle.run(`return ${read}`, { path, columns: null }), /CRC checksum verification failed/)
+    }
+    await assertRefused((await openTable(table.location)).scan().toArray(), 'CORRUPT', 'checksum')
+  })
+}

@@ -5,6 +5,8 @@ export interface Access {
   endpoint?: string
   region?: string
   credentials?: Credentials
+  /** Never taken from a link, which could send the reader's keys to a stranger's choice of files. */
+  allow?: string[]
 }
 
 export interface CatalogSource {

@@ -276,5 +276,6 @@ fn stored_field(field: &FieldRef) -> Field {
         leaf => type_of(leaf).unwrap_or(Type::Binary),
     };
     let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok());
-    Field::new(field.name(), ty, field.is_nullable()).with_id(id.unwrap_or(Field::NO_ID))
+    let in_millis = matches!(field.data_type(), DataType::Timestamp(TimeUnit::Millisecond, _));
+    Field { in_millis, ..Field::new(field.name(), ty, field.is_nullable()).with_id(id.unwrap_or(Field::NO_ID)) }
 }

@@ -19,6 +19,8 @@ use crate::{bail, err, limits};
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xff; 4];
+/// Flechette writes it a second time before a file's footer.
+const END_OF_STREAM: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
 const CHUNK_BYTES_PER_COLUMN: usize = 64 << 10;
 const MAX_CHUNK_BYTES: usize = 1 << 20;
 const MESSAGE: &str = "one Arrow record batch (send smaller ones)";
@@ -138,7 +140,7 @@ impl IpcReader {
             self.batch_memory.resize(2 * self.gathered.len())?;
             self.gathered.push(self.unread.get_u8());
             if let Some((footer, length)) = self.gathered.strip_suffix(FILE_MAGIC).and_then(<[u8]>::split_last_chunk)
-                && u32::from_le_bytes(*length) as usize == footer.len()
+                && u32::from_le_bytes(*length) as usize == footer.strip_prefix(&END_OF_STREAM).unwrap_or(footer).len()
             {
                 (self.expecting, self.in_file) = (Expecting::Prefix, false);
                 self.gathered.clear();

@@ -57,6 +57,23 @@ flow('opens a URL, and keeps its token out of the link', async ui => {
   assert.doesNotMatch(ui.page.url() + (await ui.page.content()), /hush/)
 })
 
+flow('reads files outside a table only where the form allows', async ui => {
+  const source = await hosted('original', 'delta')
+  const clone = await hosted('shallow', 'delta')
+  const commit = '_delta_log/00000000000000000000.json'
+  const actions = readFileSync(join(source.path, commit), 'utf8').replaceAll('"path":"', `"path":"${source.url}/`)
+  writeFileSync(join(clone.path, commit), actions)
+  await ui.visit()
+  await ui.click('Open')
+  await ui.fill({ 'Table URL': clone.url })
+  await ui.page.keyboard.press('Enter')
+  await ui.page.getByText('storage.allow').first().waitFor()
+  await ui.click('Open')
+  await ui.fill({ 'Table URL': clone.url, 'Also allow files under': source.url })
+  await ui.page.keyboard.press('Enter')
+  await ui.shows(['city'], CITIES)
+})
+
 flow('opens a picked folder and a dropped one, read-only', async ui => {
   const [picked, dropped] = [await hosted('picked', 'hudi'), await hosted('dropped', 'iceberg')]
   await ui.visit()

@@ -20,6 +20,7 @@ export function snippet({ source, filter, version, columns, changes }: Link): st
     entry('endpoint', access.endpoint && withoutSecrets(access.endpoint)),
     entry('region', access.region),
     access.credentials && 'credentials',
+    access.allow && `allow: [${access.allow.map(withoutSecrets).map(text).join(', ')}]`,
     files && 'store: folderStore(folder)',
   ].filter(Boolean)
   const storage = settings.length > 0 && `storage: { ${settings.join(', ')} }`

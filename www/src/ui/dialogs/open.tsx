@@ -35,10 +35,10 @@ function kindOf(source?: TableSource): Kind {
 const entriesOf = (form: HTMLFormElement): Entries =>
   Object.fromEntries(Array.from(new FormData(form), ([name, value]) => [name, String(value).trim() || undefined]))
 
-function accessOf({ endpoint, region, accessKeyId, secretAccessKey, sessionToken }: Entries): Access {
+function accessOf({ endpoint, region, accessKeyId, secretAccessKey, sessionToken, allow }: Entries): Access {
   if (!accessKeyId !== !secretAccessKey) throw new Error('Give both the access key ID and the secret, or neither.')
   const credentials = accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey, sessionToken } : undefined
-  return { endpoint, region, credentials }
+  return { endpoint, region, credentials, allow: allow ? [allow] : undefined }
 }
 
 function authOf(
@@ -62,6 +62,15 @@ const StorageFields = ({ access }: { access?: Access }) => (
     <TextField label="Secret access key" name="secretAccessKey" isSecret />
     <TextField label="Session token" name="sessionToken" placeholder="Optional" isSecret />
   </div>
+)
+
+const AllowField = ({ access }: { access?: Access }) => (
+  <TextField
+    label="Also allow files under"
+    name="allow"
+    placeholder="Optional: the source of a shallow clone"
+    defaultValue={access?.allow?.[0]}
+  />
 )
 
 function CatalogFields({
@@ -201,6 +210,7 @@ export function OpenDialog({ source }: { source?: TableSource }) {
           <StorageFields access={source?.access} />
         </>
       )}
+      {(kind === 'url' || kind === 's3') && <AllowField access={source?.access} />}
       {kind === 'catalog' && <CatalogFields source={source} signIn={signIn} onSignIn={setSignIn} />}
       {kind === 'folder' && <FolderField />}
       {(kind === 's3' || kind === 'catalog') && (

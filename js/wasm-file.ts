@@ -1,0 +1,72 @@
+// Finds lakelet.wasm on disk. It lies beside this script until a bundler moves the script, each in its own way.
+import { existsSync, readFileSync } from 'node:fs'
+import { basename, dirname, join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { LakeError } from './errors.js'
+
+/** The package's version, which the build fills in. */
+declare const LAKELET_VERSION: string
+
+export function readWasmFile(): BufferSource {
+  for (const path of possiblePaths()) {
+    try {
+      return readFileSync(path)
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error
+    }
+  }
+  throw new LakeError(
+    'NOT_FOUND',
+    'Cannot find lakelet.wasm. Copy it from lakelet/dist to the folder of your bundle, or keep lakelet external',
+  )
+}
+
+function* possiblePaths(): Generator<string> {
+  const url = assetUrl()
+  if (url?.startsWith('file:')) yield fileURLToPath(url)
+
+  // Only a CommonJS bundle has it.
+  if (typeof __dirname !== 'string') return
+  yield join(__dirname, 'lakelet.wasm')
+  if (url?.includes('/static/media/')) yield* nextAssetPaths(basename(url))
+  for (const folder of foldersFrom(__dirname)) {
+    const installed = join(folder, 'node_modules', 'lakelet')
+    if (isThisVersion(installed)) yield join(installed, 'dist', 'lakelet.wasm')
+  }
+}
+
+/** Bundlers know this very expression: they copy the file, and put in its new address. Some give an imitation of a URL. */
+function assetUrl(): string | undefined {
+  try {
+    return new URL('./lakelet.wasm', import.meta.url).href
+  } catch {
+    // In CommonJS, esbuild leaves `import.meta` empty.
+    return undefined
+  }
+}
+
+/** Under webpack, Next.js gives an address for browsers, and writes the file among the server's chunks. */
+function* nextAssetPaths(name: string): Generator<string> {
+  for (const folder of foldersFrom(__dirname)) {
+    yield join(folder, 'chunks', 'static', 'media', name)
+    yield join(folder, 'static', 'media', name)
+  }
+  // It leaves that copy out of a standalone or serverless deployment. It does include a file whose path the bundle
+  // spells out for a variable, and each of these is used twice, so that no minifier removes it.
+  const inApplication = `${process.cwd()}/node_modules/lakelet/dist/lakelet.wasm`
+  if (existsSync(inApplication)) yield inApplication
+  const inMonorepo = `${process.cwd()}/../../node_modules/lakelet/dist/lakelet.wasm`
+  if (existsSync(inMonorepo)) yield inMonorepo
+}
+
+/** The folder, and then those above it. */
+function* foldersFrom(folder: string): Generator<string> {
+  yield folder
+  if (dirname(folder) !== folder) yield* foldersFrom(dirname(folder))
+}
+
+/** The package may have been upgraded since the bundle was made, and its engine would not fit these scripts. */
+function isThisVersion(installed: string): boolean {
+  const manifest = join(installed, 'package.json')
+  return existsSync(manifest) && JSON.parse(readFileSync(manifest, 'utf8')).version === LAKELET_VERSION
+}
