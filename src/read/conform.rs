@@ -6,11 +6,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, make_array, new_null_array};
 use arrow_data::ArrayData;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
 
 use crate::error::{Error, Result};
 use crate::model::arrow::{array_of, arrow_schema, batch_of, data_type, values_of, variant_fields};
-use crate::model::{Field, Matching, Schema, Type, Value, same_but_for_case};
+use crate::model::{Field, Matching, Schema, Type, Value, decimal, same_but_for_case};
 use crate::{bail, err};
 
 /// Which of a file's fields stands for `wanted`.
@@ -36,27 +36,88 @@ pub fn mismatch(stored: &dyn std::fmt::Display, wanted: &Type) -> Error {
     err!(Corrupt, "it is stored as {stored}, which cannot be read as {wanted}")
 }
 
-pub fn keeps_digits(stored: &Type, wanted: &Type, matching: Matching) -> bool {
-    matching == Matching::ByNameKeepingDigits && (stored, wanted) == (&Type::Float, &Type::Double)
+/// Whether a stored leaf is read by one of Hudi's own rules, which give other values than a plain promotion.
+pub fn is_converted(stored: &Field, wanted: &Field, matching: Matching) -> bool {
+    if matching != Matching::ByNameKeepingDigits {
+        return false;
+    }
+    match (&stored.ty, &wanted.ty) {
+        // These go by way of the value's text (`HoodieAvroUtils.rewritePrimaryTypeWithDiffSchemaType`).
+        (Type::Float, Type::Double | Type::String | Type::Decimal { .. }) => true,
+        (Type::Double, Type::String | Type::Decimal { .. }) => true,
+        (Type::String, Type::Decimal { .. }) => true,
+        // Some releases labelled milliseconds as microseconds, or not at all (`AvroSchemaRepair`).
+        (Type::Long, Type::Timestamp { .. }) => wanted.in_millis,
+        (&Type::TIMESTAMP, &Type::TIMESTAMP) => wanted.in_millis && !stored.in_millis,
+        _ => false,
+    }
 }
 
 fn by_digits(number: f32) -> f64 {
     number.to_string().parse().unwrap_or(number.into())
 }
 
-/// A decoded leaf for which [`keeps_digits`] holds.
-pub fn widen_by_digits(array: &ArrayRef) -> Result<ArrayRef> {
-    let floats = array.as_primitive_opt::<Float32Type>().ok_or_else(|| mismatch(array.data_type(), &Type::Double))?;
-    Ok(Arc::new(floats.unary::<_, Float64Type>(by_digits)))
+/// What Java's `toString` makes of a `float` or a `double`.
+pub fn java_float_text(number: f64, ty: &Type) -> String {
+    if !number.is_finite() {
+        return number.to_string().replace("inf", "Infinity");
+    }
+    let is_plain = number == 0.0 || (1e-3..1e7).contains(&number.abs());
+    let text = match (is_plain, ty) {
+        (true, Type::Float) => (number as f32).to_string(),
+        (true, _) => number.to_string(),
+        (false, Type::Float) => format!("{:E}", number as f32),
+        (false, _) => format!("{number:E}"),
+    };
+    let (digits, exponent) = text.split_at(text.find('E').unwrap_or(text.len()));
+    let fraction = if digits.contains('.') { "" } else { ".0" };
+    format!("{digits}{fraction}{exponent}")
+}
+
+/// A value for which [`is_converted`] holds.
+fn convert(value: Value, stored: &Type, wanted: &Type) -> Result<Value> {
+    let to_decimal = |text: &str, scale: u8| {
+        let (digits, scale) = decimal::round(decimal::parse(text)?, scale);
+        Value::Decimal(digits, scale).cast(wanted).ok()
+    };
+    let converted = match (value, wanted) {
+        (Value::Float(number), Type::Double) => Some(Value::Float(by_digits(number as f32))),
+        (Value::Float(number), Type::String) => Some(Value::Str(java_float_text(number, stored))),
+        (Value::Float(number), Type::Decimal { scale, .. }) => to_decimal(&java_float_text(number, stored), *scale),
+        (Value::Str(text), Type::Decimal { scale, .. }) => to_decimal(&text, *scale),
+        (Value::Int(millis), _) => Value::Timestamp(i128::from(millis) * 1_000_000).cast(wanted).ok(),
+        (Value::Timestamp(nanos), _) => Value::Timestamp(nanos * 1000).cast(wanted).ok(),
+        (value, _) => Some(value),
+    };
+    converted.ok_or_else(|| mismatch(stored, wanted))
+}
+
+/// A decoded leaf for which [`is_converted`] holds.
+pub fn convert_leaf(array: &ArrayRef, stored: &Type, wanted: &Type) -> Result<ArrayRef> {
+    if let (Some(floats), Type::Double) = (array.as_primitive_opt::<Float32Type>(), wanted) {
+        return Ok(Arc::new(floats.unary::<_, Float64Type>(by_digits)));
+    }
+    if matches!(array.data_type(), DataType::Timestamp(unit, _) if *unit != TimeUnit::Microsecond) {
+        return conform_leaf(array, wanted);
+    }
+    let values = values_of(array)?.into_iter().map(|value| convert(value, stored, wanted));
+    array_of(wanted, &values.collect::<Result<Vec<_>>>()?)
+}
+
+/// A decoded value of the field `stored`, as `wanted` has it.
+pub fn conform_field(value: Value, stored: &Field, wanted: &Field, matching: Matching) -> Result<Value> {
+    if is_converted(stored, wanted, matching) {
+        return convert(value, &stored.ty, &wanted.ty);
+    }
+    conform_value(value, &stored.ty, &wanted.ty, matching)
 }
 
 /// A decoded value of the type `stored`, as `wanted` has it.
 pub fn conform_value(value: Value, stored: &Type, wanted: &Type, matching: Matching) -> Result<Value> {
-    let child = |value, stored: &Field, wanted: &Field| conform_value(value, &stored.ty, &wanted.ty, matching);
+    let child = |value, stored: &Field, wanted: &Field| conform_field(value, stored, wanted, matching);
     Ok(match (value, stored, wanted) {
         (Value::Null, ..) | (_, _, Type::Void) => Value::Null,
         (value, Type::Variant, Type::Variant) => value,
-        (Value::Float(number), ..) if keeps_digits(stored, wanted, matching) => Value::Float(by_digits(number as f32)),
         (value, _, Type::Variant) => conform_value(value, stored, &variant_storage(stored)?, Matching::ByName)?,
         (Value::Struct(_, mut members), Type::Struct(stored), Type::Struct(wanted)) => {
             let member = |field: &Field| match find_stored(field, stored, matching) {

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, SchemaRef};
 
 use super::calendar::Calendar;
 use super::conform::{
-    conform_leaf, conform_scalar, find_stored, keeps_digits, mismatch, variant_storage, widen_by_digits, with_children,
+    conform_leaf, conform_scalar, convert_leaf, find_stored, is_converted, mismatch, variant_storage, with_children,
 };
 use crate::err;
 use crate::error::{Context, Result};
@@ -48,8 +48,8 @@ enum Column {
 
 enum Shape {
     Leaf(Option<Calendar>),
-    /// It has no origin, as the file's statistics are of other values.
-    Digits,
+    /// From this stored type. It has no origin, as the file's statistics are of other values.
+    Converted(Type),
     /// The type to build, which for a variant is its storage.
     Nested(Type, Vec<Column>),
 }
@@ -84,7 +84,7 @@ impl Planner<'_> {
             columns.push(match found {
                 Some(at) => {
                     used.push(at);
-                    let shape = self.shape(field, &stored[at].ty, starts[at], matching);
+                    let shape = self.shape(field, &stored[at], starts[at], matching);
                     Column::Stored(at, shape.within(&format!("column \"{}\"", field.name))?)
                 }
                 None => {
@@ -106,15 +106,16 @@ impl Planner<'_> {
         Ok(columns)
     }
 
-    fn shape(&mut self, wanted: &Field, stored: &Type, first: usize, matching: Matching) -> Result<Shape> {
+    fn shape(&mut self, wanted: &Field, stored: &Field, first: usize, matching: Matching) -> Result<Shape> {
+        if is_converted(stored, wanted, matching) {
+            self.leaves.push(first);
+            return Ok(Shape::Converted(stored.ty.clone()));
+        }
+        let stored = &stored.ty;
         let (ty, matching) = match &wanted.ty {
             Type::Variant => (variant_storage(stored)?, Matching::ByName),
             other => (other.clone(), matching),
         };
-        if keeps_digits(stored, &ty, matching) {
-            self.leaves.push(first);
-            return Ok(Shape::Digits);
-        }
         if !stored.is_nested() && (!ty.is_nested() || *stored == Type::Void) {
             let calendar = (self.calendar)(first, if *stored == Type::Date { stored } else { &ty });
             self.leaves.push(first);
@@ -188,7 +189,7 @@ fn assemble(columns: &[Column], fields: &[Field], decoded: &[ArrayRef], rows: us
         };
         let array = decoded.get(at).ok_or_else(|| err!(Corrupt, "it was not decoded"))?;
         match shape {
-            Shape::Digits => widen_by_digits(array),
+            Shape::Converted(stored) => convert_leaf(array, stored, &field.ty),
             Shape::Leaf(None) => conform_leaf(array, &field.ty),
             // A date is rebased as it is stored, whatever it has been widened to since.
             Shape::Leaf(Some(calendar)) if *array.data_type() == DataType::Date32 => {

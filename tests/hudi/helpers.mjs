@@ -5,6 +5,12 @@ import { filesUnder, tempDir } from '../support/temp.mjs'
 
 export const SCHEMA = { id: 'int', v: 'string', seen: 'int', city: 'string' }
 
+export const NO_FILLING = { 'hoodie.parquet.small.file.limit': '0' }
+export const EVERYTHING = { retainHours: 0, force: true }
+
+/** For {@link editProperties}: takes away what shows that lakelet made a table. */
+export const AS_SPARK_MAKES_IT = { 'lakelet.table.id': null, 'hoodie.archivelog.folder': 'history' }
+
 export const row = (id, v = 'first', seen = 1, city = 'Oslo') => ({ id, v, seen, city })
 
 /** A table that is keyed by `id`, in a new folder unless a `location` is given. */

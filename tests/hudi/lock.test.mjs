@@ -1,10 +1,12 @@
 // Writers beside each other, on a store in memory that can stall or fail any request.
 import assert from 'node:assert/strict'
+import { existsSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { test } from 'node:test'
-import { LakeError, openTable } from 'lakelet'
+import { LakeError, openTable, sql } from 'lakelet'
 import { later } from '../support/faults.mjs'
 import { assertSameRows } from '../support/rows.mjs'
-import { hookedStore, newTable, row } from './helpers.mjs'
+import { EVERYTHING, hookedStore, newTable, row } from './helpers.mjs'
 
 const LOCK = 't/.hoodie/.locks/table_lock.json'
 const COMPLETED = /_\d{17}\.commit$/
@@ -48,7 +50,7 @@ test('a write holds the lock in the form that Spark reads, and lets it go', asyn
   const stalled = stall(store, 'put', COMPLETED)
   const write = table.append([row(2)])
   const resume = await stalled
-  const held = JSON.parse(store.text(LOCK))
+  const { commits, ...held } = JSON.parse(store.text(LOCK))
   assert.deepEqual(Object.keys(held).sort(), ['expired', 'owner', 'validUntil'])
   assert.ok(!held.expired && held.validUntil > Date.now())
   assert.deepEqual(
@@ -57,6 +59,7 @@ test('a write holds the lock in the form that Spark reads, and lets it go', asyn
   )
   resume()
   await write
+  assert.equal(`t/.hoodie/timeline/${commits}`, store.keys(COMPLETED).at(-1))
   assert.deepEqual(JSON.parse(store.text(LOCK)), { ...held, expired: true })
   assert.deepEqual(leftovers(store), [])
 })
@@ -92,7 +95,7 @@ test('a lost reply neither strands the lock nor doubles the commit', async () =>
   }
 })
 
-test('a commit in doubt is not sent again once another writer has had the lock', async () => {
+test('a commit in doubt runs again once another writer has had the lock', async () => {
   const { table, writer } = await sharedTable()
   const slow = await writer({ maxRetries: 0 })
   const stalled = stall(slow, 'put', COMPLETED)
@@ -101,9 +104,121 @@ test('a commit in doubt is not sent again once another writer has had the lock',
   await later(2 * MINUTE, async () => {
     await table.upsert([row(3, 'quick')])
     resume(Promise.reject(new Error('the request was lost')))
-    await assert.rejects(write, { code: 'COMMIT_UNKNOWN' })
+    await write
   })
-  await assertSameRows(table.refresh(), [row(1), row(3, 'quick')])
+  await assertSameRows(table.refresh(), [row(1), row(2, 'slow'), row(3, 'quick')])
+})
+
+const increment = table => table.update({ set: { seen: sql`seen + 1` } })
+
+const FROZEN_WRITES = {
+  update: [increment, [row(1, 'first', 3)]],
+  append: [table => table.append([row(2)]), [row(1, 'first', 2), row(2)]],
+  overwrite: [table => table.overwrite([row(2)]), [row(2)]],
+}
+
+for (const [name, [write, expected]] of Object.entries(FROZEN_WRITES)) {
+  for (const vacuums of [false, true]) {
+    const beside = vacuums ? 'a forced vacuum and an update' : 'an update'
+    test(`an ${name} that is frozen past its lease loses nothing beside ${beside}`, async () => {
+      const { store, table, writer } = await sharedTable({ data: [row(1, 'first', 0)] })
+      await increment(table)
+      const frozen = await writer()
+      const stalled = stall(frozen, 'put', /_\d{17}\.\w*commit$/)
+      const writing = write(frozen.table)
+      const resume = await stalled
+      await later(2 * MINUTE, async () => {
+        if (vacuums) await table.vacuum(EVERYTHING)
+        await increment(table)
+        if (vacuums) await table.vacuum(EVERYTHING)
+        await assertSameRows(table, [row(1, 'first', 2)])
+        resume()
+        await writing
+        await assertSameRows(table.refresh(), expected)
+        await table.vacuum(EVERYTHING)
+      })
+      await assertSameRows(openTable('t', { storage: store.storage }), expected)
+      assert.deepEqual(leftovers(store), [])
+    })
+  }
+}
+
+test('a commit that landed before its writer froze is not made twice', async () => {
+  const { table, writer } = await sharedTable()
+  const frozen = await writer()
+  const stalled = stall(frozen, 'put', COMPLETED, 'after')
+  const writing = increment(frozen.table)
+  const resume = await stalled
+  await later(2 * MINUTE, async () => {
+    await increment(table)
+    resume()
+    await writing
+  })
+  await assertSameRows(table.refresh(), [row(1, 'first', 3)])
+})
+
+test('a frozen commit stays void when the writer that took its lock dies too', async () => {
+  const { table, writer } = await sharedTable()
+  const [frozen, dying] = [await writer(), await writer()]
+  const stalled = stall(frozen, 'put', COMPLETED)
+  const writing = increment(frozen.table)
+  const resume = await stalled
+  dieAt(dying, COMPLETED)
+  await later(2 * MINUTE, () => assert.rejects(increment(dying.table)))
+  await later(4 * MINUTE, async () => {
+    await increment(table)
+    resume()
+    await writing
+  })
+  await assertSameRows(table.refresh(), [row(1, 'first', 3)])
+})
+
+test('a frozen writer takes its commit back when an engine that voids nothing has passed it', async () => {
+  const { store, table, writer } = await sharedTable()
+  const frozen = await writer()
+  const stalled = stall(frozen, 'put', COMPLETED)
+  const writing = increment(frozen.table)
+  const resume = await stalled
+  store.write(LOCK, JSON.stringify({ owner: 'spark', validUntil: 0, expired: true }))
+  await later(2 * MINUTE, () => increment(table))
+  await later(3 * MINUTE, () => {
+    resume()
+    return writing
+  })
+  await assertSameRows(table.refresh(), [row(1, 'first', 3)])
+})
+
+test('a writer whose clock is fast does not take a live one for dead', async () => {
+  const { table, folder } = await newTable({ data: [row(1)] })
+  const pending = join(folder, `.hoodie/timeline/${BigInt(table.version) + 1n}.inflight`)
+  writeFileSync(pending, '')
+  await later(60 * MINUTE, () => table.append([row(2)]))
+  assert.ok(existsSync(pending))
+})
+
+test("a failed write of Spark's gets the heartbeat that Spark needs to roll it back", async () => {
+  const { store, table } = await sharedTable()
+  const time = BigInt(table.version) + 1n
+  store.write(`t/.hoodie/timeline/${time}.commit.requested`, '')
+  await table.append([row(2)])
+  assert.deepEqual(leftovers(store), [`t/.hoodie/.heartbeat/${time}`])
+  await later(6 * MINUTE, () => table.append([row(3)]))
+  assert.deepEqual(store.keys(new RegExp(`/${time}`)), [])
+})
+
+test("a frozen alter does not write its properties over another's", async () => {
+  const { table, writer } = await sharedTable()
+  const frozen = await writer()
+  const stalled = stall(frozen, 'put', /hoodie\.properties$/)
+  const writing = frozen.table.alter({ action: 'setProperties', properties: { slow: 'set' } })
+  const resume = await stalled
+  await later(2 * MINUTE, async () => {
+    await table.alter({ action: 'setProperties', properties: { quick: 'set' } })
+    resume()
+    await writing
+  })
+  const { properties } = await table.refresh()
+  assert.deepEqual([properties.slow, properties.quick], ['set', 'set'])
 })
 
 test('a commit without a reply is sent again only under a renewed lease', async t => {

@@ -1,15 +1,12 @@
 import assert from 'node:assert/strict'
-import { copyFileSync, readFileSync } from 'node:fs'
+import { copyFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'node:test'
 import { openTable } from 'lakelet'
 import { oracle } from '../support/oracle.mjs'
 import { assertSameRows } from '../support/rows.mjs'
 import { filesUnder } from '../support/temp.mjs'
-import { dataFiles, newTable, row } from './helpers.mjs'
-
-const NO_FILLING = { 'hoodie.parquet.small.file.limit': '0' }
-const EVERYTHING = { retainHours: 0, force: true }
+import { dataFiles, EVERYTHING, NO_FILLING, newTable, row } from './helpers.mjs'
 
 test('compaction is a clustering, which keeps commit times and has no changes', async () => {
   const { table, folder } = await newTable({ properties: NO_FILLING, data: [row(1)] })
@@ -117,4 +114,84 @@ test('columns are added, widened and moved; the rest needs schema-on-read', asyn
     { action: 'setProperties', properties: { 'hoodie.table.recordkey.fields': 'w' } },
   ]
   for (const change of refused) await assert.rejects(table.alter(change), { code: 'UNSUPPORTED' })
+})
+
+test('an alter after which Spark would miss its keys, or fail to write, is refused', async () => {
+  const schema = { id: 'int', part: 'int', price: 'decimal(5,2)', flag: 'boolean' }
+  const properties = { 'hoodie.schema.on.read.enable': 'true' }
+  const { table } = await newTable({ schema, primaryKey: ['id', 'price'], partitionBy: ['part'], properties })
+  const refusals = [
+    [{ action: 'widenColumn', column: 'id', type: 'double' }, /"id".*spell/],
+    [{ action: 'widenColumn', column: 'part', type: 'double' }, /"part".*spell/],
+    [{ action: 'widenColumn', column: 'price', type: 'decimal(9,3)' }, /"price".*spell/],
+    [{ action: 'addColumn', column: '_hoodie_is_deleted', type: 'string' }, /must be a boolean/],
+    [{ action: 'renameColumn', column: 'flag', to: '_hoodie_is_deleted' }, /delete marker/],
+  ]
+  for (const [change, message] of refusals) await assert.rejects(table.alter(change), { code: 'UNSUPPORTED', message })
+  await table.alter([
+    { action: 'widenColumn', column: 'part', type: 'long' },
+    { action: 'widenColumn', column: 'price', type: 'decimal(9,2)' },
+  ])
+})
+
+test("a vacuum leaves other engines' files and an earlier table's, and a scan does not read them", async () => {
+  const earlier = await newTable({ data: [row(7)] })
+  await earlier.table.upsert([row(7, 'second')])
+  const { table, folder } = await newTable({ data: [row(1)] })
+  const foreign = ['notes.csv', 'part-0.parquet', ...dataFiles(earlier.folder)]
+  for (const name of foreign.slice(0, 2)) writeFileSync(join(folder, name), 'theirs')
+  for (const name of foreign.slice(2)) copyFileSync(join(earlier.folder, name), join(folder, name))
+  for (const v of ['second', 'third']) {
+    await table.upsert([row(1, v)])
+    await table.vacuum(EVERYTHING)
+    await assertSameRows(openTable(folder), [row(1, v)])
+  }
+  assert.ok(foreign.every(name => existsSync(join(folder, name))))
+  assert.equal(dataFiles(folder).length, 4)
+})
+
+test("a vacuum keeps the live file where a failed task's is named like its successor", async () => {
+  const { table, folder } = await newTable({ partitionBy: ['city'], data: [row(1)] })
+  const [[live], first] = [dataFiles(folder), table.version]
+  await table.append([row(2, 'first', 1, 'Rome')])
+  const stray = live.replace(first, table.version)
+  writeFileSync(join(folder, stray), 'half written')
+  await table.vacuum(EVERYTHING)
+  assert.ok(!existsSync(join(folder, stray)))
+  await assertSameRows(openTable(folder), [row(1), row(2, 'first', 1, 'Rome')])
+})
+
+test('history has no expired version, and changes says that one has expired', async () => {
+  for (const isTagged of [false, true]) {
+    const { table, folder } = await newTable({ properties: NO_FILLING, data: [row(1)] })
+    const first = table.version
+    if (isTagged) await table.createTag('first')
+    const { version: second } = await table.append([row(2)])
+    await table.delete('id = 2')
+    const stale = await openTable(folder)
+    await table.append([row(3)])
+    await table.vacuum(EVERYTHING)
+    for (const handle of [table, await openTable(folder)]) {
+      assert.deepEqual(
+        (await handle.history()).map(({ version }) => version),
+        [table.version],
+      )
+    }
+    for (const handle of [table, stale, await openTable(folder)]) {
+      for (const from of [first, second]) {
+        await assert.rejects(handle.changes({ from }).toArray(), { code: 'NOT_FOUND', message: /expired/ })
+      }
+    }
+  }
+})
+
+test('watch goes on through a vacuum that expired only what it had seen', async () => {
+  const { table, folder } = await newTable({ data: [row(1)] })
+  const versions = (await openTable(folder)).watch({ intervalMs: 1 })
+  const { version } = await table.append([row(2)])
+  await table.vacuum(EVERYTHING)
+  assert.equal((await versions.next()).value.version, version)
+  for (const id of [3, 4]) await table.append([row(id)])
+  await table.vacuum(EVERYTHING)
+  await assert.rejects(versions.next(), { code: 'NOT_FOUND', message: /expired/ })
 })

@@ -53,7 +53,7 @@ for (const version of [6, 8, 9]) {
   test(`the hudi package reads every write to a version ${version} table, and its history`, async () => {
     const table =
       version === 6
-        ? await openTable(version6Table(), { hudi: { timelineZone: 'UTC' } })
+        ? await openTable(version6Table({ 'hoodie.index.type': 'GLOBAL_BLOOM' }), { hudi: { timelineZone: 'UTC' } })
         : (await newTable({ formatVersion: version, partitionBy: ['city'], properties: ORDERED })).table
     const folder = new URL(table.location, 'file://').pathname
     const steps = [

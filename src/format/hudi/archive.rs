@@ -23,11 +23,13 @@ pub struct Reach<'a> {
     pub commits: usize,
     /// Without bodies the instants give their completion times and nothing more.
     pub bodies: bool,
+    /// The search ends before a file that would take it past this many bytes.
+    pub bytes: u64,
 }
 
 impl Reach<'_> {
     pub fn since(since: &str) -> Reach<'_> {
-        Reach { since, commits: usize::MAX, bodies: true }
+        Reach { since, commits: usize::MAX, bodies: true, bytes: u64::MAX }
     }
 }
 
@@ -40,7 +42,12 @@ impl Version {
         }
         let (mut found, mut held) = (BTreeMap::new(), io.reservation("Hudi's archived timeline"));
         let mut commits = self.count;
+        let mut bytes = 0u64;
         for file in files(io, timeline).await?.iter().rev() {
+            bytes = bytes.saturating_add(file.size);
+            if bytes > reach.bytes {
+                break;
+            }
             let instants = read(io, timeline, file, reach.bodies).await.within(&file.path)?;
             held.grow(memory_size(&instants))?;
             for instant in instants.iter().filter(|instant| timeline.place(&instant.time).is_none()) {

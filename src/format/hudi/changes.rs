@@ -8,17 +8,19 @@ use futures::stream::LocalBoxStream;
 use futures::try_join;
 
 use super::archive::Reach;
+use super::clock;
 use super::evolution::StoredNames;
 use super::file_group::{FileName, View};
 use super::instant::Action;
+use super::listing::Lister;
 use super::metadata::{self, Metadata};
 use super::plan::Slicer;
 use super::recorded::Recorded;
-use super::schema::{self, RECORD_KEY};
+use super::schema::{self, PARTITION_PATH, RECORD_KEY};
 use super::snapshot::HudiSnapshot;
 use super::timeline::Version;
-use crate::error::Result;
-use crate::format::{CommitFiles, Snapshot};
+use crate::error::{Code, Result};
+use crate::format::{CommitFiles, KeyScope, Snapshot, SnapshotInfo};
 use crate::io::{Io, path};
 use crate::read::generate;
 use crate::{bail, err};
@@ -34,15 +36,15 @@ pub fn commits(
     generate(move |out| async move {
         let mut version = snapshot.version.clone();
         // The version before the first is needed too.
-        if version.timeline.place(&from).is_none_or(|place| place == 0) {
+        if version.timeline.place(&from).is_none() || from <= version.timeline.start {
             version = version.with_archive(&io, Reach::since(&from)).await?;
         }
         let place = |time: &str| {
             let place = version.timeline.place(time).filter(|place| *place < version.count);
-            place.ok_or_else(|| err!(NotFound, "the table has no version {time}"))
+            place.ok_or_else(|| version.timeline.lacks(time))
         };
-        let (first, end) =
-            (place(&from)?, to.as_deref().map(place).transpose()?.map_or(version.count, |last| last + 1));
+        let first = place(&from)?;
+        let end = to.as_deref().map(place).transpose()?.map_or(version.count, |last| last + 1);
         if first >= end {
             bail!(InvalidArgument, "changes: version {from} comes after version {}", to.unwrap_or_default());
         }
@@ -52,13 +54,25 @@ pub fn commits(
             from_version.check_retained(&io, &version.timeline)
         )?;
         let slicer = Slicer { io: &io, snapshot: &snapshot, names: &names, base_files_only: false };
+        let lister = Lister::new(&io, from_version, snapshot.partitioning.clone(), Rc::default());
+        let times = clock::commit_times(&io, &version.timeline);
+
         for start in (first..end).step_by(COMMITS_AT_ONCE) {
             let wave: Vec<_> = version.commits()[start..end].iter().take(COMMITS_AT_ONCE).collect();
-            for (place, body) in (start..).zip(metadata::read_all(&io, &wave).await?) {
-                let is_compaction = version.config().is_merge_on_read() && wave[place - start].action == Action::Commit;
-                if !body.only_moves_rows() && !is_compaction {
-                    out.emit(difference(&slicer, version.after(place + 1), &body).await?).await;
+            for (place, body) in (start..).zip(metadata::read_remaining(&io, &wave).await?) {
+                let commit = wave[place - start];
+                let is_compaction = version.config().is_merge_on_read() && commit.action == Action::Commit;
+                let after = version.after(place + 1);
+                let files = match body {
+                    Some(body) if body.only_moves_rows() || is_compaction => continue,
+                    Some(body) => difference(&slicer, &lister, after.clone(), &body).await,
+                    None => Err(err!(NotFound, "{} does not exist any more; refresh the table", commit.file.path)),
+                };
+                // Where a vacuum is the cause, say so.
+                if files.as_ref().is_err_and(|error| error.code() == Code::NotFound) {
+                    after.check_still_retained(&io).await?;
                 }
+                out.emit(CommitFiles { timestamp_ms: times[place].ms, ..files? }).await;
             }
         }
         Ok(())
@@ -66,7 +80,7 @@ pub fn commits(
 }
 
 /// The slices before and after the last commit of a version.
-async fn difference(slicer: &Slicer<'_>, after: Version, body: &Metadata) -> Result<CommitFiles> {
+async fn difference(slicer: &Slicer<'_>, lister: &Lister, after: Version, body: &Metadata) -> Result<CommitFiles> {
     let (io, snapshot, before) = (slicer.io, slicer.snapshot, after.after(after.count - 1));
     let commit = &after.commits()[before.count..];
     let mut touched: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
@@ -82,19 +96,18 @@ async fn difference(slicer: &Slicer<'_>, after: Version, body: &Metadata) -> Res
     for (folder, groups) in &body.replaced {
         touched.entry(folder).or_default().extend(groups.iter().map(String::as_str));
     }
-    let lister = snapshot.lister(io, Rc::default());
     let (listings, recorded, old_view, new_view) = try_join!(
         try_join_all(touched.keys().map(|folder| lister.partition(folder))),
-        Recorded::load(io, commit),
+        Recorded::load(io, commit, None),
         View::load(io, before),
         View::load(io, after.clone()),
     )?;
-    let mut files = CommitFiles {
-        version: commit[0].time.clone(),
-        timestamp_ms: commit[0].timestamp_ms(io, after.config()),
-        identity: identity(snapshot),
-        ..CommitFiles::default()
-    };
+    // A commit names the base files that it succeeds, but not the logs that it adds to.
+    if after.config().is_merge_on_read() {
+        lister.confirm().await?;
+    }
+    let mut files =
+        CommitFiles { version: commit[0].time.clone(), identity: identity(snapshot), ..CommitFiles::default() };
     let mut lost = body.groups_replaced() + succeeded.len();
     for ((folder, groups), listed) in touched.iter().zip(listings) {
         let listed = recorded.check(folder, &listed);
@@ -113,7 +126,7 @@ async fn difference(slicer: &Slicer<'_>, after: Version, body: &Metadata) -> Res
     if lost > 0 {
         bail!(
             NotFound,
-            "the files from before version {} have been cleaned, so its changes are unknown",
+            "the version before {} has expired and been cleaned, so its changes are unknown",
             files.version
         );
     }
@@ -122,9 +135,15 @@ async fn difference(slicer: &Slicer<'_>, after: Version, body: &Metadata) -> Res
 }
 
 fn identity(snapshot: &HudiSnapshot) -> Vec<i32> {
-    let definition = &snapshot.info().definition;
-    match snapshot.config().has_meta_fields() {
-        true => schema::find(&definition.schema, RECORD_KEY).map(|field| field.id).into_iter().collect(),
-        false => definition.primary_key.clone(),
+    let SnapshotInfo { definition, keys, .. } = snapshot.info();
+    let id = |name: &str| schema::find(&definition.schema, name).map(|field| field.id);
+    let is_per_partition = keys.scope == KeyScope::Partition;
+    if snapshot.config().has_meta_fields() {
+        return id(RECORD_KEY).into_iter().chain(id(PARTITION_PATH).filter(|_| is_per_partition)).collect();
     }
+    let mut ids = definition.primary_key.clone();
+    if is_per_partition && !ids.is_empty() {
+        ids.extend(definition.spec.iter().filter_map(|field| id(&field.name)));
+    }
+    ids
 }

@@ -30,6 +30,8 @@ pub const HIVE_STYLE: &str = "hoodie.datasource.write.hive_style_partitioning";
 pub const URL_ENCODE: &str = "hoodie.datasource.write.partitionpath.urlencode";
 pub const DROP_PARTITION_COLUMNS: &str = "hoodie.datasource.write.drop.partition.columns";
 pub const META_FIELDS: &str = "hoodie.populate.meta.fields";
+/// Hudi has no id for a table, so we keep one. See [`super::identity`].
+pub const TABLE_ID: &str = "lakelet.table.id";
 pub const METADATA_TABLE: [&str; 2] = ["hoodie.table.metadata.partitions", "hoodie.table.metadata.partitions.inflight"];
 
 pub const EVENT_TIME_STRATEGY: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
@@ -105,6 +107,18 @@ impl Config {
         Ok(Rc::new(config))
     }
 
+    /// Hudi changes the properties by copying them aside, deleting the file and writing it anew. Its readers
+    /// take the copy meanwhile, or for good if the writer died (`ConfigUtils.fetchConfigs`).
+    pub async fn from_backup(io: &Io, root: &str, options: &Options) -> Result<Option<Rc<Config>>> {
+        let file = properties_path(root);
+        let found = match io.find(&format!("{file}.backup")).await? {
+            Some(backup) => Some(backup),
+            // The writer may have finished since the caller looked.
+            None => io.find(&file).await?,
+        };
+        found.map(|found| Config::parse(root, &found.bytes, options)).transpose()
+    }
+
     /// A property that is set and not blank.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.properties.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
@@ -157,6 +171,26 @@ impl Config {
         METADATA_TABLE.iter().any(|key| self.get(key).is_some())
     }
 
+    /// The time of the table's first instant, if we made the table and recorded that.
+    pub fn birth(&self) -> Option<&str> {
+        self.get(TABLE_ID)?.split_once('-').map(|(time, _)| time)
+    }
+
+    /// Version 0.1.0 gave its tables no id. They lack a property that Hudi's own writers always set.
+    pub fn was_made_by_lakelet(&self) -> bool {
+        let is_ours = ["hoodie.table.initial.version", CREATE_SCHEMA, KEY_GENERATOR].map(|key| self.get(key).is_some());
+        self.birth().is_some() || (is_ours == [true; 3] && self.get("hoodie.archivelog.folder").is_none())
+    }
+
+    /// A field besides `_hoodie_is_deleted`, and the text in it that makes a record a delete.
+    pub fn delete_marker(&self) -> Option<(&str, &str)> {
+        let setting = |name: &str| {
+            let key = format!("hoodie.payload.delete.{name}");
+            self.get(&format!("hoodie.record.merge.property.{key}")).or(self.get(&key))
+        };
+        setting("field").zip(setting("marker"))
+    }
+
     /// The zone of the instants; `None` if it is the writers' own, and the caller has not named it.
     pub fn zone(&self) -> Option<&str> {
         let is_utc = self.get(TIMELINE_ZONE).is_some_and(|zone| zone.eq_ignore_ascii_case("UTC"));
@@ -184,13 +218,14 @@ impl Config {
     pub fn ordering_fields(&self) -> Result<Vec<&str>> {
         let custom = |what: &str| err!(Unsupported, "the table merges rows with a custom merger: {what}");
         let partial = "hoodie.table.partial.update.mode";
-        if let Some(mode) = self.get(partial).filter(|mode| *mode != "NONE") {
+        if let Some(mode) = self.get(partial).filter(|mode| !mode.eq_ignore_ascii_case("NONE")) {
             return Err(custom(&format!("{partial}={mode}")));
         }
         let strategy = self.get(MERGE_STRATEGY).or(self.get("hoodie.compaction.record.merger.strategy"));
         let foreign = strategy.filter(|id| ![EVENT_TIME_STRATEGY, COMMIT_TIME_STRATEGY, PAYLOAD_STRATEGY].contains(id));
         let payload = self.get(PAYLOAD_CLASS);
-        let by_event_time = match (self.get(MERGE_MODE), foreign) {
+        let mode = self.get(MERGE_MODE).map(str::to_ascii_uppercase);
+        let by_event_time = match (mode.as_deref(), foreign) {
             (Some("EVENT_TIME_ORDERING"), _) => true,
             (Some("COMMIT_TIME_ORDERING"), _) => false,
             (_, Some(id)) => return Err(custom(&format!("the strategy {id}"))),
@@ -207,7 +242,8 @@ impl Config {
 
     /// The properties that say how files are named, keyed and merged.
     pub fn structure(&self) -> String {
-        let is_fixed = |key: &str| is_structural(key) && !METADATA_TABLE.contains(&key) && !key.contains("index.defs");
+        let comes_and_goes = |key: &str| METADATA_TABLE.contains(&key) || key == TABLE_ID || key.contains("index.defs");
+        let is_fixed = |key: &str| is_structural(key) && !comes_and_goes(key);
         let entries = self.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         properties::format(entries.filter(|(key, _)| is_fixed(key)))
     }
@@ -227,5 +263,6 @@ pub fn is_structural(key: &str) -> bool {
         "table.",
         "timeline.",
     ];
-    key.strip_prefix("hoodie.").is_some_and(|rest| FAMILIES.iter().any(|family| rest.starts_with(family)))
+    key == TABLE_ID
+        || key.strip_prefix("hoodie.").is_some_and(|rest| FAMILIES.iter().any(|family| rest.starts_with(family)))
 }

@@ -41,6 +41,11 @@ impl<'a> FileName<'a> {
         (is_time(parsed.time) && is_token && !parsed.group.starts_with('.')).then_some(parsed)
     }
 
+    /// In Spark's tokens the last two numbers are those of a stage and a task. Ours have zeros there.
+    pub fn is_like_ours(&self) -> bool {
+        self.log_number.is_none() && self.group.ends_with("-0") && self.token.ends_with("-0-0")
+    }
+
     /// Whether the group's id starts with eight digits that could number a bucket.
     pub fn is_bucket(&self) -> bool {
         self.group.starts_with("000") && self.group.get(..8).is_some_and(is_time)
@@ -87,7 +92,11 @@ impl Groups {
     }
 
     pub fn has(&self, slice: &FileSlice) -> bool {
-        self.0.get(&slice.folder).is_some_and(|ids| ids.contains(&slice.group))
+        self.has_group(&slice.folder, &slice.group)
+    }
+
+    pub fn has_group(&self, folder: &str, group: &str) -> bool {
+        self.0.get(folder).is_some_and(|ids| ids.contains(group))
     }
 }
 

@@ -90,13 +90,14 @@ impl Instant {
         self.completed.as_deref().unwrap_or(&self.time)
     }
 
-    pub fn timestamp_ms(&self, io: &Io, config: &Config) -> i64 {
-        to_ms(io, config, self.last_time()).unwrap_or(self.file.modified_ms)
+    /// When the store got its file. A copy of the table has later times than the original.
+    pub fn stored_ms(&self) -> Option<i64> {
+        Some(self.file.modified_ms).filter(|ms| *ms > 0 && self.archived.is_none())
     }
 
-    /// An instant may be ahead of the clock, and a copied file younger than its instant.
-    pub fn happened_by(&self, io: &Io, config: &Config, ms: i64) -> bool {
-        self.timestamp_ms(io, config) <= ms || (1..=ms).contains(&self.file.modified_ms)
+    /// Whether it is at least as old as this time of the store's. Its name tells only its writer's clock.
+    pub fn is_stored_by(&self, io: &Io, config: &Config, ms: i64) -> bool {
+        self.stored_ms().or_else(|| to_ms(io, config, self.last_time())).is_some_and(|stored_ms| stored_ms <= ms)
     }
 }
 

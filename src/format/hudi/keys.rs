@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::config::{self, Config, KeyGenerator};
 use super::schema;
 use crate::error::Result;
+use crate::format::{KeyRules, KeyScope};
 use crate::model::arrow::tuples_of;
 use crate::model::{Schema, Type, Value};
+use crate::read::java_float_text;
 use crate::{bail, err};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -17,6 +19,9 @@ pub struct RecordKeys {
     fields: Vec<(String, Type)>,
     /// Whether each value follows its field's name, as in `a:1,b:2`.
     pub labelled: bool,
+    /// Whether the stored keys follow a rule that we cannot repeat, so that we must make no new one.
+    #[serde(skip)]
+    pub has_foreign_spelling: bool,
 }
 
 impl RecordKeys {
@@ -31,13 +36,19 @@ impl RecordKeys {
             ids.push(field.id);
             fields.push((name.to_owned(), field.ty.clone()));
         }
-        Ok(RecordKeys { labelled: ids.len() > 1 || config.key_generator() == KeyGenerator::Complex, ids, fields })
+        let labelled = ids.len() > 1 || config.key_generator() == KeyGenerator::Complex;
+        Ok(RecordKeys { ids, fields, labelled, has_foreign_spelling: false })
     }
 
     /// Keys that a column holds ready.
     pub fn stored(schema: &Schema, name: &str) -> Result<RecordKeys> {
         let ids = vec![schema.resolve(&[name.to_owned()])?.id];
-        Ok(RecordKeys { ids, fields: vec![(name.to_owned(), Type::String)], labelled: false })
+        Ok(RecordKeys {
+            ids,
+            fields: vec![(name.to_owned(), Type::String)],
+            labelled: false,
+            has_foreign_spelling: false,
+        })
     }
 
     /// Whether every writer spells these fields' values as we do.
@@ -69,6 +80,22 @@ impl RecordKeys {
     }
 }
 
+/// What a key identifies, and how an upsert deletes one.
+pub fn key_rules(config: &Config, schema: &Schema) -> KeyRules {
+    let index = config.get("hoodie.index.type").unwrap_or_default().to_ascii_uppercase();
+    let has_global_index = index.starts_with("GLOBAL_") || index == "RECORD_INDEX";
+    let scope = if config.get(config::PARTITION_FIELDS).is_none() {
+        KeyScope::Table
+    } else if has_global_index || config.was_made_by_lakelet() {
+        KeyScope::PartitionFirst
+    } else {
+        // As in the technical specification, and under Spark's default index.
+        KeyScope::Partition
+    };
+    let marker = schema.fields.iter().find(|field| field.name == schema::IS_DELETED && field.ty == Type::Boolean);
+    KeyRules { scope, delete_marker: marker.map(|field| field.id) }
+}
+
 /// What Java's `toString` makes of a value as Avro holds it; `None` for null.
 pub fn java_text(value: &Value, ty: &Type) -> Option<String> {
     Some(match value {
@@ -80,15 +107,7 @@ pub fn java_text(value: &Value, ty: &Type) -> Option<String> {
             let (sign, point) = (if *digits < 0 { "-" } else { "" }, if rest.is_empty() { "" } else { "." });
             if exponent < -6 { format!("{sign}{first}{point}{rest}E{exponent}") } else { value.to_string() }
         }
-        Value::Float(number) if number.is_finite() => {
-            let text = match *number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
-                true => value.to_text(ty),
-                false if *ty == Type::Float => format!("{:E}", *number as f32),
-                false => format!("{number:E}"),
-            };
-            let (digits, exponent) = text.split_at(text.find('E').unwrap_or(text.len()));
-            format!("{digits}{}{exponent}", if digits.contains('.') { "" } else { ".0" })
-        }
+        Value::Float(number) => java_float_text(*number, ty),
         _ => value.to_string(),
     })
 }

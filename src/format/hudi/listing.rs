@@ -1,17 +1,14 @@
 //! Finds the data files, without entering a folder that the filter rules out.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use futures::lock::Mutex;
 use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
-use futures::try_join;
 
 use super::config::{self, META_FOLDER};
 use super::file_group::{FileName, PARTITION_MARKER, StoredFile};
-use super::instant::Action;
 use super::partition::Partitioning;
-use super::recorded;
 use super::timeline::{Version, cannot_list};
 use crate::bail;
 use crate::error::Result;
@@ -26,9 +23,6 @@ const FOLDERS_AT_ONCE: usize = 64;
 /// Each level of folders takes room on the stack.
 const MAX_DEPTH: usize = 64;
 
-/// How long a look for cleans vouches for the folders that are listed after it.
-const CHECK_LASTS_MS: i64 = 2000;
-
 /// The data files of one partition, by name.
 pub struct Folder {
     /// Below the root.
@@ -41,6 +35,8 @@ pub struct Folder {
 struct Level {
     partitions: Vec<Rc<Folder>>,
     unvisited: Vec<String>,
+    /// Whether the version was seen to be retained after this was listed.
+    is_confirmed: Rc<Cell<bool>>,
 }
 
 pub struct Lister {
@@ -49,13 +45,13 @@ pub struct Lister {
     version: Version,
     partitioning: Rc<Partitioning>,
     predicate: Rc<Predicate>,
-    /// When the version was last seen to be retained.
-    checked_ms: Mutex<Option<i64>>,
+    /// The flags of the levels that [`Lister::confirm`] has yet to cover.
+    unconfirmed: RefCell<Vec<Rc<Cell<bool>>>>,
 }
 
 impl Lister {
     pub fn new(io: &Io, version: Version, partitioning: Rc<Partitioning>, predicate: Rc<Predicate>) -> Rc<Lister> {
-        Rc::new(Lister { io: io.clone(), version, partitioning, predicate, checked_ms: Mutex::new(None) })
+        Rc::new(Lister { io: io.clone(), version, partitioning, predicate, unconfirmed: RefCell::default() })
     }
 
     pub fn may_match(&self, folder: &str) -> bool {
@@ -88,10 +84,27 @@ impl Lister {
             .unwrap_or_default())
     }
 
+    /// Refuses what has been listed so far if a clean may have deleted from it. A clean is on the timeline
+    /// before it deletes anything, so only a look that begins after a listing can vouch for that.
+    pub async fn confirm(&self) -> Result<()> {
+        let levels = self.unconfirmed.take();
+        if levels.iter().any(|is_confirmed| !is_confirmed.get()) {
+            self.version.check_still_retained(&self.io).await?;
+            levels.iter().for_each(|is_confirmed| is_confirmed.set(true));
+        }
+        Ok(())
+    }
+
     async fn level(&self, folder: &str) -> Result<Rc<Level>> {
+        let level = self.fetch_level(folder).await?;
+        self.unconfirmed.borrow_mut().push(level.is_confirmed.clone());
+        Ok(level)
+    }
+
+    async fn fetch_level(&self, folder: &str) -> Result<Rc<Level>> {
         let config = self.version.config();
         let location = path::join(&config.root, folder);
-        // A listing serves only the version that was checked beside it.
+        // A listing serves only the version that is confirmed after it.
         let key = format!("hudi files {} {} {location}", self.version.timeline.digest, self.version.count);
         if let Some(level) = self.io.cached(&key) {
             return Ok(level);
@@ -102,33 +115,16 @@ impl Lister {
         }
         let spec = &self.partitioning.spec;
         let prunes = spec.iter().skip(depth).any(|field| self.predicate.columns().contains(&field.source));
-        let fetching = async {
-            match if depth < spec.len() && !prunes { self.walk(&location).await? } else { None } {
-                Some(entries) => Ok(Level { partitions: partitions(&config.root, &entries), unvisited: Vec::new() }),
-                None => self.list(folder, &location).await,
-            }
+        let walked = if depth < spec.len() && !prunes { self.walk(&location).await? } else { None };
+        let level = match walked {
+            Some(entries) => Level { partitions: partitions(&config.root, &entries), ..Level::default() },
+            None => self.list(folder, &location).await?,
         };
-        let (level, ()) = try_join!(fetching, self.check_not_cleaned())?;
         let files = level.partitions.iter().flat_map(|partition| &partition.files);
         let names = files.map(|file| &file.name).chain(&level.unvisited);
         let (bytes, level) = (names.map(|name| name.len() + size_of::<StoredFile>()).sum(), Rc::new(level));
         self.io.cache(&key, level.clone(), bytes);
         Ok(level)
-    }
-
-    /// Where the recent commits do not name every file, a listing cannot show that some are gone.
-    async fn check_not_cleaned(&self) -> Result<()> {
-        let (io, version, timeline) = (&self.io, &self.version, &self.version.timeline);
-        let is_whole = !timeline.has_archive && timeline.of_action(Action::Clean).next().is_none();
-        if is_whole && recorded::recent(version).len() == version.count {
-            return Ok(());
-        }
-        let mut checked_ms = self.checked_ms.lock().await;
-        if checked_ms.is_none_or(|ms| io.now_ms() - ms > CHECK_LASTS_MS) {
-            version.check_still_retained(io).await?;
-            *checked_ms = Some(io.now_ms());
-        }
-        Ok(())
     }
 
     async fn walk(&self, location: &str) -> Result<Option<Vec<Entry>>> {
@@ -147,7 +143,7 @@ impl Lister {
         let is_only_partition = is_marked && config.get(config::PARTITION_FIELDS).is_none();
         let below = listing.folders.iter().filter(|path| !is_only_partition && !is_meta(path));
         let unvisited = below.filter_map(|path| path::relative(&config.root, path)).map(str::to_owned).collect();
-        Ok(Level { partitions: partitions(&config.root, &listing.files), unvisited })
+        Ok(Level { partitions: partitions(&config.root, &listing.files), unvisited, ..Level::default() })
     }
 }
 

@@ -13,20 +13,26 @@ use super::evolution::StoredNames;
 use super::file_group::{FileName, FileSlice};
 use super::keys::RecordKeys;
 use super::log::{self, Block, Header, Kind};
-use super::schema::{self, OPERATION, RECORD_KEY};
+use super::schema::{self, IS_DELETED, OPERATION, RECORD_KEY};
 use super::snapshot::HudiSnapshot;
 use super::timeline::Version;
 use super::updates::{Rules, Updates};
-use crate::codec::avro::{self, Decoder, Logical};
+use crate::codec::avro::Decoder;
 use crate::error::{Context, Result};
 use crate::io::Io;
 use crate::model::arrow::{array_of, arrow_schema, batch_of};
-use crate::model::{DataFile, Field, Schema, Slice, Value, find_by_name};
-use crate::read::{KeyedSource, KeyedUpdates, ParquetFile, conform_value};
+use crate::model::{DataFile, Field, Schema, Slice, Type, Value, find_by_name};
+use crate::read::{KeyedSource, KeyedUpdates, ParquetFile, conform_field, is_converted};
 use crate::{bail, err};
 
 /// Avro records become Arrow in pieces of about this many bytes.
 const PIECE_BYTES: usize = 256 << 10;
+
+/// Records with these operations take a row away (`HoodieOperation`).
+const RETRACTIONS: [&str; 2] = ["D", "-U"];
+
+/// The id of [`OPERATION`] where only the log has that column. No field of a table has it.
+const OPERATION_ID: i32 = i32::MAX;
 
 /// All that merging one slice needs besides its files, so that any worker can do it.
 #[derive(Serialize, Deserialize)]
@@ -107,22 +113,13 @@ fn rules(snapshot: &HudiSnapshot) -> Result<Rules> {
     if keys.ids.is_empty() {
         bail!(Unsupported, "log files cannot be merged in a table with neither meta fields nor a record key");
     }
-    let marker = |suffix: &str| config.get(&format!("hoodie.record.merge.property.hoodie.payload.delete.{suffix}"));
-    let markers = [("_hoodie_is_deleted", "true"), (OPERATION, "D"), (OPERATION, "-U")];
-    let markers = markers.into_iter().chain(marker("field").zip(marker("marker")));
-    let stored = avro::Schema::parse(&snapshot.schema.avro)?;
-    let in_millis = |name: &str| {
-        let field = stored.as_record().and_then(|record| record.fields.iter().find(|field| field.name == name));
-        let ty = field.map(|field| field.schema.without_null());
-        matches!(ty, Some(avro::Schema::Long(Logical::Timestamp { unit: 1_000_000, .. })))
-    };
+    let retractions = RETRACTIONS.map(|operation| (OPERATION, operation));
+    let markers = [(IS_DELETED, "true")].into_iter().chain(retractions).chain(config.delete_marker());
+    let with_unit = |field: &Field| (field.id, if field.in_millis { 1_000_000 } else { 1000 });
     Ok(Rules {
         keys,
         // Flink names `ts` whether or not there is such a column.
-        ordering: named
-            .iter()
-            .filter_map(|name| Some((id(name)?, if in_millis(name) { 1_000_000 } else { 1000 })))
-            .collect(),
+        ordering: named.iter().filter_map(|name| schema::find(schema, name)).map(with_unit).collect(),
         delete_markers: markers.filter_map(|(name, marker)| Some((id(name)?, marker.to_owned()))).collect(),
     })
 }
@@ -147,7 +144,14 @@ impl KeyedSource for LogSource {
         for (file, (bytes, _)) in files.iter().zip(&fetched) {
             blocks.extend(log::blocks(bytes).into_iter().map(|block| (file.path.as_str(), block)));
         }
-        let mut updates = Updates::new(io, Rc::new(schema), recipe.rules.clone());
+        // Flink's commits record no meta fields, so only its blocks show that they hold a change log.
+        let mut rules = recipe.rules.clone();
+        let has_operations = |block: &Block| block.header(Header::Schema).is_some_and(|avro| avro.contains(OPERATION));
+        if schema::find(&schema, OPERATION).is_none() && blocks.iter().any(|(_, block)| has_operations(block)) {
+            schema.fields.push(Field::new(OPERATION, Type::String, true).with_id(OPERATION_ID));
+            rules.delete_markers.extend(RETRACTIONS.map(|operation| (OPERATION_ID, operation.to_owned())));
+        }
+        let mut updates = Updates::new(io, Rc::new(schema), rules);
         for (path, block) in recipe.select(&blocks)? {
             let names = recipe.names.at(block.header(Header::Instant).unwrap_or_default());
             let schema = updates.schema().stored_as(names);
@@ -166,7 +170,7 @@ async fn apply(io: &Io, path: &str, block: &Block, mut schema: Schema, updates: 
         _ => bail!(Unsupported, "a log block is of a kind or a version that is not supported"),
     }
     let avro = block.schema()?;
-    let stored = avro.fields()?;
+    let stored = schema::fields_of(&avro)?;
     let places: Vec<_> = schema.fields.iter().map(|field| find_by_name(&stored, field.stored_name())).collect();
     let places: Vec<Option<usize>> = places.into_iter().collect::<Result<_>>()?;
     // A partial block holds only the columns that its statement set.
@@ -210,8 +214,9 @@ fn to_batch(
     let mut arrays = Vec::new();
     for (field, place) in schema.fields.iter().zip(places) {
         let mut values = place.map(|place| std::mem::take(&mut columns[place])).unwrap_or_default();
-        if let Some(ty) = place.map(|place| &stored[place].ty).filter(|ty| **ty != field.ty) {
-            let conform = |value| conform_value(value, ty, &field.ty, schema.matching);
+        let differs = |stored: &&Field| stored.ty != field.ty || is_converted(stored, field, schema.matching);
+        if let Some(stored) = place.map(|place| &stored[place]).filter(differs) {
+            let conform = |value| conform_field(value, stored, field, schema.matching);
             values = values.into_iter().map(conform).collect::<Result<_>>().within(&format!("\"{}\"", field.name))?;
         }
         values.resize(rows, field.initial_default.clone());

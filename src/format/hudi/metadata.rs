@@ -10,7 +10,7 @@ use super::instant::{Action, Instant};
 use crate::codec::avro::Container;
 use crate::error::{Code, Context, Result};
 use crate::format::Properties;
-use crate::io::Io;
+use crate::io::{Io, path};
 use crate::model::Value;
 use crate::{err, limits};
 
@@ -21,6 +21,14 @@ pub const INTERNAL_SCHEMA: &str = "latest_schema";
 pub const PARENT: &str = "lakelet.parent";
 /// Followed by an application's id.
 pub const APP_VERSION: &str = "lakelet.txn.";
+/// Starts the application ids of the engine's own marks.
+pub const MARK: &str = "lakelet.";
+/// See [`super::inventory`]. A commit that has this key also carries every mark forward.
+pub const INVENTORY: &str = "lakelet.inventory";
+/// In an empty commit that has taken the place of one whose writer lost the lock.
+pub const VOID: &str = "lakelet.void";
+/// In a clean of ours, the oldest commit that it keeps. It carries the application versions of all earlier ones.
+pub const OLDEST_KEPT: &str = "lakelet.expired";
 
 /// Who made a savepoint whose comment is its name.
 pub const AUTHOR: &str = "lakelet";
@@ -130,6 +138,11 @@ impl WriteStat {
     }
 }
 
+/// The instant time that starts the name of a file on the timeline.
+pub fn time_in(name: &str) -> &str {
+    name.split(['_', '.']).next().unwrap_or_default()
+}
+
 fn cache_key(path: &str) -> String {
     format!("hudi instant {path}")
 }
@@ -147,7 +160,13 @@ pub async fn read(io: &Io, instant: &Instant) -> Result<Rc<Metadata>> {
     if instant.file.size > limits::METADATA_BYTES as u64 {
         return Err(err!(Limit, "{path} is larger than {} MB", limits::METADATA_BYTES >> 20));
     }
-    let bytes = io.get(path).await?;
+    let bytes = match instant.action {
+        // A cleaner that dies while it completes leaves an empty file, and Hudi then goes by the plan.
+        Action::Clean if instant.file.size == 0 => {
+            io.get(&path::join(path::parent(path), &format!("{}.clean.requested", instant.time))).await?
+        }
+        _ => io.get(path).await?,
+    };
     let _decoding = io.reserve(bytes.len().saturating_mul(DECODED_FACTOR), "a Hudi commit").await.within(path)?;
     Ok(Metadata::parse(bytes).within(path)?.remember(io, path))
 }

@@ -7,6 +7,7 @@
 mod archive;
 mod bloom;
 mod changes;
+mod clock;
 mod config;
 mod evolution;
 mod file_group;
@@ -14,7 +15,10 @@ mod file_group;
 mod fixture;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
+mod history;
+mod identity;
 mod instant;
+mod inventory;
 mod keys;
 mod listing;
 mod log;
@@ -41,10 +45,28 @@ use crate::error::Result;
 use crate::io::{Io, path};
 use crate::read::KeyedSource;
 use config::Options;
+use file_group::FileName;
+use identity::Identity;
 use snapshot::HudiSnapshot;
-use timeline::Timeline;
+use timeline::{Hope, Timeline};
 
 pub struct Hudi;
+
+async fn open(
+    io: &Io,
+    location: &str,
+    at: &At,
+    settings: &Settings,
+    known: Option<Identity>,
+    hope: Hope,
+) -> Result<Option<Rc<dyn Snapshot>>> {
+    let root = path::normalize(location);
+    let options = Options::from_settings(io, settings)?;
+    match Timeline::load(io, &root, &options, &path::join(&root, ".hoodie/timeline"), hope).await? {
+        Some(timeline) => Ok(Some(HudiSnapshot::open(io, timeline, at, known.as_ref()).await?)),
+        None => Ok(None),
+    }
+}
 
 #[async_trait(?Send)]
 impl Format for Hudi {
@@ -53,25 +75,38 @@ impl Format for Hudi {
     }
 
     async fn open(&self, io: &Io, location: &str, at: &At, settings: &Settings) -> Result<Option<Rc<dyn Snapshot>>> {
-        let (root, options) = (path::normalize(location), Options::from_settings(io, settings)?);
-        match Timeline::load(io, &root, &options, &path::join(&root, ".hoodie/timeline")).await? {
-            Some(timeline) => Ok(Some(HudiSnapshot::open(io, timeline, at).await?)),
-            None => Ok(None),
+        match at {
+            At::Pinned(pin) => open(io, location, at, settings, Some(Identity::from_pin(pin)), Hope::Hudi).await,
+            _ => open(io, location, at, settings, None, Hope::AnyFormat).await,
         }
+    }
+
+    async fn open_interrupted(
+        &self,
+        io: &Io,
+        location: &str,
+        at: &At,
+        settings: &Settings,
+    ) -> Result<Option<Rc<dyn Snapshot>>> {
+        open(io, location, at, settings, None, Hope::Hudi).await
     }
 
     async fn open_after(
         &self,
         io: &Io,
         location: &str,
-        _: &str,
+        pin: &str,
         settings: &Settings,
     ) -> Result<Option<Rc<dyn Snapshot>>> {
-        self.open(io, location, &At::Newest, settings).await
+        open(io, location, &At::Newest, settings, Some(Identity::from_pin(pin)), Hope::Hudi).await
     }
 
     async fn create(&self, io: &Io, root: &str, intent: &Intent, settings: &Settings) -> Result<Box<dyn Transaction>> {
         write::create(io, &path::normalize(root), intent, &Options::from_settings(io, settings)?).await
+    }
+
+    fn named_file(&self, name: &str) -> bool {
+        FileName::parse(name).is_some_and(|name| name.is_like_ours())
     }
 
     fn keyed_source(&self) -> Option<Rc<dyn KeyedSource>> {

@@ -89,6 +89,11 @@ impl Partitioning {
         Some(texts)
     }
 
+    /// Whether a partition's folder has the form that the table's properties declare.
+    pub fn is_laid_out_as_declared(&self, folder: &str) -> bool {
+        self.split(folder).is_some_and(|texts| texts.len() == self.spec.len())
+    }
+
     fn decode(&self, text: &str) -> Option<String> {
         // Writers may encode without the table saying so.
         if self.encoded { path::percent_decode(text).ok() } else { (!text.contains('%')).then(|| text.to_owned()) }
@@ -121,6 +126,9 @@ impl Partitioning {
                     );
                 };
                 partition.constants.push((field.source, constant));
+            } else if let Some(value) = &value {
+                // A global index may update a row in its old folder. Spark then shows the folder's value.
+                partition.constants.push((field.source, value.clone()));
             }
             partition.values.push(match value {
                 Some(value) => value,

@@ -1,6 +1,5 @@
 //! From folders to the slices that a selection keeps.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
@@ -110,17 +109,25 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
         }
         let lister = snapshot.lister(&io, if selection.keep_all { Rc::default() } else { selection.predicate });
         let mut folders = lister.clone().below(String::new());
+        let listing = async {
+            let first = folders.try_next().await?;
+            // This will be needed, and here it shares a round trip with reading the archive.
+            if version.timeline.has_archive && recorded::last_inventory(&io, version).await?.is_none() {
+                lister.confirm().await?;
+            }
+            Ok(first)
+        };
         let (first, view, recorded, names) = try_join!(
-            folders.try_next(),
+            listing,
             View::load(&io, version.clone()),
-            Recorded::load(&io, recorded::recent(version)),
+            Recorded::of_version(&io, version),
             StoredNames::load(&io, version, &snapshot.schema),
         )?;
         if recorded.lacks_commits {
-            version.check_still_retained(&io).await?;
+            lister.confirm().await?;
         }
         let slicer = Slicer { io: &io, snapshot: &snapshot, names: &names, base_files_only: selection.base_files_only };
-        let mut unseen: BTreeSet<&str> = recorded.folders.keys().map(String::as_str).collect();
+        let mut unseen = recorded.known_folders();
         let mut folders = stream::iter(first).map(Ok).chain(folders).fuse();
         loop {
             let (folder, listed) = match folders.try_next().await? {
@@ -128,21 +135,40 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
                 None => match unseen.pop_first() {
                     Some(lost) if !is_reached(&lister, lost) => continue,
                     Some(lost) => (lost.to_owned(), None),
-                    None => return Ok(()),
+                    None if recorded.knows_all_folders() => return Ok(()),
+                    None => return lister.confirm().await,
                 },
             };
             unseen.remove(folder.as_str());
-            let files = recorded.check(&folder, listed.as_ref().map_or(&[], |listed| &listed.files));
-            let slices = slicer.file_slices(&view, &folder, &files).await?;
+            let listed = listed.as_ref().map_or(&[][..], |listed| &listed.files);
+            let slices = slicer.file_slices(&view, &folder, &recorded.check(&folder, listed)).await?;
             if !lister.may_match(&folder) {
                 io.metrics().files_skipped += slices.len() as u64;
                 continue;
+            }
+            if !recorded.vouches_for(&folder, &slices) {
+                lister.confirm().await?;
+            }
+            if recorded.shows_loss(&folder, &slices) {
+                return report_loss(&slicer, &view, &folder, listed).await;
             }
             for files in slices {
                 out.emit(slicer.slice(version, files)?).await;
             }
         }
     })
+}
+
+/// Always an error. It names the lost file if the commit that wrote it is still on the timeline.
+async fn report_loss(slicer: &Slicer<'_>, view: &View, folder: &str, listed: &[StoredFile]) -> Result<()> {
+    let version = &view.version;
+    let recorded = Recorded::load(slicer.io, version.commits(), Some(folder)).await?;
+    for files in slicer.file_slices(view, folder, &recorded.check(folder, listed)).await? {
+        slicer.slice(version, files)?;
+    }
+    let location = path::join(&version.config().root, folder);
+    let time = version.time().unwrap_or_default();
+    bail!(NotFound, "{location} has lost a data file of version {time}, or the timeline has lost that file's commit")
 }
 
 /// Whether the lister would have entered this folder, had it been there.

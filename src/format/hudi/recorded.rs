@@ -1,66 +1,199 @@
 //! What commits say they wrote. A listing alone would pass off an older file as the newest when
-//! that one is lost, so it is checked against the last few commits.
+//! that one is lost, so it is checked against the commits.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::rc::Rc;
 
-use super::file_group::{FileName, StoredFile};
-use super::instant::Instant;
-use super::metadata::{self, PARENT};
+use futures::future::try_join_all;
+
+use super::archive::Reach;
+use super::file_group::{FileName, FileSlice, StoredFile};
+use super::instant::{Action, Instant};
+use super::inventory::{Inventory, Tally};
+use super::metadata::{self, INVENTORY, Metadata, PARENT};
 use super::timeline::Version;
 use crate::bail;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::io::{Io, path};
 
+/// Where the last commit has an inventory, these only add sizes and counts of rows.
 const RECENT_COMMITS: usize = 16;
 const RECENT_BYTES: u64 = 1 << 20;
+
+/// Where it has none. Hudi's writers keep about 30 commits on the active timeline.
+const MAX_COMMITS: usize = 256;
+const MAX_BYTES: u64 = 4 << 20;
+const MAX_ARCHIVE_BYTES: u64 = 512 << 10;
 
 #[derive(Default)]
 pub struct Recorded {
     /// By folder and name.
     pub folders: BTreeMap<String, BTreeMap<String, StoredFile>>,
     times: HashSet<String>,
-    /// Whether one has been archived, cleaned or rolled back since the timeline was listed.
+    /// Whether one has been archived, cleaned or rolled back since the timeline was listed, or is damaged.
     pub lacks_commits: bool,
+    /// The newest among the commits, and the folders that later commits have changed.
+    pub inventory: Option<Inventory>,
+    pub changed: BTreeSet<String>,
+    /// Whether the commits are all that the table has ever had.
+    is_whole: bool,
 }
 
 /// A version's last commits, as many as are cheap to read.
 pub fn recent(version: &Version) -> &[Instant] {
-    let (commits, mut bytes) = (version.commits(), 0u64);
+    last_commits(version, RECENT_COMMITS, RECENT_BYTES)
+}
+
+fn last_commits(version: &Version, max_count: usize, max_bytes: u64) -> &[Instant] {
+    let commits = version.commits();
+    let mut bytes = 0u64;
     let fits = |commit: &&Instant| {
-        let room = bytes < RECENT_BYTES;
+        let room = bytes < max_bytes;
         bytes = bytes.saturating_add(commit.file.size);
         room
     };
-    &commits[commits.len() - commits.iter().rev().take(RECENT_COMMITS).take_while(fits).count()..]
+    &commits[commits.len() - commits.iter().rev().take(max_count).take_while(fits).count()..]
+}
+
+/// The body of a version's last commit, if that has the key [`INVENTORY`].
+pub async fn last_inventory(io: &Io, version: &Version) -> Result<Option<Rc<Metadata>>> {
+    let last = metadata::read_remaining(io, &Vec::from_iter(version.commits().last())).await?.pop().flatten();
+    Ok(last.filter(|body| body.extra.contains_key(INVENTORY)))
+}
+
+/// The commits to check a listing against, oldest first. Their number is bounded, whatever the table's age.
+pub async fn witnesses(io: &Io, version: &Version) -> Result<Vec<Instant>> {
+    if last_inventory(io, version).await?.is_some() {
+        return Ok(recent(version).to_vec());
+    }
+    let active = last_commits(version, MAX_COMMITS, MAX_BYTES);
+    if active.len() < version.count {
+        return Ok(active.to_vec());
+    }
+    match version.with_archive(io, Reach { bytes: MAX_ARCHIVE_BYTES, ..Reach::since("") }).await {
+        Ok(longer) => Ok(longer.commits().to_vec()),
+        Err(error) if is_unreadable(&error) => Ok(active.to_vec()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Hudi's readers need no old commit's body, so one that we cannot read only tells us nothing.
+fn is_unreadable(error: &Error) -> bool {
+    matches!(error.code(), Code::NotFound | Code::Corrupt | Code::Unsupported | Code::Limit)
+}
+
+/// The bodies of these instants, with `None` for each that has gone or cannot be read.
+pub async fn read_intact(io: &Io, instants: &[&Instant]) -> Result<Vec<Option<Rc<Metadata>>>> {
+    let read_one = async |instant: &&Instant| match metadata::read(io, instant).await {
+        Err(error) if is_unreadable(&error) => Ok(None),
+        body => body.map(Some),
+    };
+    try_join_all(instants.iter().map(read_one)).await
 }
 
 impl Recorded {
-    pub async fn load(io: &Io, commits: &[Instant]) -> Result<Recorded> {
+    pub async fn of_version(io: &Io, version: &Version) -> Result<Recorded> {
+        let timeline = &version.timeline;
+        let commits = witnesses(io, version).await?;
+        let bodies = read_intact(io, &Vec::from_iter(&commits)).await?;
+
         let mut recorded = Recorded::default();
-        for (commit, body) in commits.iter().zip(metadata::read_remaining(io, &Vec::from_iter(commits)).await?) {
-            let Some(body) = body else {
-                recorded.lacks_commits = true;
-                continue;
-            };
-            // A commit that names no files says nothing against those that have its time.
-            if !body.written.is_empty() {
-                recorded.times.insert(commit.time.clone());
+        let mut with_inventory = None;
+        for (commit, body) in commits.iter().zip(&bodies) {
+            recorded.add(commit, body.as_deref(), None)?;
+            // The commits after one that archiving has left behind may be unknown.
+            let is_stranded = commit.archived.is_none() && commit.time < timeline.start;
+            match body {
+                Some(body) if body.extra.contains_key(INVENTORY) && !is_stranded => {
+                    with_inventory = Some(body);
+                    recorded.changed.clear();
+                }
+                Some(_) => {}
+                None => with_inventory = None,
             }
-            for stat in &body.written {
-                if stat.path.ends_with("_hudiext") || stat.path.contains("_hudiext_") {
-                    bail!(Unsupported, "{}: external files, which only the metadata table finds", commit.file.path);
-                }
-                let name = path::name(&stat.path);
-                // No Hudi reader relies on the counts of rows, so only our own are trusted.
-                let rows = body.extra.contains_key(PARENT).then_some(stat.rows);
-                let file = StoredFile { name: name.to_owned(), size: None, committed_size: stat.size, rows };
-                let is_written = stat.size > 0 || name.ends_with(".parquet");
-                if is_written && FileName::parse(name).is_some() {
-                    recorded.folders.entry(path::parent(&stat.path).to_owned()).or_default().insert(name.into(), file);
-                }
+        }
+        recorded.inventory = with_inventory.and_then(|body| Inventory::in_commit(body));
+
+        let is_pruned = timeline.has_archive || timeline.of_action(Action::Clean).next().is_some();
+        recorded.is_whole = commits.len() == version.count && !is_pruned && !recorded.lacks_commits;
+        Ok(recorded)
+    }
+
+    /// With `folder`, only the files in that one.
+    pub async fn load(io: &Io, commits: &[Instant], folder: Option<&str>) -> Result<Recorded> {
+        let mut recorded = Recorded::default();
+        for wave in commits.chunks(MAX_COMMITS) {
+            for (commit, body) in wave.iter().zip(metadata::read_remaining(io, &Vec::from_iter(wave)).await?) {
+                recorded.add(commit, body.as_deref(), folder)?;
             }
         }
         Ok(recorded)
+    }
+
+    fn add(&mut self, commit: &Instant, body: Option<&Metadata>, only_folder: Option<&str>) -> Result<()> {
+        let Some(body) = body else {
+            self.lacks_commits = true;
+            return Ok(());
+        };
+        let is_ours = body.extra.contains_key(PARENT);
+        // Another engine's commit that names no files says nothing against those that have its time.
+        if is_ours || !body.written.is_empty() {
+            self.times.insert(commit.time.clone());
+        }
+        for (folder, groups) in &body.replaced {
+            self.changed.insert(folder.clone());
+            // A view knows the replace commits of the active timeline alone.
+            if let Some(files) = self.folders.get_mut(folder).filter(|_| commit.archived.is_some()) {
+                let groups: HashSet<&str> = groups.iter().map(String::as_str).collect();
+                files.retain(|name, _| FileName::parse(name).is_none_or(|name| !groups.contains(name.group)));
+            }
+        }
+        for stat in &body.written {
+            if stat.path.ends_with("_hudiext") || stat.path.contains("_hudiext_") {
+                bail!(Unsupported, "{}: external files, which only the metadata table finds", commit.file.path);
+            }
+            let folder = path::parent(&stat.path);
+            let name = path::name(&stat.path);
+            let is_written = stat.size > 0 || name.ends_with(".parquet");
+            if is_written && FileName::parse(name).is_some() && only_folder.is_none_or(|only| only == folder) {
+                // No Hudi reader relies on the counts of rows, so only our own are trusted.
+                let rows = is_ours.then_some(stat.rows);
+                let file = StoredFile { name: name.to_owned(), size: None, committed_size: stat.size, rows };
+                self.folders.entry(folder.to_owned()).or_default().insert(name.into(), file);
+                self.changed.insert(folder.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// Every folder that should have files.
+    pub fn known_folders(&self) -> BTreeSet<&str> {
+        self.folders.keys().map(String::as_str).chain(self.inventory.iter().flat_map(Inventory::folders)).collect()
+    }
+
+    /// Whether [`Recorded::known_folders`] lacks none.
+    pub fn knows_all_folders(&self) -> bool {
+        self.is_whole || self.inventory.is_some()
+    }
+
+    fn expected(&self, folder: &str) -> Option<Tally> {
+        self.inventory.as_ref().filter(|_| !self.changed.contains(folder)).map(|inventory| inventory.get(folder))
+    }
+
+    /// Whether the commits prove that these are all of a folder's slices.
+    pub fn vouches_for(&self, folder: &str, slices: &[FileSlice]) -> bool {
+        let mut files = slices.iter().flat_map(|slice| slice.base.iter().chain(&slice.logs));
+        let is_named = |slice: &FileSlice| slice.base.is_none() || self.times.contains(&slice.time);
+        let is_proven = match self.expected(folder) {
+            Some(expected) => expected == Tally::of(slices),
+            None => self.is_whole && slices.iter().all(is_named),
+        };
+        is_proven && files.all(|file| file.size.is_some())
+    }
+
+    /// Whether the inventory shows that a folder has lost a file.
+    pub fn shows_loss(&self, folder: &str, slices: &[FileSlice]) -> bool {
+        self.expected(folder).is_some_and(|expected| Tally::of(slices).falls_short_of(expected))
     }
 
     /// Adds what the commits say to a folder's files, and drops what their failed tasks left behind.

@@ -6,18 +6,22 @@ use serde_json::Value as Json;
 
 use super::config::{self, Config, KeyGenerator};
 use super::evolution;
-use super::metadata::{self, INTERNAL_SCHEMA, Metadata, SCHEMA};
+use super::metadata::{self, INTERNAL_SCHEMA, Metadata, SCHEMA, WriteStat};
 use super::timeline::Version;
-use crate::codec::avro;
+use crate::codec::avro::{self, Logical};
 use crate::error::{Context, Result};
-use crate::io::Io;
-use crate::model::{Field, Matching, Schema, Type, Value};
+use crate::io::{Io, path};
+use crate::model::{DataFile, Field, Matching, Schema, Type, Value};
+use crate::read::ParquetFile;
 
 pub const META_FIELDS: [&str; 5] =
-    ["_hoodie_commit_time", "_hoodie_commit_seqno", RECORD_KEY, "_hoodie_partition_path", "_hoodie_file_name"];
+    ["_hoodie_commit_time", "_hoodie_commit_seqno", RECORD_KEY, PARTITION_PATH, "_hoodie_file_name"];
+pub const PARTITION_PATH: &str = "_hoodie_partition_path";
 pub const RECORD_KEY: &str = "_hoodie_record_key";
 /// A sixth, in tables that keep a change log.
 pub const OPERATION: &str = "_hoodie_operation";
+/// A boolean column of the user's. A record in which it is true deletes its key.
+pub const IS_DELETED: &str = "_hoodie_is_deleted";
 
 #[derive(Clone, Default)]
 pub struct TableSchema {
@@ -50,8 +54,26 @@ impl TableSchema {
             (Some(schema), _) => Ok(schema),
             (None, Some(avro)) => TableSchema::parse(config, avro, None).within(&config::properties_path(&config.root)),
             (None, None) if version.count == 0 => Ok(TableSchema::default()),
-            (None, None) => Err(crate::err!(Corrupt, "no commit in {} has a schema", config.timeline_folder())),
+            (None, None) => TableSchema::from_data_file(io, version).await,
         }
+    }
+
+    /// The last resort of Hudi's `TableSchemaResolver`: the footer of the newest base file.
+    async fn from_data_file(io: &Io, version: &Version) -> Result<TableSchema> {
+        let config = version.config();
+        let missing = || crate::err!(Corrupt, "no commit in {} has a schema", config.timeline_folder());
+        for commit in version.commits().iter().rev() {
+            let body = metadata::read(io, commit).await?;
+            let is_base_file = |stat: &&WriteStat| stat.path.ends_with(".parquet") && !stat.path.contains("..");
+            if let Some(stat) = body.written.iter().find(is_base_file) {
+                let path = path::join(&config.root, &stat.path);
+                let file = DataFile { path, size: stat.size, ..DataFile::default() };
+                let footer = ParquetFile::open(io, &file).await?;
+                let avro = footer.key_value("parquet.avro.schema").ok_or_else(missing)?;
+                return TableSchema::parse(config, avro, None).within(&file.path);
+            }
+        }
+        Err(missing())
     }
 
     fn from_commit(config: &Config, commit: &Metadata) -> Result<Option<TableSchema>> {
@@ -60,7 +82,7 @@ impl TableSchema {
     }
 
     fn parse(config: &Config, avro: &str, internal: Option<&String>) -> Result<TableSchema> {
-        let mut model = with_meta_fields(avro::Schema::parse(avro)?.fields()?);
+        let mut model = with_meta_fields(fields_of(&avro::Schema::parse(avro)?)?);
         mend_partition_columns(config, &mut model)?;
         model.check_limits()?;
         model.walk_mut(&mut |field| {
@@ -74,6 +96,28 @@ impl TableSchema {
         let mut last_id = internal.as_ref().map_or(Ok(-1), |internal| evolution::take_ids(&mut model, internal))?;
         model.assign_ids(&mut last_id);
         Ok(TableSchema { model: Rc::new(model), avro: avro.to_owned(), internal: internal.map(Rc::new) })
+    }
+}
+
+/// A record's fields, with the timestamps that are in milliseconds marked so.
+pub fn fields_of(record: &avro::Schema) -> Result<Vec<Field>> {
+    let mut fields = record.fields()?;
+    mark_millis(&mut fields, record);
+    Ok(fields)
+}
+
+/// `children` are those of the type that `parent` stands for.
+fn mark_millis(children: &mut [Field], parent: &avro::Schema) {
+    let declared: Vec<&avro::Schema> = match parent {
+        avro::Schema::Record(record) => record.fields.iter().map(|field| &field.schema).collect(),
+        avro::Schema::Array(array) if !array.is_map => vec![&array.items],
+        avro::Schema::Map(values, _) => vec![&avro::Schema::Null, values],
+        _ => return,
+    };
+    for (field, declared) in children.iter_mut().zip(declared) {
+        let declared = declared.without_null();
+        field.in_millis = matches!(declared, avro::Schema::Long(Logical::Timestamp { unit: 1_000_000, .. }));
+        mark_millis(field.ty.children_mut(), declared);
     }
 }
 

@@ -1,5 +1,6 @@
 //! One version of a Hudi table, and the way to its other versions.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -8,13 +9,14 @@ use futures::try_join;
 
 use super::archive::Reach;
 use super::config::{self, Config};
-use super::instant::{self, Action, Instant};
+use super::identity::Identity;
+use super::instant::{self, Instant};
 use super::listing::Lister;
-use super::metadata::{self, APP_VERSION, Metadata};
+use super::metadata::{self, Metadata};
 use super::partition::Partitioning;
 use super::schema::{self, TableSchema};
 use super::timeline::{Timeline, Version};
-use super::{changes, plan, write};
+use super::{changes, history, keys, plan, write};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
 use crate::format::*;
@@ -25,25 +27,32 @@ use crate::{bail, err};
 const DEFAULT_FILE_SIZE: u64 = 120 << 20;
 const DEFAULT_RETENTION_HOURS: u64 = 7 * 24;
 
-const COMMITS_AT_ONCE: usize = 64;
-
 pub struct HudiSnapshot {
     info: SnapshotInfo,
     pin: String,
     pub version: Version,
     pub schema: TableSchema,
     pub partitioning: Rc<Partitioning>,
+    /// The oldest version that `history` last gave, and the one that it was committed on.
+    oldest_link: RefCell<Option<(String, String)>>,
 }
 
 impl HudiSnapshot {
     /// On a timeline that was just listed.
-    pub async fn open(io: &Io, timeline: Timeline, at: &At) -> Result<Rc<HudiSnapshot>> {
+    /// `known` is the table that it must belong to.
+    pub async fn open(io: &Io, timeline: Timeline, at: &At, known: Option<&Identity>) -> Result<Rc<HudiSnapshot>> {
+        let check_identity = async |timeline: &Rc<Timeline>| match known {
+            Some(known) => known.check(io, timeline).await,
+            None => Ok(()),
+        };
         let timeline = Rc::new(timeline);
+        check_identity(&timeline).await?;
         let (whole, snapshot) = futures::join!(timeline.check_whole(io), HudiSnapshot::find(io, timeline.clone(), at));
         match whole {
             // A listing is not atomic: it may have passed a commit's place just before that landed.
             Err(error) if matches!(error.code(), Code::Corrupt | Code::NotFound) => {
                 let timeline = Rc::new(timeline.reload(io).await?);
+                check_identity(&timeline).await?;
                 timeline.check_whole(io).await?;
                 HudiSnapshot::find(io, timeline, at).await
             }
@@ -56,11 +65,11 @@ impl HudiSnapshot {
         let version = match at {
             At::Newest => newest,
             At::Version(time) => by_time(io, newest, time).await?,
-            At::Pinned(pin) => match pin.split('@').next().unwrap_or_default() {
+            At::Pinned(pin) => match Identity::from_pin(pin).time.as_str() {
                 "" => newest.after(0),
                 time => by_time(io, newest, time).await?,
             },
-            At::Timestamp(ms) => by_timestamp(io, newest, *ms).await?,
+            At::Timestamp(ms) => history::version_at(io, newest, *ms).await?,
             At::Ref(name) => {
                 let time = find_savepoint(io, &newest.timeline, name).await?.time.clone();
                 by_time(io, newest, &time).await?
@@ -83,13 +92,15 @@ impl HudiSnapshot {
         let ordering = config.ordering_fields().ok().and_then(ids).filter(|ids| ids.len() == 1);
         let number = |key| config.get(key).and_then(|number| number.parse::<u64>().ok());
         let hours = number("hoodie.clean.hours.retained").or(number("hoodie.cleaner.hours.retained"));
+        let mut properties = config.properties.clone();
+        properties.remove(config::TABLE_ID);
         let definition = Definition {
             schema: schema.model.clone(),
             spec: partitioning.spec.clone(),
             sort: Vec::new(),
             primary_key: ids(config.list(config::KEY_FIELDS)).unwrap_or_default(),
             order_by: ordering.map(|ids| ids[0]),
-            properties: config.properties.clone(),
+            properties,
         };
         let mut write_rules = config.structure();
         for field in &schema.model.fields {
@@ -104,9 +115,9 @@ impl HudiSnapshot {
             target_file_size: target_file_size(config),
             retention_ms: hours.unwrap_or(DEFAULT_RETENTION_HOURS).min(1 << 32) as i64 * 3_600_000,
             mirrored: false,
-            keys: Default::default(),
+            keys: keys::key_rules(config, &schema.model),
         };
-        HudiSnapshot { info, pin, version, schema, partitioning }
+        HudiSnapshot { info, pin, version, schema, partitioning, oldest_link: RefCell::default() }
     }
 
     pub fn config(&self) -> &Rc<Config> {
@@ -134,29 +145,14 @@ fn pin(version: &Version) -> String {
     let services = timeline.others.iter().filter(|instant| instant.completed.is_some());
     services.for_each(|instant| digest.update(instant.file.name().as_bytes()));
     timeline.config.properties.iter().for_each(|(key, value)| digest.update(format!("{key}={value}\n").as_bytes()));
-    format!("{}@{:08x}", version.time().unwrap_or_default(), digest.finalize())
+    format!("{:08x}@{}", digest.finalize(), Identity::of(version))
 }
 
 async fn by_time(io: &Io, mut newest: Version, time: &str) -> Result<Version> {
     if newest.timeline.place(time).is_none() && instant::is_time(time) {
         newest = newest.with_archive(io, Reach::since(time)).await?;
     }
-    let place = newest.timeline.place(time).ok_or_else(|| err!(NotFound, "the table has no version {time}"))?;
-    Ok(newest.after(place + 1))
-}
-
-async fn by_timestamp(io: &Io, mut newest: Version, ms: i64) -> Result<Version> {
-    let config = newest.config().clone();
-    let last = |version: &Version| version.commits().iter().rposition(|commit| commit.timestamp_ms(io, &config) <= ms);
-    while last(&newest).is_none() {
-        let reach = Reach { commits: newest.count * 4 + 1, ..Reach::since("") };
-        let longer = newest.with_archive(io, reach).await?;
-        if longer.count == newest.count {
-            break;
-        }
-        newest = longer;
-    }
-    let place = last(&newest).ok_or_else(|| err!(NotFound, "the table has no version as old as that time"))?;
+    let place = newest.timeline.place(time).ok_or_else(|| newest.timeline.lacks(time))?;
     Ok(newest.after(place + 1))
 }
 
@@ -175,40 +171,6 @@ pub async fn find_savepoint<'a>(io: &Io, timeline: &'a Timeline, name: &str) -> 
     found.map(|(_, savepoint)| *savepoint).ok_or_else(|| err!(NotFound, "the table has no savepoint \"{name}\""))
 }
 
-fn history_entry(io: &Io, config: &Config, commit: &Instant, body: &Metadata) -> HistoryEntry {
-    let total = |index: usize| body.written.iter().fold(0u64, |total, stat| total.saturating_add(stat.changes[index]));
-    let counts = [
-        ("filesWritten", body.written.len() as u64),
-        ("fileGroupsReplaced", body.groups_replaced() as u64),
-        ("numInserts", total(0)),
-        ("numUpdateWrites", total(1)),
-        ("numDeletes", total(2)),
-    ];
-    let mut summary: Properties = counts.iter().map(|(name, count)| ((*name).into(), count.to_string())).collect();
-    summary.insert("action".into(), commit.action.name().into());
-    let operation = if body.operation.is_empty() { "UNKNOWN" } else { &body.operation };
-    HistoryEntry {
-        version: commit.time.clone(),
-        timestamp: commit.timestamp_ms(io, config),
-        operation: operation.to_owned(),
-        summary,
-    }
-}
-
-/// The newest version that an application recorded in these instants, which are oldest first.
-async fn recorded_version(io: &Io, mut instants: &[&Instant], key: &str) -> Result<Option<i64>> {
-    let mut wave = 1;
-    while !instants.is_empty() {
-        let (earlier, last) = instants.split_at(instants.len().saturating_sub(wave));
-        let bodies = metadata::read_all(io, last).await?;
-        if let Some(version) = bodies.iter().filter_map(|body| body.extra.get(key)?.parse().ok()).max() {
-            return Ok(Some(version));
-        }
-        (instants, wave) = (earlier, (wave * 8).min(COMMITS_AT_ONCE));
-    }
-    Ok(None)
-}
-
 #[async_trait(?Send)]
 impl Snapshot for HudiSnapshot {
     fn info(&self) -> &SnapshotInfo {
@@ -225,24 +187,23 @@ impl Snapshot for HudiSnapshot {
     }
 
     async fn refresh(self: Rc<Self>, io: &Io) -> Result<Rc<dyn Snapshot>> {
-        Ok(HudiSnapshot::open(io, self.version.timeline.reload(io).await?, &At::Newest).await?)
+        self.at(io, &At::Newest).await
     }
 
     async fn at(self: Rc<Self>, io: &Io, at: &At) -> Result<Rc<dyn Snapshot>> {
         // Even a version that this snapshot knows may have been cleaned since.
-        Ok(HudiSnapshot::open(io, self.version.timeline.reload(io).await?, at).await?)
+        let timeline = self.version.timeline.reload(io).await?;
+        Ok(HudiSnapshot::open(io, timeline, at, Some(&Identity::of(&self.version))).await?)
     }
 
     async fn history(&self, io: &Io, limit: usize) -> Result<Vec<HistoryEntry>> {
-        let version = self.version.with_archive(io, Reach { commits: limit, ..Reach::since("") }).await?;
-        let commits: Vec<&Instant> = version.commits().iter().rev().take(limit).collect();
-        let mut entries = Vec::new();
-        for wave in commits.chunks(COMMITS_AT_ONCE) {
-            let bodies = metadata::read_all(io, wave).await?;
-            entries
-                .extend(wave.iter().zip(bodies).map(|(commit, body)| history_entry(io, self.config(), commit, &body)));
-        }
+        let history::History { entries, parent } = history::history(io, &self.version, limit).await?;
+        self.oldest_link.replace(entries.last().map(|oldest| oldest.version.clone()).zip(parent));
         Ok(entries)
+    }
+
+    fn predecessor(&self, version: &str) -> Option<String> {
+        self.oldest_link.borrow().clone().filter(|(oldest, _)| oldest == version).map(|(_, parent)| parent)
     }
 
     fn plan(self: Rc<Self>, io: Io, selection: Selection) -> LocalBoxStream<'static, Result<Slice>> {
@@ -271,16 +232,7 @@ impl Snapshot for HudiSnapshot {
         write::begin(io, self, intent).await
     }
 
-    /// A clean of ours carries the versions of the commits that it drops, so it is asked last.
     async fn app_version(&self, io: &Io, app_id: &str) -> Result<Option<i64>> {
-        let (key, mut version) = (format!("{APP_VERSION}{app_id}"), self.version.clone());
-        if let Some(found) = recorded_version(io, &Vec::from_iter(version.commits()), &key).await? {
-            return Ok(Some(found));
-        }
-        version = version.with_archive(io, Reach::since("")).await?;
-        let archived = version.commits().iter().filter(|commit| commit.archived.is_some());
-        let cleans = version.timeline.of_action(Action::Clean).filter(|clean| clean.completed.is_some());
-        let bodies = metadata::read_all(io, &archived.chain(cleans).collect::<Vec<_>>()).await?;
-        Ok(bodies.iter().filter_map(|body| body.extra.get(&key)?.parse().ok()).max())
+        history::app_version(io, &self.version, app_id).await
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::bloom::{IndexBuilder, may_hold};
 use super::config::{Config, Options};
-use super::fixture::{ROOT, Table, block, deletes, rollback, time, updates, updates_of};
+use super::fixture::{ROOT, Table, avro_block, block, deletes, rollback, time, updates, updates_of};
 use super::keys::{RecordKeys, java_text};
 use super::log::Header;
 use super::metadata::Metadata;
@@ -101,6 +101,49 @@ fn the_ordering_field_decides_among_updates_and_deletes() {
     assert_eq!(newest(&merged(latest, &blocks)), ["a=late", "d=tie"]);
     let keyed_by_column = merged("hoodie.populate.meta.fields=false", &blocks);
     assert_eq!(newest(&keyed_by_column), ["a=newer", "b=base", "d=tie"]);
+}
+
+#[test]
+fn a_change_log_retracts_rows_although_no_commit_has_its_column() {
+    let names = ["_hoodie_record_key", "_hoodie_operation", "id", "v"];
+    let mut fields = Vec::from_iter(names.map(|name| json!({ "name": name, "type": "string" })));
+    fields.push(json!({ "name": "ts", "type": "long" }));
+    let schema = json!({ "type": "record", "name": "row", "fields": fields }).to_string();
+    let record = |(operation, id, v): (&str, &str, &str)| {
+        let texts = names.into_iter().zip([id, operation, id, v].map(|text| Value::Str(text.into())));
+        Value::record(texts.chain([("ts", Value::Int(6))]).collect())
+    };
+    let changes = [("D", "a", "base"), ("-U", "b", "base"), ("U", "b", "new"), ("I", "d", "new"), ("-U", "d", "new")];
+    assert_eq!(newest(&merged("", &[avro_block(2, &schema, &[], &changes.map(record))])), ["b=new", "c=base"]);
+}
+
+#[test]
+fn milliseconds_are_read_as_the_table_declares_them() {
+    let schema = |label: &str| {
+        let ts = json!({ "type": "long", "logicalType": label });
+        let fields = ["_hoodie_record_key", "id", "v"].map(|name| json!({ "name": name, "type": ["null", "string"] }));
+        let fields = [&fields[..], &[json!({ "name": "ts", "type": ["null", ts] })]].concat();
+        json!({ "type": "record", "name": "row", "fields": fields }).to_string()
+    };
+    let text = |text: &str| Value::Str(text.into());
+    let record = vec![("_hoodie_record_key", text("a")), ("id", text("a")), ("v", text("log"))];
+    let record = Value::record([record, vec![("ts", Value::from_micros(2000))]].concat());
+    // The base file has no label at all.
+    let table = merged("", &[avro_block(2, &schema("timestamp-micros"), &[], &[record])]);
+    let body = json!({ "extraMetadata": { "schema": schema("timestamp-millis") } });
+    table.put(&table.completed_path(3, 3, "deltacommit"), body.to_string());
+    assert_eq!(table.rows(&At::Newest, "ts = '1970-01-01T00:00:02Z'").unwrap(), ["a=log"]);
+    assert_eq!(table.rows(&At::Newest, "ts = '1970-01-01T00:00:00.005Z'").unwrap(), ["b=base", "c=base"]);
+}
+
+#[test]
+fn an_empty_clean_is_known_by_its_plan() {
+    let table = Table::new(8, "");
+    [1, 2].into_iter().for_each(|n| table.commit(n));
+    let plan = json!({ "earliestInstantToRetain": { "timestamp": time(2) } });
+    table.put(&table.instant_path(3, ".clean.requested"), plan.to_string());
+    table.put(&table.completed_path(3, 3, "clean"), "");
+    assert_fails(table.open(&At::Version(time(1))), Code::NotFound, "expired");
 }
 
 #[test]

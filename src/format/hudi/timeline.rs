@@ -6,14 +6,23 @@ use std::rc::Rc;
 use futures::join;
 
 use super::config::{self, Config, Options};
+use super::identity::Identity;
 use super::instant::{Action, Instant};
-use super::metadata::{self, PARENT};
-use crate::error::Result;
+use super::metadata::{self, OLDEST_KEPT, PARENT};
+use crate::error::{Code, Error, Result};
 use crate::io::{Io, Listing, path};
 use crate::{bail, err};
 
 /// How many commits after a pending one are asked whether they were built on it.
 const WITNESSES: usize = 4;
+
+/// What the caller expects to find at a root.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hope {
+    /// Other formats are being asked too, so an answer of no must be cheap.
+    AnyFormat,
+    Hudi,
+}
 
 pub struct Timeline {
     pub config: Rc<Config>,
@@ -32,21 +41,23 @@ pub struct Timeline {
 
 impl Timeline {
     /// Reads the properties and lists the timeline side by side. `expected` is the timeline's likely folder.
-    pub async fn load(io: &Io, root: &str, options: &Options, expected: &str) -> Result<Option<Timeline>> {
+    pub async fn load(io: &Io, root: &str, options: &Options, expected: &str, hope: Hope) -> Result<Option<Timeline>> {
         let file = config::properties_path(root);
         let (found, listing) = join!(io.find(&file), io.list(expected, None));
-        let found = match (found?, &listing) {
-            (Some(found), _) => found,
-            // A lone commit without properties is a table that is still being created.
-            (None, Ok(Some(listing))) if count_completed(listing) > 1 => {
-                // Hudi replaces the file by way of this copy.
-                let backup = io.find(&format!("{file}.backup")).await?;
-                let found = if backup.is_some() { backup } else { io.find(&file).await? };
-                found.ok_or_else(|| err!(Corrupt, "{file} is missing, although the table has commits"))?
+        let commits = listing.iter().flatten().map(count_completed).sum::<usize>();
+        let config = match found?.map(|found| Config::parse(root, &found.bytes, options)) {
+            None if commits == 0 && hope == Hope::AnyFormat => return Ok(None),
+            None => match Config::from_backup(io, root, options).await? {
+                Some(config) => config,
+                // A lone commit without properties is a table that is still being created.
+                None if commits <= 1 => return Ok(None),
+                None => bail!(Corrupt, "{file} is missing, although the table has commits"),
+            },
+            Some(Err(error)) if error.code() == Code::Corrupt => {
+                Config::from_backup(io, root, options).await?.ok_or(error)?
             }
-            (None, _) => return Ok(None),
+            Some(parsed) => parsed?,
         };
-        let config = Config::parse(root, &found.bytes, options)?;
         match listing {
             listing if config.timeline_folder() == expected => Timeline::from_listing(config, listing?).map(Some),
             _ => Timeline::list(io, config, None).await.map(Some),
@@ -55,7 +66,7 @@ impl Timeline {
 
     pub async fn reload(&self, io: &Io) -> Result<Timeline> {
         let Config { root, options, .. } = &*self.config;
-        let loaded = Timeline::load(io, root, options, &self.config.timeline_folder()).await?;
+        let loaded = Timeline::load(io, root, options, &self.config.timeline_folder(), Hope::Hudi).await?;
         let missing = || err!(NotFound, "{} does not exist any more", config::properties_path(root));
         loaded.ok_or_else(|| io.last_denial().unwrap_or_else(missing))
     }
@@ -152,12 +163,35 @@ impl Timeline {
         self.instants().map(Instant::last_time).max().unwrap_or_default()
     }
 
+    /// The time of the oldest commit on the active timeline.
+    pub fn oldest_time(&self) -> Option<&str> {
+        self.commits.iter().filter(|commit| commit.archived.is_none()).map(|commit| commit.time.as_str()).min()
+    }
+
+    /// The place in `commits` before which our own cleans after `time` have expired every version.
+    pub async fn expired_before(&self, io: &Io, time: &str) -> Result<usize> {
+        let is_relevant = |clean: &&Instant| clean.completed.is_some() && *clean.time > *time;
+        let cleans: Vec<&Instant> = self.of_action(Action::Clean).filter(is_relevant).collect();
+        let bodies = metadata::read_remaining(io, &cleans).await?;
+        Ok(bodies.iter().flatten().filter_map(|body| self.place(body.extra.get(OLDEST_KEPT)?)).max().unwrap_or(0))
+    }
+
+    /// The error for a version that the timeline lacks.
+    pub fn lacks(&self, time: &str) -> Error {
+        let was_cleaned = self.of_action(Action::Clean).next().is_some();
+        match self.oldest_time().filter(|oldest| was_cleaned && time.len() == oldest.len() && time < *oldest) {
+            Some(oldest) => expired(time, oldest),
+            None => err!(NotFound, "the table has no version {time}"),
+        }
+    }
+
     /// For each clean after `time`, the oldest commit whose files it has left whole. Commits are in order
     /// of completion, so the greatest of these times need not be the furthest.
     pub async fn clean_targets(&self, io: &Io, time: &str) -> Result<Vec<String>> {
         let cleans: Vec<&Instant> = self.of_action(Action::Clean).filter(|clean| *clean.time > *time).collect();
-        let cleans = metadata::read_all(io, &cleans).await?;
-        Ok(cleans.iter().map(|clean| clean.target.clone()).collect())
+        // A clean that has gone since was followed by a later one.
+        let cleans = metadata::read_remaining(io, &cleans).await?;
+        Ok(cleans.iter().flatten().map(|clean| clean.target.clone()).collect())
     }
 
     /// A commit whose completed file is lost looks pending, but those built on it give it away.
@@ -173,8 +207,7 @@ impl Timeline {
         for (witness, body) in witnesses.iter().zip(metadata::read_all(io, &witnesses).await?) {
             let predecessors = body.written.iter().filter_map(|stat| stat.previous.as_ref());
             for name in body.extra.get(PARENT).into_iter().chain(predecessors) {
-                let time = name.split(['_', '.']).next().unwrap_or_default();
-                if has_time(&suspects, time) {
+                if has_time(&suspects, metadata::time_in(name)) {
                     let lost = path::join(&self.config.timeline_folder(), name);
                     bail!(Corrupt, "the commit {lost} is missing, although {} follows it", witness.file.name());
                 }
@@ -182,6 +215,10 @@ impl Timeline {
         }
         Ok(())
     }
+}
+
+fn expired(time: &str, oldest: &str) -> Error {
+    err!(NotFound, "version {time} has expired and been cleaned; the oldest that is left is {oldest}")
 }
 
 /// The instants are in order of time.
@@ -193,7 +230,7 @@ fn count_completed(listing: &Listing) -> usize {
     listing.files.iter().filter_map(Instant::from_file).filter(|instant| instant.completed.is_some()).count()
 }
 
-pub fn cannot_list(config: &Config) -> crate::error::Error {
+pub fn cannot_list(config: &Config) -> Error {
     err!(
         Unsupported,
         "{} is a Hudi table, and reading one needs a listing of its folders, which this host does not give or allow. \
@@ -235,6 +272,8 @@ impl Version {
     pub fn completion<'a>(&'a self, time: &'a str) -> Option<&'a str> {
         match self.timeline.places.get(time) {
             Some(place) => self.commits().get((*place)?).map(Instant::last_time),
+            // A file from before the table was made is what an earlier table has left in its folder.
+            None if self.config().birth().is_some_and(|birth| time < birth) => None,
             None => (time < self.archived_before()).then_some(time),
         }
     }
@@ -256,7 +295,7 @@ impl Version {
             None => last.time < *oldest,
         };
         if let Some(oldest) = timeline.clean_targets(io, &last.time).await?.into_iter().rfind(is_later) {
-            bail!(NotFound, "version {} has been cleaned; the oldest that is left is {oldest}", last.time);
+            return Err(expired(&last.time, &oldest));
         }
         Ok(())
     }
@@ -265,9 +304,15 @@ impl Version {
     pub async fn check_still_retained(&self, io: &Io) -> Result<()> {
         let Some(time) = self.time() else { return Ok(()) };
         let now = Timeline::list(io, self.config().clone(), Some(time)).await?;
+        if now.place(time).is_some() {
+            return self.check_retained(io, &now).await;
+        }
+        let now = Rc::new(self.timeline.reload(io).await?);
+        Identity::of(self).check(io, &now).await?;
         self.check_retained(io, &now).await?;
-        if now.place(time).is_none() && !now.has_archive {
-            bail!(NotFound, "version {time} has been cleaned or rolled back");
+        let is_archived = now.has_archive && *time < *now.start;
+        if now.place(time).is_none() && !is_archived {
+            bail!(NotFound, "version {time} has expired and been cleaned, or was rolled back");
         }
         Ok(())
     }

@@ -112,7 +112,7 @@ for (const version of [6, 9]) {
       .at(-1)
       .match(/\d+/)[0]
     assert.ok(!files.some(path => path.endsWith(`${planned}.parquet`)))
-    const table = await openTable(spark.location(name))
+    const table = await openTable(spark.location(name), { hudi: OPTIONS })
     await assertSameRows(table, [
       { id: 1, v: 3 },
       { id: 2, v: 9 },

@@ -103,6 +103,11 @@ impl Claim {
         if plans.iter().any(|plan| plan.target == self.time) { Err(rolled_back()) } else { Ok(()) }
     }
 
+    /// The instant as it will be when it completes now, after `latest`.
+    pub fn completed(&self, io: &Io, latest: &str) -> Instant {
+        completed(io, &self.config, &self.time, self.action, latest)
+    }
+
     /// Tidies up after the instant has completed.
     pub async fn retire(&self, io: &Io) -> Result<()> {
         let heartbeat = heartbeat_path(&self.config, &self.time);
@@ -128,7 +133,8 @@ pub fn completed(io: &Io, config: &Config, time: &str, action: Action, latest: &
         action,
         completed: Some(completion.unwrap_or_else(|| time.to_owned())),
         inflight: true,
-        file: Entry { path, size: 0, modified_ms: io.now_ms() },
+        // Only a listing will tell the store's time.
+        file: Entry { path, size: 0, modified_ms: 0 },
         archived: None,
     }
 }

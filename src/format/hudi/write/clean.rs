@@ -6,32 +6,37 @@ use std::rc::Rc;
 
 use futures::try_join;
 
-use super::claim::{self, Claim, HEARTBEAT_FOLDER, MARKER_FOLDER};
+use super::claim::{Claim, HEARTBEAT_FOLDER, MARKER_FOLDER};
 use super::records;
 use super::rollback::DEAD_AFTER_MS;
+use super::table_files::replace_properties;
 use super::transaction::Completion;
 use crate::bail;
 use crate::error::Result;
-use crate::format::hudi::config::{Config, META_FOLDER};
+use crate::format::hudi::config::{self, Config, META_FOLDER};
 use crate::format::hudi::evolution::{HISTORY_FOLDER, HISTORY_SUFFIX};
-use crate::format::hudi::file_group::{FileName, View};
+use crate::format::hudi::file_group::{FileName, StoredFile, View};
 use crate::format::hudi::instant::{self, Action, Instant};
-use crate::format::hudi::listing::partitions;
-use crate::format::hudi::metadata::{self, APP_VERSION};
+use crate::format::hudi::listing::{Folder, partitions};
+use crate::format::hudi::metadata::{self, APP_VERSION, OLDEST_KEPT};
 use crate::format::hudi::recorded::{self, Recorded};
 use crate::format::hudi::snapshot::HudiSnapshot;
 use crate::format::hudi::timeline::{Timeline, Version};
 use crate::format::{Expiry, Properties, Retained};
 use crate::io::{Entry, Io, path};
 
-/// In a clean of ours, the commit before which it carries all application versions.
-const CARRIES_UNTIL: &str = "lakelet.expired";
+/// How long a completed commit's writer may still be sending it again. If its instant were deleted meanwhile,
+/// it would come back before the timeline's start, and hide the files of the commits between the two.
+const RESEND_MS: i64 = 24 * 3_600_000;
+
+/// Starts the names of our probes and of uploads to a file system.
+const SCRATCH_PREFIX: &str = ".lakelet-";
 
 const COMMITS_AT_ONCE: usize = 64;
 
 /// The place of the oldest commit to keep: the one that was the newest at the cutoff.
 fn oldest_kept(io: &Io, version: &Version, expiry: Expiry) -> usize {
-    let is_old = |commit: &&Instant| commit.happened_by(io, version.config(), expiry.cutoff_ms);
+    let is_old = |commit: &&Instant| commit.is_stored_by(io, version.config(), expiry.cutoff_ms);
     version.commits().iter().take_while(is_old).count().saturating_sub(1)
 }
 
@@ -41,7 +46,7 @@ async fn carried(io: &Io, timeline: &Timeline) -> Result<(BTreeMap<String, i64>,
     let (mut versions, mut expired) = (BTreeMap::new(), 0);
     for clean in metadata::read_all(io, &cleans).await? {
         carry(&mut versions, &clean.extra);
-        expired = expired.max(clean.extra.get(CARRIES_UNTIL).and_then(|time| timeline.place(time)).unwrap_or(0));
+        expired = expired.max(clean.extra.get(OLDEST_KEPT).and_then(|time| timeline.place(time)).unwrap_or(0));
     }
     Ok((versions, expired))
 }
@@ -57,7 +62,7 @@ fn carry(versions: &mut BTreeMap<String, i64>, extra: &Properties) {
 pub async fn complete(
     io: &Io,
     base: &HudiSnapshot,
-    config: Rc<Config>,
+    mut config: Rc<Config>,
     expiry: Expiry,
     claimed: &mut Option<Claim>,
 ) -> Result<Completion> {
@@ -69,15 +74,21 @@ pub async fn complete(
         metadata::read_all(io, wave).await?.iter().for_each(|commit| carry(&mut versions, &commit.extra));
     }
     let mut extra: Properties = versions.into_iter().map(|(key, version)| (key, version.to_string())).collect();
-    extra.insert(CARRIES_UNTIL.into(), version.commits()[place].time.clone());
+    extra.insert(OLDEST_KEPT.into(), version.commits()[place].time.clone());
     // Spark goes by the last clean alone.
     let cleaned =
         timeline.clean_targets(io, "").await?.iter().filter_map(|time| timeline.place(time)).max().unwrap_or(0);
     let oldest = &timeline.commits[place.max(cleaned)];
+    // Open handles know a table without an id by its commits, which are about to go.
+    if let Some(first) = timeline.oldest_time().filter(|_| place > 0 && config.get(config::TABLE_ID).is_none()) {
+        let mut properties = config.properties.clone();
+        properties.insert(config::TABLE_ID.into(), first.into());
+        config = replace_properties(io, &config, &properties).await?;
+    }
     let plan = records::clean_plan(io, oldest, newest)?;
     let claim = claimed.insert(Claim::take(io, &config, Action::Clean, plan, timeline.latest_time()).await?);
     claim.announce(io).await?;
-    let instant = claim::completed(io, &config, &claim.time, Action::Clean, timeline.latest_time());
+    let instant = claim.completed(io, timeline.latest_time());
     let puts = vec![(instant.file.path.clone(), records::clean(io, &claim.time, &oldest.time, newest, &extra)?)];
     Ok(Completion { config, instant, puts })
 }
@@ -87,7 +98,7 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
     super::check_table(config, true)?;
     // Listed after the files, so it has the instant of each one that a writer is still working on.
     // Reading the recent commits refuses data files whose names we would take for orphans'.
-    let (now, _) = try_join!(version.timeline.reload(io), Recorded::load(io, recorded::recent(version)))?;
+    let (now, _) = try_join!(version.timeline.reload(io), Recorded::load(io, recorded::recent(version), None))?;
     if now.config.structure() != config.structure() || version.time().is_some_and(|time| now.place(time).is_none()) {
         bail!(Conflict, "the table's timeline was rewritten during the vacuum; run it again");
     }
@@ -98,74 +109,127 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
     let mut retained = Retained { versions_expired: expiring.count() as u64, ..Retained::default() };
 
     let is_archived = listing.iter().any(|file| path::parent(&file.path) == config.archive_folder());
+    // It is not later than the store's present, whatever this device's clock says.
+    let store_ms = listing.iter().map(|file| file.modified_ms).fold(expiry.cutoff_ms, i64::max);
+    let heartbeats = config.meta_path(HEARTBEAT_FOLDER);
+    let is_beating = |file: &&Entry| path::parent(&file.path) == heartbeats && file.modified_ms > store_ms - RESEND_MS;
+    let unretired = listing.iter().filter(is_beating).map(Entry::name).filter(|time| now.place(time).is_some());
     // Pending, or completed since the snapshot. Were an instant after one of these to go, its files would not count.
     let unseen =
         now.instants().filter(|other| other.action.writes_files() && version.timeline.place(&other.time).is_none());
     let first_needed = saved.iter().filter_map(|time| version.timeline.place(time)).fold(place, usize::min);
     let later = version.commits().iter().skip(first_needed).chain(unseen).map(|instant| instant.time.as_str());
+    let needed = later.chain(saved.iter().copied()).chain(unretired);
     // An archive is Spark's to keep, and would get a gap.
-    let start = later.chain(saved.iter().copied()).min().filter(|_| !is_archived && place > 0).unwrap_or_default();
+    let start = needed.min().filter(|_| !is_archived && place > 0).unwrap_or_default();
 
-    let oldest = version.after((place + 1).min(version.count));
-    let mut views = vec![View::load(io, oldest.clone()).await?];
+    let mut views = vec![View::load(io, version.after((place + 1).min(version.count))).await?];
     for saved in saved.iter().filter_map(|time| version.timeline.place(time)).filter(|saved| *saved < place) {
         views.push(View::load(io, version.after(saved + 1)).await?);
     }
+    let first_commit = config.get(config::TABLE_ID).or(version.timeline.oldest_time()).filter(|_| !is_archived);
+    let birth = config.birth().or(first_commit).unwrap_or_default();
+    let recorded = Recorded::load(io, views[0].version.commits(), None).await?;
+    let sorter = Sorter { now: &now, views, recorded, start, birth, store_ms };
     for folder in partitions(&config.root, listing) {
-        let slices = views.iter().flat_map(|view| view.slices(&view.version, &folder.path, &folder.files));
-        let live: HashSet<(String, String)> = slices.map(|slice| (slice.group, slice.time)).collect();
-        for (file, name) in folder.files.iter().filter_map(|file| Some((file, FileName::parse(&file.name)?))) {
+        sorter.sort_data(&folder, &mut retained);
+    }
+    sorter.sort_the_rest(listing, &mut retained);
+
+    // In a copy of the table every file is younger than its first instant, in no set order.
+    let meta_folder = config.meta_path("");
+    let is_meta = |file: &&Entry| file.modified_ms > 0 && path::relative(&meta_folder, &file.path).is_some();
+    let stored_ms = listing.iter().filter(is_meta).map(|file| file.modified_ms);
+    retained.created_ms = stored_ms.chain(instant::to_ms(io, config, birth)).min().unwrap_or(0);
+    Ok(retained)
+}
+
+/// Decides which of the listed files stay and which go. One that it puts in no list is an orphan.
+struct Sorter<'a> {
+    now: &'a Timeline,
+    /// The oldest version that stays, and then each older one that has a savepoint.
+    views: Vec<View>,
+    /// The commits of those versions. Without them, a file of a failed task or a void commit would seem live.
+    recorded: Recorded,
+    /// The instants before this time go.
+    start: &'a str,
+    /// The table's first instant, or empty if that is unknown.
+    birth: &'a str,
+    store_ms: i64,
+}
+
+impl Sorter<'_> {
+    fn sort_data(&self, folder: &Folder, retained: &mut Retained) {
+        let oldest = &self.views[0];
+        let named = || folder.files.iter().filter_map(|file| Some((file, FileName::parse(&file.name)?)));
+        let checked = self.recorded.check(&folder.path, &folder.files);
+        let mut live = HashSet::new();
+        // Where a live file is lost, or is newer than the listing, the group's older ones are all there is.
+        let mut incomplete = HashSet::new();
+        for slice in self.views.iter().flat_map(|view| view.slices(&view.version, &folder.path, &checked)) {
+            match slice.base {
+                Some(StoredFile { name, size: Some(_), .. }) => live.insert(name),
+                _ => incomplete.insert(slice.group),
+            };
+        }
+        let written: HashSet<&str> =
+            named().filter(|(_, name)| name.time >= self.birth).map(|(_, name)| name.group).collect();
+
+        for (file, name) in named() {
             let below = if folder.path.is_empty() { file.name.clone() } else { path::join(&folder.path, &file.name) };
-            let is_old = oldest.completion(name.time).is_some();
-            let is_known = now.place(name.time).is_some() || now.is_pending(name.time);
-            if name.log_number.is_some()
-                || live.contains(&(name.group.into(), name.time.into()))
-                || (is_known && !is_old)
-            {
+            let is_old = oldest.version.completion(name.time).is_some();
+            let is_known = self.now.place(name.time).is_some() || self.now.is_pending(name.time);
+            // A group that this table has neither written nor replaced is an earlier table's.
+            let is_foreign = !written.contains(name.group) && !oldest.replaced.has_group(&folder.path, name.group);
+            let is_live = live.contains(&file.name) || incomplete.contains(name.group);
+            if name.log_number.is_some() || is_foreign || is_live || (is_known && !is_old) {
                 retained.keep.insert(below);
-            } else if is_old || name.time < start {
+            } else if is_old || name.time < self.start {
                 retained.release.push(below);
             }
         }
     }
-    sort_metadata(io, &now, start, listing, &mut retained);
-    Ok(retained)
-}
 
-/// Keeps Hudi's own files, but for the instants before `start` and what finished writers have left.
-fn sort_metadata(io: &Io, timeline: &Timeline, start: &str, listing: &[Entry], retained: &mut Retained) {
-    let config = &timeline.config;
-    let (timeline_folder, history) = (config.timeline_folder(), config.meta_path(HISTORY_FOLDER));
-    let is_history = |file: &Entry| path::parent(&file.path) == history && file.name().ends_with(HISTORY_SUFFIX);
-    let has_later_history = listing.iter().any(|file| is_history(file) && file.name() >= start);
-    let dead_ms = io.now_ms() - DEAD_AFTER_MS;
-    let is_abandoned = |time: &str| {
-        let is_old = instant::to_ms(io, config, time).is_some_and(|ms| ms < dead_ms);
-        timeline.place(time).is_some() || (is_old && timeline.others.iter().all(|other| other.time != time))
-    };
-    let mut completed = BTreeMap::new();
-    for file in listing {
-        let Some(below) = path::relative(&config.root, &file.path) else { continue };
-        let instant = Instant::from_file(file).filter(|_| path::parent(&file.path) == timeline_folder);
-        match (instant, &below.split('/').collect::<Vec<_>>()[..]) {
-            (Some(instant), _) if *instant.time < *start && instant.completed.is_some() => {
-                completed.insert(file.name(), below.to_owned());
-            }
-            (Some(instant), _) if *instant.time < *start => retained.release.push(below.to_owned()),
-            _ if is_history(file) && has_later_history && file.name() < start => {
-                retained.release.push(below.to_owned())
-            }
-            // With something to delete there is a clean, which rolls back this dead writer.
-            (_, [META_FOLDER, HEARTBEAT_FOLDER, _]) if (1..=dead_ms).contains(&file.modified_ms) => {
+    /// Keeps all else, but for the expired instants and what finished writers have left.
+    fn sort_the_rest(&self, listing: &[Entry], retained: &mut Retained) {
+        let Sorter { now, start, store_ms, .. } = *self;
+        let config = &now.config;
+        let timeline_folder = config.timeline_folder();
+        let history = config.meta_path(HISTORY_FOLDER);
+        let is_history = |file: &Entry| path::parent(&file.path) == history && file.name().ends_with(HISTORY_SUFFIX);
+        let has_later_history = listing.iter().any(|file| is_history(file) && file.name() >= start);
+        let is_older = |file: &Entry, age_ms: i64| (1..=store_ms - age_ms).contains(&file.modified_ms);
+        let is_unclaimed = |time: &str| now.others.iter().all(|other| other.time != time);
+
+        let mut completed = BTreeMap::new();
+        for file in listing {
+            let Some(below) = path::relative(&config.root, &file.path) else { continue };
+            let instant = Instant::from_file(file).filter(|_| path::parent(&file.path) == timeline_folder);
+            let goes = match (instant, &below.split('/').collect::<Vec<_>>()[..]) {
+                (Some(instant), _) if *instant.time < *start && instant.completed.is_some() => {
+                    completed.insert(file.name(), below.to_owned());
+                    continue;
+                }
+                (Some(instant), _) => *instant.time < *start,
+                _ if is_history(file) => has_later_history && file.name() < start,
+                (_, [META_FOLDER, HEARTBEAT_FOLDER, time]) if now.place(time).is_some() => is_older(file, RESEND_MS),
+                // With something to delete there is a clean, which rolls back this dead writer.
+                (_, [META_FOLDER, HEARTBEAT_FOLDER, _]) => is_older(file, DEAD_AFTER_MS),
+                (_, [META_FOLDER, MARKER_FOLDER, time, ..]) => {
+                    now.place(time).is_some() || (is_unclaimed(time) && is_older(file, DEAD_AFTER_MS))
+                }
+                _ if file.name().starts_with(SCRATCH_PREFIX) => continue,
+                (_, [META_FOLDER, ..]) => false,
+                _ if FileName::parse(file.name()).is_some() => continue,
+                // Hudi names all its data files alike, so any other file is someone else's.
+                _ => false,
+            };
+            if goes {
                 retained.release.push(below.to_owned());
+            } else {
+                retained.keep.insert(below.to_owned());
             }
-            (_, [META_FOLDER, HEARTBEAT_FOLDER | MARKER_FOLDER, time, ..]) if is_abandoned(time) => {}
-            (_, [META_FOLDER, ..]) => _ = retained.keep.insert(below.to_owned()),
-            _ if file.name().starts_with(".hoodie") || file.name().ends_with(".crc") => {
-                _ = retained.keep.insert(below.to_owned())
-            }
-            _ => {}
         }
+        retained.release_in_order.extend(completed.into_values());
     }
-    retained.release_in_order.extend(completed.into_values());
 }

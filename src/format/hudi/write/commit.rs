@@ -9,21 +9,23 @@ use futures::try_join;
 use serde_json::{Value as Json, json};
 
 use super::avro_schema::to_internal;
-use super::claim::{self, Claim};
+use super::claim::Claim;
 use super::define::Shape;
 use super::naming::{self, Files, check_unplanned, files_of};
 use super::records::{self, Stat};
 use super::table_files::{delete_all, mark_partitions, properties_file, replace_properties};
 use super::transaction::Completion;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::format::hudi::config::{self, Config};
 use crate::format::hudi::evolution::{self, HISTORY_FOLDER, HISTORY_SUFFIX};
 use crate::format::hudi::file_group::{FileName, Groups};
-use crate::format::hudi::instant::Action;
+use crate::format::hudi::instant::{Action, Instant};
+use crate::format::hudi::inventory::{self, Inventory};
 use crate::format::hudi::keys::RecordKeys;
-use crate::format::hudi::metadata::{APP_VERSION, INTERNAL_SCHEMA, PARENT, SCHEMA};
+use crate::format::hudi::metadata::{APP_VERSION, INTERNAL_SCHEMA, INVENTORY, PARENT, SCHEMA};
 use crate::format::hudi::snapshot::HudiSnapshot;
 use crate::format::hudi::timeline::Timeline;
+use crate::format::hudi::{history, identity};
 use crate::format::{ChangeSet, Intent, Operation, Properties};
 use crate::io::{Io, path};
 use crate::write::{FileRole, Layout, WrittenFile};
@@ -37,8 +39,8 @@ pub struct Commit {
     redefines: bool,
     /// Files besides the instant's that an abort removes.
     litter: Vec<String>,
-    /// The properties that an abort puts back, and the file that took their place.
-    replaced_config: Option<(Rc<Config>, Bytes)>,
+    /// The properties that an abort puts back, and those that took their place.
+    replaced_config: Option<(Rc<Config>, Properties)>,
 }
 
 impl Commit {
@@ -57,17 +59,13 @@ impl Commit {
             Operation::Alter => (Action::Commit, "ALTER_SCHEMA"),
             _ => (Action::Commit, "INSERT"),
         };
-        let layout = Rc::new(naming::layout(&shape)?);
-        let (planned, latest) = match base {
-            Some(base) => {
-                let timeline = &base.version.timeline;
-                (
-                    try_join!(Groups::replaced_by(io, &timeline.others), super::check_not_bucketed(io, base))?.0,
-                    timeline.latest_time(),
-                )
-            }
-            None => Default::default(),
-        };
+        let layout = Rc::new(naming::layout(&shape, keys.as_ref(), &intent.operation)?);
+        let mut planned = Groups::default();
+        if let Some(base) = base {
+            let planning = Groups::replaced_by(io, &base.version.timeline.others);
+            (planned, ()) = try_join!(planning, super::check_recent_files(io, base, keys.is_some()))?;
+        }
+        let latest = base.map_or("", |base| base.version.timeline.latest_time());
         let plan = if action == Action::Replace { records::replace_request(io)? } else { Bytes::new() };
         let claim = Claim::take(io, &shape.config, action, plan, latest).await?;
         Ok(Commit {
@@ -115,44 +113,82 @@ impl Commit {
         Ok(())
     }
 
-    /// Under the lock, on `base` if there is a table. `config` has the properties as they are stored.
+    /// Under the lock. `config` has the properties as they are stored.
     pub async fn complete(
         &mut self,
         io: &Io,
-        base: Option<&HudiSnapshot>,
+        base: &HudiSnapshot,
         timeline: &Timeline,
+        instant: Instant,
         mut config: Rc<Config>,
         changes: &ChangeSet,
     ) -> Result<Completion> {
-        let files = self.files.clone();
-        let Files { shape, claim, .. } = &*files;
-        let instant = claim::completed(io, &config, &claim.time, claim.action, timeline.latest_time());
-        let parent = timeline.commits.last().filter(|_| base.is_some()).map_or("", |parent| parent.file.name());
-        let mut extra = Properties::from([(SCHEMA.into(), shape.avro.clone()), (PARENT.into(), parent.into())]);
-        let app_versions = self.app_version.iter().chain(&changes.marks);
-        extra.extend(app_versions.map(|(app, version)| (format!("{APP_VERSION}{app}"), version.to_string())));
-        if let Some(base) = base {
-            let times = instant.file.name().split('.').next().unwrap_or_default();
-            extra.extend(self.store_schemas(io, base, times).await?.map(|schema| (INTERNAL_SCHEMA.into(), schema)));
+        let (mut extra, inventory) = try_join!(history::marks(io, &base.version), Inventory::load(io, base))?;
+        let parent = base.version.commits().last().map_or("", |parent| parent.file.name());
+        extra.insert(PARENT.into(), parent.into());
+        // In layout 1 a pending replace commit will complete before this one, and take groups from its tally.
+        let is_rival = |write: &Instant| write.action == Action::Replace && write.time < instant.time;
+        if config.has_completion_times() || !timeline.pending_writes().any(is_rival) {
+            extra.insert(INVENTORY.into(), self.inventory_after(inventory, changes)?);
         }
-        let stats = changes.written.iter().map(|file| stat(&config.root, file)).collect::<Result<Vec<_>>>()?;
-        let body = records::commit(io, &config, self.operation, &extra, &stats, self.dropped(&stats, changes)?)?;
-        let mut puts = vec![(instant.file.path.clone(), body)];
-        if base.is_none() {
-            // Without its properties there is no table, so they make the first commit visible.
-            self.litter.push(instant.file.path.clone());
-            puts.push((config::properties_path(&config.root), properties_file(&config.properties)));
-        } else if self.redefines {
+        let times = instant.file.name().split('.').next().unwrap_or_default();
+        extra.extend(self.store_schemas(io, base, times).await?.map(|schema| (INTERNAL_SCHEMA.into(), schema)));
+        let puts = vec![(instant.file.path.clone(), self.body(io, extra, changes)?)];
+
+        if self.redefines {
             let mut properties = config.properties.clone();
             properties.retain(|key, _| config::is_structural(key));
-            properties
-                .extend(shape.config.properties.clone().into_iter().filter(|(key, _)| !config::is_structural(key)));
+            let declared = self.files.shape.config.properties.clone();
+            properties.extend(declared.into_iter().filter(|(key, _)| !config::is_structural(key)));
             if properties != config.properties {
-                self.replaced_config = Some((config.clone(), properties_file(&properties)));
+                self.replaced_config = Some((config.clone(), properties.clone()));
                 config = replace_properties(io, &config, &properties).await?;
             }
         }
         Ok(Completion { config, instant, puts })
+    }
+
+    /// Under the lock, for the commit that makes the table.
+    pub fn complete_first(&mut self, io: &Io, timeline: &Timeline, changes: &ChangeSet) -> Result<Completion> {
+        let Files { shape, claim, .. } = &*self.files;
+        let instant = claim.completed(io, timeline.latest_time());
+        let mut extra = Properties::new();
+        extra.insert(PARENT.into(), String::new());
+        extra.insert(INVENTORY.into(), self.inventory_after(Some(Inventory::default()), changes)?);
+
+        let mut properties = shape.config.properties.clone();
+        properties.insert(config::TABLE_ID.into(), identity::new_id(io, &claim.time));
+        let stored = properties_file(&properties);
+        let config = Config::parse(&shape.config.root, &stored, &shape.config.options)?;
+        // Without its properties there is no table, so they make the first commit visible.
+        let puts = vec![
+            (instant.file.path.clone(), self.body(io, extra, changes)?),
+            (config::properties_path(&config.root), stored),
+        ];
+        self.litter.push(instant.file.path.clone());
+        Ok(Completion { config, instant, puts })
+    }
+
+    fn body(&self, io: &Io, mut extra: Properties, changes: &ChangeSet) -> Result<Bytes> {
+        let shape = &self.files.shape;
+        extra.insert(SCHEMA.into(), shape.avro.clone());
+        for (app_id, version) in self.app_version.iter().chain(&changes.marks) {
+            extra.insert(format!("{APP_VERSION}{app_id}"), version.to_string());
+        }
+        let stats = changes.written.iter().map(|file| stat(&shape.config.root, file)).collect::<Result<Vec<_>>>()?;
+        records::commit(io, &shape.config, self.operation, &extra, &stats, self.dropped(&stats, changes)?)
+    }
+
+    fn inventory_after(&self, before: Option<Inventory>, changes: &ChangeSet) -> Result<String> {
+        let Some(mut inventory) = before else { return Ok(inventory::TOO_LARGE.to_owned()) };
+        let Files { shape, claim, .. } = &*self.files;
+        for slice in &changes.removed {
+            inventory.remove(files_of(slice)?);
+        }
+        for file in &changes.written {
+            inventory.add(stat(&shape.config.root, file)?.folder, &claim.time);
+        }
+        Ok(inventory.to_text())
     }
 
     /// For a replace commit, the groups that have no successor.
@@ -192,10 +228,12 @@ impl Commit {
 
     /// Undoes what `complete` stored. If the lock has run out, the properties may be another writer's by now.
     pub async fn undo(&mut self, io: &Io) -> Result<()> {
-        if let Some((config, ours)) = self.replaced_config.take()
-            && io.find(&config::properties_path(&config.root)).await?.is_some_and(|stored| stored.bytes == ours)
-        {
-            replace_properties(io, &config, &config.properties).await?;
+        if let Some((earlier, ours)) = self.replaced_config.take() {
+            let ours = Config::parse(&earlier.root, &properties_file(&ours), &earlier.options)?;
+            match replace_properties(io, &ours, &earlier.properties).await {
+                Err(error) if error.code() != Code::Conflict => return Err(error),
+                _ => {}
+            }
         }
         delete_all(io, std::mem::take(&mut self.litter)).await
     }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::format::hudi::config::{self, Config, Options};
 use crate::format::hudi::evolution;
 use crate::format::hudi::partition::{self, Partitioning};
-use crate::format::hudi::schema::{self, OPERATION, with_meta_fields};
+use crate::format::hudi::schema::{self, IS_DELETED, OPERATION, with_meta_fields};
 use crate::format::hudi::snapshot::HudiSnapshot;
 use crate::format::{Definition, Intent, Properties, Snapshot};
 use crate::io::path;
@@ -55,6 +55,7 @@ impl Shape {
         let definition =
             intent.definition.as_ref().ok_or_else(|| err!(InvalidArgument, "a new table needs a schema"))?;
         let (schema, _) = normalize(&definition.schema, 0)?;
+        check_delete_marker(&schema)?;
         let mut properties = new_properties(root, definition, intent.format_version)?;
         let name = avro_name(&properties[config::NAME]);
         let naming = json!({ "name": format!("{name}_record"), "namespace": format!("hoodie.{name}") });
@@ -82,8 +83,15 @@ impl Shape {
         let is_changed = schema.fields != old.schema.fields;
         if is_changed {
             check_evolution(&old.schema.fields, &schema.fields, has_ids)?;
+            if schema::find(&old.schema, IS_DELETED).is_none() {
+                check_delete_marker(&schema)?;
+                check_no_stored_markers(&old.schema, &schema)?;
+            }
         }
         let named = [config.list(config::KEY_FIELDS), partition::field_names(&config)].concat();
+        for name in &named {
+            check_spelled_as_before(name, &old.schema, &schema)?;
+        }
         for name in named.into_iter().chain(config::ORDERING_FIELDS.iter().flat_map(|key| config.list(key))) {
             let id = |schema| schema::find(schema, name).map(|field| field.id);
             if id(&old.schema) != id(&schema) {
@@ -119,6 +127,36 @@ fn normalize(given: &Schema, mut last_id: i32) -> Result<(Schema, i32)> {
     });
     schema.assign_ids(&mut last_id);
     Ok((schema, last_id))
+}
+
+/// Spark refuses every write to a table in which this column has another type (`HoodieSparkSqlWriter`).
+fn check_delete_marker(schema: &Schema) -> Result<()> {
+    match schema.fields.iter().find(|field| field.name == IS_DELETED && field.ty != Type::Boolean) {
+        Some(field) => bail!(Unsupported, "Hudi's column \"{IS_DELETED}\" must be a boolean, not {}", field.ty),
+        None => Ok(()),
+    }
+}
+
+/// The stored rows in which a column is true would turn into deletes.
+fn check_no_stored_markers(old: &Schema, new: &Schema) -> Result<()> {
+    match new.fields.iter().find(|field| field.name == IS_DELETED).and_then(|marker| old.field(marker.id)) {
+        Some(field) => bail!(Unsupported, "\"{}\" cannot become Hudi's delete marker {IS_DELETED}", field.name),
+        None => Ok(()),
+    }
+}
+
+/// Record keys and folders hold a column's values as text, and `1` is another key than `1.0`.
+fn check_spelled_as_before(name: &str, old: &Schema, new: &Schema) -> Result<()> {
+    let (Some(before), Some(after)) = (schema::find(old, name), schema::find(new, name)) else { return Ok(()) };
+    match (&before.ty, &after.ty) {
+        (Type::Int, Type::Long) => Ok(()),
+        (Type::Decimal { scale: from, .. }, Type::Decimal { scale: to, .. }) if from == to => Ok(()),
+        (from, to) if from == to => Ok(()),
+        (from, to) => bail!(
+            Unsupported,
+            "\"{name}\" is a key or partition field, whose values Hudi would spell otherwise as {to} than as {from}"
+        ),
+    }
 }
 
 fn check_evolution(old: &[Field], new: &[Field], has_ids: bool) -> Result<()> {

@@ -1,4 +1,8 @@
 //! Hudi's storage-based lock: one file, swapped by conditional writes, that names its owner and a lease.
+//!
+//! A store cannot check a lease, so a commit that was sent in time may still arrive after it. Each holder
+//! therefore puts the name of its commit in the lock, and whoever takes the lock from it takes that name
+//! too: see [`super::takeover`].
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -32,6 +36,9 @@ struct Lease {
     expired: bool,
     valid_until: i64,
     owner: String,
+    /// The names of completed instants that may yet arrive. Hudi ignores members that it does not know.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    commits: Vec<String>,
 }
 
 /// The file as it was last seen, if there was one.
@@ -45,12 +52,26 @@ pub struct Lock {
     seen: std::cell::RefCell<Option<Seen>>,
     /// Whether the file may name us.
     touched: bool,
+    valid_until_ms: i64,
+    /// The name that the lease gives our commit.
+    pub announced: Option<String>,
+    /// Those that earlier holders announced. They stay in the lock until the caller has seen to them.
+    pub inherited: Vec<String>,
 }
 
 impl Lock {
     pub fn new(io: &Io, config: &Config) -> Lock {
         let path = config.meta_path(".locks/table_lock.json");
-        Lock { call: io.clone(), path, owner: io.uuid(), seen: Default::default(), touched: false }
+        Lock {
+            call: io.clone(),
+            path,
+            owner: io.uuid(),
+            seen: Default::default(),
+            touched: false,
+            valid_until_ms: 0,
+            announced: None,
+            inherited: Vec::new(),
+        }
     }
 
     /// Saves `hold` a round trip.
@@ -71,22 +92,28 @@ impl Lock {
         seen.as_ref().is_some_and(|(lease, _)| lease.owner == self.owner && !lease.expired)
     }
 
-    /// Takes the lock, or keeps it. Others may have had it since the last call.
-    pub async fn hold(&mut self, io: &Io) -> Result<()> {
-        self.lease(io, true).await.map(drop)
+    /// Takes the lock, or keeps it. Others may have had it since the last call. `name_commit` is asked at the
+    /// last moment, as the name has the time of completion.
+    pub async fn hold(&mut self, io: &Io, name_commit: &dyn Fn() -> Option<String>) -> Result<()> {
+        self.lease(io, true, name_commit).await.map(drop)
     }
 
     /// Extends the lease, unless another writer has had the lock since `hold`.
     pub async fn renew(&mut self, io: &Io) -> Result<bool> {
-        self.lease(io, false).await
+        let announced = self.announced.clone();
+        self.lease(io, false, &|| announced.clone()).await
     }
 
-    async fn lease(&mut self, io: &Io, may_take: bool) -> Result<bool> {
-        let (started_ms, mut unanswered) = (io.now_ms(), 0);
-        let (mut holder, mut since_ms, mut pause_ms) = (String::new(), started_ms, 10);
+    async fn lease(&mut self, io: &Io, may_take: bool, name_commit: &dyn Fn() -> Option<String>) -> Result<bool> {
+        let started_ms = io.now_ms();
+        let mut unanswered = 0;
+        let mut holder = String::new();
+        let mut since_ms = started_ms;
+        let mut pause_ms = 10;
         let mut sent = None;
         loop {
-            let (seen, now_ms) = (self.look(io).await?, io.now_ms());
+            let seen = self.look(io).await?;
+            let now_ms = io.now_ms();
             match &seen {
                 _ if !may_take && !self.is_ours(&seen) => return Ok(false),
                 // Only the reply was lost.
@@ -106,8 +133,18 @@ impl Lock {
                     }
                 }
                 _ => {
-                    let lease = Lease { expired: false, valid_until: now_ms + LEASE_MS, owner: self.owner.clone() };
+                    if let Some((earlier, _)) = seen.as_ref().filter(|(earlier, _)| earlier.owner != self.owner) {
+                        self.inherited.clone_from(&earlier.commits);
+                    }
+                    self.announced = name_commit();
+                    let lease = Lease {
+                        expired: false,
+                        valid_until: now_ms + LEASE_MS,
+                        owner: self.owner.clone(),
+                        commits: self.inherited.iter().chain(&self.announced).cloned().collect(),
+                    };
                     self.touched = true;
+                    self.valid_until_ms = lease.valid_until;
                     match self.swap(io, &seen, &lease).await? {
                         Written::Done(tag) => {
                             self.seen.replace(tag.is_some().then_some(Some((lease, tag))));
@@ -134,19 +171,25 @@ impl Lock {
 
     /// Just before a commit is sent: whether the lock is still ours, and will be for long enough.
     pub async fn confirm(&mut self, io: &Io) -> Result<bool> {
-        let until = self.seen.borrow().iter().flatten().map(|(lease, _)| lease.valid_until).next();
-        if until.is_some_and(|until| until - io.now_ms() >= MARGIN_MS) { Ok(true) } else { self.renew(io).await }
+        if self.has_left(io, MARGIN_MS) { Ok(true) } else { self.renew(io).await }
     }
 
-    /// If this fails, the lease runs out.
-    pub async fn release(&mut self, io: &Io) {
+    /// Whether our last lease lasts this much longer.
+    pub fn has_left(&self, io: &Io, ms: i64) -> bool {
+        self.valid_until_ms - io.now_ms() >= ms
+    }
+
+    /// Says whether the lock was ours to the end. If this fails, the lease runs out.
+    pub async fn release(&mut self, io: &Io) -> bool {
         for _ in 0..if std::mem::take(&mut self.touched) { MAX_UNANSWERED } else { 0 } {
             let Ok(seen) = self.look(io).await else { continue };
-            let Some((lease, _)) = seen.as_ref().filter(|_| self.is_ours(&seen)) else { return };
-            if let Ok(Written::Done(_)) = self.swap(io, &seen, &Lease { expired: true, ..lease.clone() }).await {
-                return;
+            let Some((lease, _)) = seen.as_ref().filter(|_| self.is_ours(&seen)) else { return false };
+            let released = Lease { expired: true, commits: self.inherited.clone(), ..lease.clone() };
+            if let Ok(Written::Done(_)) = self.swap(io, &seen, &released).await {
+                return true;
             }
         }
+        false
     }
 
     async fn swap(&self, io: &Io, seen: &Seen, lease: &Lease) -> Result<Written> {
@@ -178,10 +221,11 @@ mod tests {
         let config = Config::parse("memory://t", b"hoodie.table.name=t\nhoodie.table.version=8\n", &Default::default());
         let [mut ours, mut theirs] = [(); 2].map(|()| Lock::new(&io, config.as_ref().unwrap()));
         block_on(async {
-            ours.hold(&io).await.unwrap();
+            ours.hold(&io, &|| Some("ours".into())).await.unwrap();
             assert!(ours.renew(&io).await.unwrap());
             io.sleep(2 * LEASE_MS as u64).await.unwrap();
-            theirs.hold(&io).await.unwrap();
+            theirs.hold(&io, &|| None).await.unwrap();
+            assert_eq!(theirs.inherited, ["ours"]);
             theirs.release(&io).await;
             for _ in 0..2 {
                 assert!(!ours.renew(&io).await.unwrap());

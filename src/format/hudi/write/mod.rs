@@ -14,24 +14,27 @@ pub mod records;
 mod rollback;
 mod savepoint;
 mod table_files;
+mod takeover;
 mod transaction;
 
 use std::rc::Rc;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 pub use clean::retained;
 
 use super::config::{self, Config, KeyGenerator, Options};
 use super::file_group::FileName;
 use super::keys::RecordKeys;
+use super::listing::partitions;
 use super::recorded::{self, Recorded};
 use super::schema::{self, RECORD_KEY};
 use super::snapshot::HudiSnapshot;
+use super::timeline::Timeline;
 use crate::bail;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::format::{Intent, Operation, Selection, Snapshot, Transaction};
-use crate::io::Io;
+use crate::io::{Entry, Io};
 use crate::model::arrow::tuples_of;
 use crate::read::{ReadSpec, read_slices};
 use commit::Commit;
@@ -39,11 +42,36 @@ use define::Shape;
 use lock::Lock;
 use transaction::{HudiTransaction, Job};
 
+const FILES_TO_LOOK_AT: usize = 1000;
+
 pub async fn create(io: &Io, root: &str, intent: &Intent, options: &Options) -> Result<Box<dyn Transaction>> {
     let shape = Shape::of_new_table(root, intent, options)?;
+    check_no_earlier_files(io, &shape.config).await?;
     let (config, keys) = (shape.config.clone(), RecordKeys::new(&shape.config, &shape.schema)?);
     let commit = Commit::begin(io, shape, Some(keys), intent, None).await?;
     Ok(Box::new(HudiTransaction::new(config.clone(), Lock::new(io, &config), Job::Commit(Box::new(commit)))))
+}
+
+/// Hudi's readers take a file from before the first instant for a committed one, so the files of a table
+/// whose timeline is gone would join the new one. Those of a pending instant do no harm.
+async fn check_no_earlier_files(io: &Io, config: &Rc<Config>) -> Result<()> {
+    let entries: Vec<Entry> = match io.walk(&config.root).take(FILES_TO_LOOK_AT).try_collect().await {
+        Err(error) if matches!(error.code(), Code::Unsupported | Code::AccessDenied | Code::NotFound) => Vec::new(),
+        entries => entries?,
+    };
+    let folders = partitions(&config.root, &entries);
+    if folders.is_empty() {
+        return Ok(());
+    }
+    let timeline = Timeline::list(io, config.clone(), None).await?;
+    let is_known = |name: FileName| timeline.is_pending(name.time) || timeline.place(name.time).is_some();
+    let mut files = folders.iter().flat_map(|folder| &folder.files);
+    match files.find(|file| !FileName::parse(&file.name).is_some_and(is_known)) {
+        Some(file) => {
+            bail!(AlreadyExists, "{} holds files of an earlier Hudi table, such as {}", config.root, file.name)
+        }
+        None => Ok(()),
+    }
 }
 
 pub async fn begin(io: &Io, base: Rc<HudiSnapshot>, intent: &Intent) -> Result<Box<dyn Transaction>> {
@@ -84,7 +112,7 @@ async fn begin_commit(io: &Io, base: &Rc<HudiSnapshot>, intent: &Intent, lock: &
     let keys = if makes_rows { Some(record_keys(io, base, &shape).await?) } else { None };
     // A write that has lost once keeps the others out, or it might lose for ever.
     if intent.reruns > 0 {
-        lock.hold(io).await?;
+        lock.hold(io, &|| None).await?;
     }
     Commit::begin(io, shape, keys, intent, Some(base)).await
 }
@@ -125,38 +153,61 @@ fn bucket_index() -> crate::error::Error {
     crate::err!(Unsupported, "writing to a Hudi table with a bucket index is not supported")
 }
 
-/// The properties seldom record a bucket index, but its file groups' ids start with a bucket's number.
-async fn check_not_bucketed(io: &Io, base: &HudiSnapshot) -> Result<()> {
+/// Refuses a table whose newest files show what its properties do not record.
+async fn check_recent_files(io: &Io, base: &HudiSnapshot, makes_rows: bool) -> Result<()> {
     let recent = recorded::recent(&base.version);
-    for commits in [&recent[recent.len().saturating_sub(1)..], recent] {
-        let recorded = Recorded::load(io, commits).await?;
-        let mut names = recorded.folders.values().flat_map(|files| files.keys()).peekable();
-        if names.peek().is_some() {
-            let is_bucket = |name: &String| FileName::parse(name).is_some_and(|name| name.is_bucket());
-            return if names.all(is_bucket) { Err(bucket_index()) } else { Ok(()) };
-        }
+    let mut recorded = Recorded::load(io, &recent[recent.len().saturating_sub(1)..], None).await?;
+    if recorded.folders.is_empty() {
+        recorded = Recorded::load(io, recent, None).await?;
+    }
+    let Some(example) = recorded.folders.keys().next() else { return Ok(()) };
+
+    // The ids of a bucket index's file groups start with a bucket's number.
+    let is_bucket = |name: &String| FileName::parse(name).is_some_and(|name| name.is_bucket());
+    if recorded.folders.values().flat_map(|files| files.keys()).all(is_bucket) {
+        return Err(bucket_index());
+    }
+    // A key that we put into a folder of another form would be a new key to the table's own writer.
+    if makes_rows && !recorded.folders.keys().any(|folder| base.partitioning.is_laid_out_as_declared(folder)) {
+        bail!(
+            Unsupported,
+            "the folder \"{example}\" does not follow the table's {} and {}, so the folder of a new row is unknown",
+            config::PARTITION_FIELDS,
+            config::HIVE_STYLE
+        );
     }
     Ok(())
 }
 
-/// Before version 9, whether a complex key of one field is labelled depends on the release that wrote it.
+/// The table does not record all that decides how a key is spelled, so a stored row has to show it. Whether a
+/// complex key of one field is labelled depends on the release, and the text of a timestamp on a setting.
 async fn record_keys(io: &Io, base: &Rc<HudiSnapshot>, shape: &Shape) -> Result<RecordKeys> {
-    let (config, table) = (base.config(), &base.schema.model);
+    let config = base.config();
     if config.key_generator() == KeyGenerator::Other {
         bail!(Unsupported, "writing rows with the key generator {} is not supported", config.key_generator_name());
     }
     let mut keys = RecordKeys::new(&shape.config, &shape.schema)?;
-    if !(keys.labelled && keys.ids.len() == 1 && config.has_meta_fields()) {
+    let may_be_bare = keys.labelled && keys.ids.len() == 1;
+    let may_be_foreign = !keys.are_spelled_alike() && !config.was_made_by_lakelet();
+    if !config.has_meta_fields() || !(may_be_bare || may_be_foreign) {
         return Ok(keys);
     }
-    let ids = [schema::find(table, RECORD_KEY).map_or(0, |field| field.id), keys.ids[0]];
+
+    let table = &base.schema.model;
+    let mut ids = vec![schema::find(table, RECORD_KEY).map_or(0, |field| field.id)];
+    ids.extend(&keys.ids);
     let spec = ReadSpec::new(table, Rc::new(table.select(&ids)), Rc::default(), None);
     let slices = base.clone().plan(io.clone(), Selection { expect_few: true, ..Selection::default() }).map_ok(Rc::new);
-    if let Some(batch) = read_slices(io.clone(), Box::pin(slices), spec.clone()).try_next().await? {
-        let row = tuples_of(&batch.slice(0, 1), spec.output(), &ids)?.concat();
+    let Some(batch) = read_slices(io.clone(), Box::pin(slices), spec.clone()).try_next().await? else {
+        return Ok(keys);
+    };
+    let row = tuples_of(&batch.slice(0, 1), spec.output(), &ids)?.concat();
+    let stored = row[0].as_str();
+    if may_be_bare {
         keys.labelled = false;
-        let is_bare = keys.spell(&row[1..]).as_deref() == row[0].as_str();
-        keys.labelled = !is_bare && row[0].as_str().is_some_and(|key| key.contains(':'));
+        let is_bare = keys.spell(&row[1..]).as_deref() == stored;
+        keys.labelled = !is_bare && stored.is_some_and(|key| key.contains(':'));
     }
+    keys.has_foreign_spelling = may_be_foreign && stored.is_some() && keys.spell(&row[1..]).as_deref() != stored;
     Ok(keys)
 }

@@ -14,32 +14,73 @@ use super::claim::Claim;
 use super::define::Shape;
 use crate::codec::compression::Codec;
 use crate::error::{Error, Result};
+use crate::format::Operation;
 use crate::format::hudi::bloom::IndexBuilder;
 use crate::format::hudi::config::Config;
 use crate::format::hudi::file_group::{FileSlice, Groups};
 use crate::format::hudi::keys::RecordKeys;
+use crate::format::hudi::schema::{self, IS_DELETED, RECORD_KEY};
 use crate::format::hudi::snapshot::target_file_size;
 use crate::io::{Io, path};
 use crate::model::arrow::{batch_of, repeat};
 use crate::model::{Slice, Type, Value};
-use crate::write::{FileNaming, FileRole, FileStamp, Layout};
+use crate::write::{Constraint, FileNaming, FileRole, FileStamp, Layout};
 use crate::{bail, err};
 
 pub fn codec(config: &Config) -> Result<Codec> {
     config.get("hoodie.parquet.compression.codec").map_or(Ok(Codec::Zstd), Codec::for_writing)
 }
 
-pub fn layout(shape: &Shape) -> Result<Layout> {
+/// `keys` is `None` for a commit that only copies rows.
+pub fn layout(shape: &Shape, keys: Option<&RecordKeys>, operation: &Operation) -> Result<Layout> {
+    // Hudi matches rows by the stored key, which other writers may spell otherwise than we do.
+    let key_sources = keys.map(|keys| keys.ids.clone());
+    let record_key = schema::find(&shape.schema, RECORD_KEY).map(|field| field.id);
+    // A restore brings back rows that were stored once, as they were.
+    let is_restore = matches!(operation, Operation::Restore(_));
     Ok(Layout {
         omitted: shape.omitted.clone(),
         // The commit's time and the sequence number.
         reset_on_update: shape.schema.fields.iter().take(2).map(|field| field.id).collect(),
+        derived: record_key.zip(key_sources).into_iter().collect(),
+        constraints: if is_restore { Vec::new() } else { constraints(shape) },
         fixed_decimals: true,
         file_groups: true,
         codec: codec(&shape.config)?,
         target_file_size: target_file_size(&shape.config),
         ..Layout::new(shape.schema.clone(), shape.partitioning.spec.clone(), &shape.config.properties)
     })
+}
+
+/// The rows that Hudi's own writers never store.
+fn constraints(shape: &Shape) -> Vec<Constraint> {
+    let quoted = |name: &str| format!("`{}`", name.replace('.', "`.`"));
+    let type_of = |name: &str| schema::find(&shape.schema, name).map(|field| &field.ty);
+    let marker_rule = |name: &str, test: &str| Constraint {
+        name: "that a Hudi delete marker is never stored; give it to upsert, or use delete".to_owned(),
+        condition: format!("{0} IS NULL OR {0} {test}", quoted(name)),
+    };
+
+    let mut constraints = Vec::new();
+    // Once such a row is stored, Spark fails on every upsert of its key.
+    for name in shape.config.ordering_fields().unwrap_or_default().into_iter().filter(|name| type_of(name).is_some()) {
+        constraints.push(Constraint {
+            name: "that a Hudi table's ordering field has a value".to_owned(),
+            condition: format!("{} IS NOT NULL", quoted(name)),
+        });
+    }
+    if type_of(IS_DELETED) == Some(&Type::Boolean) {
+        constraints.push(marker_rule(IS_DELETED, "= false"));
+    }
+    if let Some((name, marker)) = shape.config.delete_marker().filter(|(name, _)| type_of(name) == Some(&Type::String))
+    {
+        let escaped = marker.replace('\\', "\\\\").replace('\'', "\\'");
+        constraints.push(Constraint {
+            name: "that the table's own delete marker is never stored; use delete or deleteWhere".to_owned(),
+            ..marker_rule(name, &format!("<> '{escaped}'"))
+        });
+    }
+    constraints
 }
 
 /// `planned` are the file groups that Spark has planned to cluster.
@@ -118,7 +159,8 @@ struct Stamp {
 }
 
 impl Stamp {
-    /// The commit's time, the sequence number and the key. A copied row keeps its own.
+    /// The commit's time, the sequence number and the key. A copied row keeps its own. An updated row keeps
+    /// its key, unless the key's columns have changed.
     fn identify(&mut self, batch: &RecordBatch) -> Result<[ArrayRef; 3]> {
         let Files { shape, claim, keys, .. } = &*self.files;
         let carried = [0, 1, 2].map(|column| batch.column(column).as_string::<i32>());
@@ -134,9 +176,11 @@ impl Stamp {
                 sequence.clear();
                 _ = write!(sequence, "{}_{}_{}", claim.time, self.number, self.rows);
                 self.rows += 1;
-                let key = match keys.ids.is_empty() {
-                    true => own(2).unwrap_or(&sequence),
-                    false => key.as_deref().ok_or_else(|| no_key(keys))?,
+                let key = match own(2) {
+                    Some(stored) => stored,
+                    None if keys.ids.is_empty() => &sequence,
+                    None if keys.has_foreign_spelling => return Err(unknown_spelling(keys)),
+                    None => key.as_deref().ok_or_else(|| no_key(keys))?,
                 };
                 texts = [&claim.time, &sequence, key].map(Some);
             }
@@ -144,6 +188,16 @@ impl Stamp {
         }
         Ok(builders.map(|mut builder| Arc::new(builder.finish()) as ArrayRef))
     }
+}
+
+fn unknown_spelling(keys: &RecordKeys) -> Error {
+    err!(
+        Unsupported,
+        "this table's writer spells the record key ({}) by a setting that the table does not record, such as \
+         hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled. It would not find a new key of \
+         ours, so rows can only be updated and deleted",
+        keys.names()
+    )
 }
 
 fn no_key(keys: &RecordKeys) -> Error {

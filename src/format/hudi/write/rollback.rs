@@ -1,10 +1,12 @@
-//! Removes what dead writers have left.
+//! Sees to the instants that other writers have left pending.
 
 use futures::TryStreamExt;
+use futures::future::try_join_all;
 
-use super::claim::{MARKER_FOLDER, heartbeat_path};
-use super::table_files::delete_all;
+use super::claim::{HEARTBEAT_FOLDER, MARKER_FOLDER, heartbeat_path};
+use super::table_files::{delete_all, put_once};
 use crate::error::Result;
+use crate::format::hudi::config::Config;
 use crate::format::hudi::file_group::FileName;
 use crate::format::hudi::instant::{Action, Instant};
 use crate::format::hudi::listing::partitions;
@@ -15,47 +17,89 @@ use crate::io::{Entry, Io, path};
 /// A writer is dead once its instant is this old and its heartbeat is too, or is missing.
 pub const DEAD_AFTER_MS: i64 = 5 * 60_000;
 
-/// Only under the lock. Takes away each dead writer's inflight file, without which it cannot commit.
-pub async fn fence_dead<'a>(io: &Io, timeline: &'a Timeline) -> Result<Vec<&'a Instant>> {
-    let (config, limit_ms, mut dead) = (&timeline.config, io.now_ms() - DEAD_AFTER_MS, Vec::new());
-    for write in timeline.pending_writes().filter(|write| write.happened_by(io, config, limit_ms)) {
+/// The pending commits of other writers than the one whose instant is `own`.
+pub fn rivals<'a>(timeline: &'a Timeline, own: &'a str) -> impl Iterator<Item = &'a Instant> {
+    let is_commit = |write: &Instant| matches!(write.action, Action::Commit | Action::Replace);
+    timeline.pending_writes().filter(move |write| is_commit(write) && write.time != own)
+}
+
+pub async fn list_heartbeats(io: &Io, config: &Config) -> Result<Vec<Entry>> {
+    Ok(io.list(&config.meta_path(HEARTBEAT_FOLDER), None).await?.unwrap_or_default().files)
+}
+
+/// Under the lock, before the instant `own` completes. Gives the dead writers' instants.
+///
+/// It also gives a heartbeat to each pending commit that has none, as one of Spark's has by default. Hudi
+/// refuses to roll back an instant without one once a later commit exists, and every write of Spark's then
+/// fails (`BaseRollbackActionExecutor.validateRollbackCommitSequence`).
+pub async fn survey(io: &Io, timeline: &Timeline, own: &str, heartbeats: &[Entry]) -> Result<Vec<Instant>> {
+    let config = &timeline.config;
+    // Our own heartbeat tells the store's time. This device's clock may be wrong.
+    let store_ms = heartbeats.iter().map(|heartbeat| heartbeat.modified_ms).max().filter(|ms| *ms > 0);
+    let limit_ms = store_ms.unwrap_or_else(|| io.now_ms()) - DEAD_AFTER_MS;
+
+    let mut dead = Vec::new();
+    let mut lacking = Vec::new();
+    for write in rivals(timeline, own) {
         // A clustering that Spark has planned may wait for any time.
-        let is_planned = write.action == Action::Replace && metadata::read(io, write).await?.groups_replaced() > 0;
-        if is_planned || !matches!(write.action, Action::Commit | Action::Replace) {
-            continue;
-        }
-        let heartbeat = io.find(&heartbeat_path(config, &write.time)).await?;
-        if heartbeat.is_none_or(|heartbeat| heartbeat.modified_ms.is_some_and(|beat_ms| beat_ms <= limit_ms)) {
-            let [requested, inflight] = write.action.pending_paths(config, &write.time);
-            // The instant must stay pending for as long as it has files.
-            if write.file.path != requested {
-                io.put(&requested, Default::default()).await?;
+        if write.action == Action::Replace {
+            let plan = metadata::read_remaining(io, &[write]).await?.pop().flatten();
+            if plan.is_none_or(|plan| plan.groups_replaced() > 0) {
+                continue;
             }
-            io.delete(&inflight).await?;
-            dead.push(write);
+        }
+        let heartbeat = heartbeats.iter().find(|heartbeat| heartbeat.name() == write.time);
+        if heartbeat.is_none() {
+            lacking.push(heartbeat_path(config, &write.time));
+        }
+        let is_silent = heartbeat.is_none_or(|heartbeat| (1..=limit_ms).contains(&heartbeat.modified_ms));
+        if is_silent && write.is_stored_by(io, config, limit_ms) {
+            dead.push(write.clone());
         }
     }
+    try_join_all(lacking.iter().map(|path| put_once(io, path, Default::default()))).await?;
     Ok(dead)
 }
 
+/// Under the lock. Takes away each dead writer's inflight file, without which it cannot commit.
+pub async fn fence(io: &Io, config: &Config, dead: &[Instant]) -> Result<()> {
+    for write in dead {
+        let [requested, inflight] = write.action.pending_paths(config, &write.time);
+        // The instant must stay pending for as long as it has files.
+        if write.file.path != requested {
+            io.put(&requested, Default::default()).await?;
+        }
+        io.delete(&inflight).await?;
+    }
+    Ok(())
+}
+
 /// Deletes the files of fenced instants, and then the instants.
-pub async fn erase(io: &Io, timeline: &Timeline, dead: &[&Instant]) -> Result<()> {
-    let config = &timeline.config;
+pub async fn erase(io: &Io, config: &Config, dead: &[Instant]) -> Result<()> {
+    let times: Vec<&str> = dead.iter().map(|write| write.time.as_str()).collect();
+    delete_files_of(io, config, &times).await?;
+    let requested = |write: &Instant| write.action.pending_paths(config, &write.time)[0].clone();
+    delete_all(io, dead.iter().map(requested).collect()).await?;
+    delete_all(io, times.iter().map(|time| heartbeat_path(config, time)).collect()).await
+}
+
+/// Deletes the data files of the instants of these times, and then their markers.
+pub async fn delete_files_of(io: &Io, config: &Config, times: &[&str]) -> Result<()> {
     let markers = config.meta_path(MARKER_FOLDER);
-    let is_dead = |time: &str| dead.iter().any(|write| write.time == time);
-    let is_marker =
-        |file: &Entry| path::relative(&markers, &file.path).is_some_and(|below| below.split('/').take(1).any(is_dead));
-    let is_data = |file: &Entry| FileName::parse(file.name()).is_some_and(|name| is_dead(name.time));
+    let is_marker = |file: &Entry| {
+        let time = path::relative(&markers, &file.path).and_then(|below| below.split('/').next());
+        time.is_some_and(|time| times.contains(&time))
+    };
+    let is_data = |file: &Entry| FileName::parse(file.name()).is_some_and(|name| times.contains(&name.time));
+    // The properties show where another table lies below this one.
     let is_relevant = |file: &Entry| is_marker(file) || is_data(file) || file.name() == "hoodie.properties";
     let found: Vec<Entry> =
         io.walk(&config.root).try_filter(|file| std::future::ready(is_relevant(file))).try_collect().await?;
+
     let mut data = Vec::new();
     for folder in partitions(&config.root, &found) {
         data.extend(folder.files.iter().map(|file| path::join(&path::join(&config.root, &folder.path), &file.name)));
     }
     delete_all(io, data).await?;
-    let markers = found.iter().filter(|file| is_marker(file)).map(|file| file.path.clone());
-    delete_all(io, markers.chain(dead.iter().map(|write| heartbeat_path(config, &write.time))).collect()).await?;
-    let requested = |write: &&Instant| write.action.pending_paths(config, &write.time)[0].clone();
-    delete_all(io, dead.iter().map(requested).collect()).await
+    delete_all(io, found.iter().filter(|file| is_marker(file)).map(|file| file.path.clone()).collect()).await
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use futures::stream::{self, StreamExt, TryStreamExt};
 
+use crate::err;
 use crate::error::Result;
 use crate::format::Properties;
 use crate::format::hudi::config::{self, Config};
@@ -50,11 +51,30 @@ pub fn properties_file(properties: &Properties) -> Bytes {
     properties::format(entries.clone().filter(|entry| !is_version(entry)).chain(entries.filter(is_version))).into()
 }
 
-/// Only under the lock.
+/// Under the lock. The lock may have run out, so it is a conflict if the stored ones are not those of `config`.
 pub async fn replace_properties(io: &Io, config: &Config, properties: &Properties) -> Result<Rc<Config>> {
+    let path = config::properties_path(&config.root);
+    let parse = |bytes: &[u8]| Config::parse(&config.root, bytes, &config.options);
+    let changed = || err!(Conflict, "another writer changed {path}");
     let bytes = properties_file(properties);
-    io.put(&config::properties_path(&config.root), bytes.clone()).await?;
-    Config::parse(&config.root, &bytes, &config.options)
+
+    let stored = io.find(&path).await?;
+    // A file that is missing or cut short is one that the backup has stood in for.
+    if stored.iter().flat_map(|stored| parse(&stored.bytes)).any(|stored| stored.properties != config.properties) {
+        return Err(changed());
+    }
+    let written = match stored.map(|stored| stored.tag) {
+        None => io.put_if(&path, bytes.clone(), Condition::Absent).await?,
+        Some(Some(tag)) => io.put_if(&path, bytes.clone(), Condition::Unchanged(tag)).await?,
+        Some(None) => io.put(&path, bytes.clone()).await.map(|()| Written::Done(None))?,
+    };
+    let failure = match written {
+        Written::Done(_) => return parse(&bytes),
+        Written::Refused { .. } => changed(),
+        Written::Unknown(error) => error,
+    };
+    // Perhaps only the reply was lost.
+    if io.find(&path).await?.is_some_and(|stored| stored.bytes == bytes) { parse(&bytes) } else { Err(failure) }
 }
 
 /// Spark trusts a metadata table's list of files over the folders. It is disowned first, and then

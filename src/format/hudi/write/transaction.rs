@@ -6,22 +6,23 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::{Either, select};
-use futures::join;
+use futures::{join, try_join};
 
 use super::claim::Claim;
 use super::commit::Commit;
 use super::lock::{Lock, SEND_MS};
 use super::naming::Naming;
 use super::table_files::remove_metadata_table;
-use super::{clean, rollback, savepoint};
+use super::{clean, rollback, savepoint, takeover};
 use crate::error::{Error, Result};
 use crate::format::hudi::config::{self, Config};
+use crate::format::hudi::identity::Identity;
 use crate::format::hudi::instant::Instant;
-use crate::format::hudi::metadata::{self, Metadata, PARENT};
+use crate::format::hudi::metadata::{self, Metadata, PARENT, VOID};
 use crate::format::hudi::snapshot::HudiSnapshot;
 use crate::format::hudi::timeline::Timeline;
 use crate::format::{At, ChangeSet, Expiry, Landed, Outcome, Snapshot, Transaction};
-use crate::io::{Condition, Io, Written};
+use crate::io::{Condition, Entry, Io, Written, path};
 use crate::model::Value;
 use crate::write::{FileNaming, FileRole, FileStamp, Layout};
 use crate::{bail, err};
@@ -65,21 +66,67 @@ pub struct HudiTransaction {
     job: Job,
     /// What has been sent and may yet arrive, with the timeline that it follows.
     in_doubt: Option<(Completion, Rc<Timeline>)>,
+    /// Other writers' instants, to roll back once ours has completed.
+    dead: Vec<Instant>,
 }
 
 impl HudiTransaction {
     pub fn new(config: Rc<Config>, lock: Lock, job: Job) -> HudiTransaction {
-        HudiTransaction { config, lock, job, in_doubt: None }
+        HudiTransaction { config, lock, job, in_doubt: None, dead: Vec::new() }
     }
 
-    /// Under the lock. `None` if the table has moved on from `base`.
+    /// Takes the lock and checks the job under it. `None` if the table has moved on from `base`.
+    async fn lock_and_build(
+        &mut self,
+        io: &Io,
+        base: Option<&HudiSnapshot>,
+        changes: &ChangeSet,
+    ) -> Result<Option<(Completion, Rc<Timeline>)>> {
+        let commit = self.job.commit();
+        let marking =
+            async { if let Some(commit) = commit { commit.mark_partitions(io, changes).await } else { Ok(()) } };
+        let name_commit = || {
+            let instant = commit?.files.claim.completed(io, base?.version.timeline.latest_time());
+            Some(instant.file.name().to_owned())
+        };
+        let (marked, held) = join!(marking, self.lock.hold(io, &name_commit));
+        marked.and(held)?;
+
+        let built = match base {
+            Some(base) => self.build(io, base, changes).await?,
+            None => self.build_first(io, changes).await?,
+        };
+        if built.is_some() && !self.lock.confirm(io).await? {
+            bail!(Conflict, "the table's lock ran out before the commit was ready");
+        }
+        Ok(built)
+    }
+
+    /// Under the lock: the timeline, once no earlier holder's commit can join it any more.
+    async fn settled_timeline(&mut self, io: &Io, base: &HudiSnapshot) -> Result<Rc<Timeline>> {
+        let timeline = Rc::new(base.version.timeline.reload(io).await?);
+        Identity::of(&base.version).check(io, &timeline).await?;
+        if self.lock.inherited.is_empty() {
+            return Ok(timeline);
+        }
+        takeover::void_commits(io, &timeline, &self.lock.inherited).await?;
+        self.lock.inherited.clear();
+        Ok(Rc::new(timeline.reload(io).await?))
+    }
+
     async fn build(
         &mut self,
         io: &Io,
         base: &HudiSnapshot,
         changes: &ChangeSet,
     ) -> Result<Option<(Completion, Rc<Timeline>)>> {
-        let timeline = Rc::new(base.version.timeline.reload(io).await?);
+        // Where other writers are at work, this saves a round trip under the lock.
+        let own = self.job.commit().map(|commit| commit.files.claim.time.as_str());
+        let expects_rivals = own.is_some_and(|own| rollback::rivals(&base.version.timeline, own).next().is_some());
+        let listing = async {
+            if expects_rivals { rollback::list_heartbeats(io, base.config()).await.map(Some) } else { Ok(None) }
+        };
+        let (timeline, heartbeats) = try_join!(self.settled_timeline(io, base), listing)?;
         if !base.is_newest_on(&timeline) {
             return Ok(None);
         }
@@ -94,18 +141,31 @@ impl HudiTransaction {
             }
         }
         let completion = match &mut self.job {
-            Job::Commit(commit) => commit.complete(io, Some(base), &timeline, config, changes).await?,
+            Job::Commit(commit) => {
+                let instant = announced_instant(&self.lock, &config)?;
+                commit.complete(io, base, &timeline, instant, config, changes).await?
+            }
             Job::Clean(expiry, claim) => clean::complete(io, base, config, *expiry, claim).await?,
             Job::Savepoint(name, time) => savepoint::create(io, base, name, time).await?,
             Job::DropSavepoint(name) => savepoint::drop(io, base, name).await?,
         };
+
+        self.dead.clear();
+        if let Some(claim) = self.job.claim().filter(|claim| rollback::rivals(&timeline, &claim.time).next().is_some())
+        {
+            let heartbeats = match heartbeats {
+                Some(heartbeats) => heartbeats,
+                None => rollback::list_heartbeats(io, &self.config).await?,
+            };
+            self.dead = rollback::survey(io, &timeline, &claim.time, &heartbeats).await?;
+        }
         Ok(Some((completion, timeline)))
     }
 
     /// Under the lock. `None` if there is a table by now.
     async fn build_first(&mut self, io: &Io, changes: &ChangeSet) -> Result<Option<(Completion, Rc<Timeline>)>> {
         let (config, properties) = (self.config.clone(), config::properties_path(&self.config.root));
-        let (found, timeline) = futures::try_join!(io.find(&properties), Timeline::list(io, config.clone(), None))?;
+        let (found, timeline) = try_join!(io.find(&properties), Timeline::list(io, config.clone(), None))?;
         let (Job::Commit(commit), None) = (&mut self.job, found) else { return Ok(None) };
         let mut instants = timeline.others.clone();
         // A creator died between its commit and its properties. Made pending again, that is rolled back.
@@ -120,7 +180,13 @@ impl HudiTransaction {
         }
         let timeline = Rc::new(Timeline::new(config.clone(), instants, false));
         commit.check(io, &timeline, changes).await?;
-        Ok(Some((commit.complete(io, None, &timeline, config, changes).await?, timeline)))
+        self.dead.clear();
+        let own = commit.files.claim.time.clone();
+        let completion = commit.complete_first(io, &timeline, changes)?;
+        if rollback::rivals(&timeline, &own).next().is_some() {
+            self.dead = rollback::survey(io, &timeline, &own, &rollback::list_heartbeats(io, &config).await?).await?;
+        }
+        Ok(Some((completion, timeline)))
     }
 
     /// `Ok(Some)` is the reason why nobody can tell whether it arrived.
@@ -131,6 +197,10 @@ impl HudiTransaction {
         for (index, (path, bytes)) in completion.puts.iter().enumerate() {
             match io.put_if(path, bytes.clone(), Condition::Absent).await {
                 Ok(Written::Done(_)) => {}
+                // Either an earlier try has made it, or the lock's next holder has voided it.
+                Ok(Written::Refused { .. }) if self.lock.announced.is_some() => {
+                    return Ok(Some(err!(Conflict, "{path} exists already")));
+                }
                 // No one else uses the name of our instant, so an earlier try has made it.
                 Ok(Written::Refused { .. }) if index == 0 || bytes.is_empty() => {}
                 Ok(Written::Refused { .. }) => match io.find(path).await {
@@ -144,6 +214,14 @@ impl HudiTransaction {
         }
         Ok(None)
     }
+}
+
+/// The commit's instant, under the name that the lock has for it.
+fn announced_instant(lock: &Lock, config: &Config) -> Result<Instant> {
+    let path = path::join(&config.timeline_folder(), lock.announced.as_deref().unwrap_or_default());
+    let instant = Instant::from_file(&Entry { path, size: 0, modified_ms: 0 });
+    let instant = instant.ok_or_else(|| err!(Conflict, "the table's lock does not name this commit"))?;
+    Ok(Instant { inflight: true, ..instant })
 }
 
 /// The table after a completion, from what is known already.
@@ -203,20 +281,10 @@ impl Transaction for HudiTransaction {
                 return Ok(Outcome::Unknown(err!(Network, "the table's lock ran out before the store answered")));
             }
             None => {
-                let commit = self.job.commit();
-                let marking = async {
-                    if let Some(commit) = commit { commit.mark_partitions(io, changes).await } else { Ok(()) }
+                let base = base.map(|base| base.downcast::<HudiSnapshot>()).transpose()?;
+                let Some(built) = self.lock_and_build(io, base.as_deref(), changes).await? else {
+                    return Ok(Outcome::Lost);
                 };
-                let (marked, held) = join!(marking, self.lock.hold(io));
-                marked.and(held)?;
-                let built = match base {
-                    Some(base) => self.build(io, &*base.downcast::<HudiSnapshot>()?, changes).await?,
-                    None => self.build_first(io, changes).await?,
-                };
-                let Some(built) = built else { return Ok(Outcome::Lost) };
-                if !self.lock.confirm(io).await? {
-                    bail!(Conflict, "the table's lock ran out before the commit was ready");
-                }
                 built
             }
         };
@@ -227,6 +295,7 @@ impl Transaction for HudiTransaction {
         };
         let doubt = match sent {
             Some(doubt) => doubt,
+            None if !self.lock.has_left(io, 0) => err!(Conflict, "the table's lock ran out while the commit was sent"),
             None => match snapshot_after(io, &completion, &timeline).await {
                 Ok(snapshot) => return Ok(Outcome::Won(snapshot)),
                 Err(error) => error,
@@ -236,41 +305,56 @@ impl Transaction for HudiTransaction {
         Ok(Outcome::Unknown(doubt))
     }
 
-    async fn landed(&mut self, _: &Io, newest: Option<&Rc<dyn Snapshot>>) -> Result<Landed> {
-        let Some((Completion { instant, puts, .. }, _)) = &self.in_doubt else { return Ok(Landed::No) };
+    async fn landed(&mut self, io: &Io, newest: Option<&Rc<dyn Snapshot>>) -> Result<Landed> {
+        let Some((Completion { instant, puts, .. }, checked)) = self.in_doubt.clone() else { return Ok(Landed::No) };
         let Some(newest) = newest.map(|newest| newest.downcast::<HudiSnapshot>()).transpose()? else {
             return Ok(Landed::Undecided);
         };
-        let is_there = newest.version.timeline.instants().any(|known| known.file.path == instant.file.path);
-        Ok(match self.job {
-            _ if is_there == puts.is_empty() => Landed::Undecided,
-            Job::Commit(_) => Landed::Yes(Some(instant.time.clone())),
-            _ => Landed::Yes(newest.info().version.clone()),
-        })
+        let now = &newest.version.timeline;
+        let found = now.instants().find(|known| known.file.path == instant.file.path);
+        let Job::Commit(_) = self.job else {
+            let is_done = found.is_some() != puts.is_empty();
+            return Ok(if is_done { Landed::Yes(newest.info().version.clone()) } else { Landed::Undecided });
+        };
+        let Some(found) = found else { return Ok(Landed::Undecided) };
+        if metadata::read(io, found).await?.extra.contains_key(VOID) {
+            self.in_doubt = None;
+            return Ok(Landed::No);
+        }
+        if self.lock.announced.is_some() && takeover::was_overtaken(found, &checked, now) {
+            let announced = self.lock.announced.clone();
+            self.lock.hold(io, &|| announced.clone()).await?;
+            takeover::withdraw(io, found, &checked).await?;
+            self.in_doubt = None;
+            // `newest` still has the commit, so the answer must wait for a later snapshot.
+            return Ok(Landed::Undecided);
+        }
+        Ok(Landed::Yes(Some(instant.time)))
     }
 
-    async fn finish(&mut self, io: &Io, newest: &Rc<dyn Snapshot>) {
-        let timeline = newest.downcast::<HudiSnapshot>().map(|newest| newest.version.timeline.clone()).ok();
+    async fn finish(&mut self, io: &Io, _: &Rc<dyn Snapshot>) {
         // After a doubt the lock may have changed hands. The next writer rolls back what this one leaves.
-        let timeline = timeline.filter(|_| self.in_doubt.is_none() && self.job.claim().is_some());
-        let dead = match &timeline {
-            Some(timeline) => rollback::fence_dead(io, timeline).await.unwrap_or_default(),
-            None => Vec::new(),
-        };
+        let has_dead = self.in_doubt.is_none() && !self.dead.is_empty();
+        let is_fenced = has_dead && rollback::fence(io, &self.config, &self.dead).await.is_ok();
         let claim = self.job.claim();
         let retiring = async { if let Some(claim) = claim { claim.retire(io).await } else { Ok(()) } };
-        _ = join!(retiring, self.lock.release(io));
-        if let Some(timeline) = timeline.as_ref().filter(|_| !dead.is_empty()) {
-            _ = rollback::erase(io, timeline, &dead).await;
+        let (_, was_held) = join!(retiring, self.lock.release(io));
+        // Had the lock changed hands, a writer that seemed dead might have committed before the fence.
+        if is_fenced && was_held {
+            _ = rollback::erase(io, &self.config, &self.dead).await;
         }
     }
 
     async fn abort(&mut self, io: &Io) {
         let undone = if let Job::Commit(commit) = &mut self.job { commit.undo(io).await } else { Ok(()) };
         self.lock.release(io).await;
-        if let Some(claim) = self.job.claim().filter(|_| undone.is_ok()) {
-            _ = claim.erase(io).await;
-        }
+        let Some(claim) = self.job.claim().filter(|_| undone.is_ok()) else { return };
+        // An instant that has been voided is completed, and Hudi expects its earlier files beside it.
+        let is_void = self.lock.announced.is_some() && {
+            let later = Timeline::list(io, self.config.clone(), Some(&claim.time)).await;
+            later.is_ok_and(|later| later.place(&claim.time).is_some())
+        };
+        _ = if is_void { claim.retire(io).await } else { claim.erase(io).await };
     }
 
     /// A commit that arrived after another writer had the lock could undo that one's work.

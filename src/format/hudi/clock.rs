@@ -1,0 +1,116 @@
+//! When each commit happened.
+//!
+//! An instant's name is its writer's wall clock, which may be wrong and is often in a zone that the table
+//! does not record. The store's time of the instant's file has neither fault, but a copy of the table resets
+//! it. So the store's times count from the first commit for which the two agree: that commit was written
+//! here, and so was every later one.
+
+use super::instant::{self, Instant};
+use super::timeline::Timeline;
+use crate::io::Io;
+
+const MINUTE_MS: i64 = 60_000;
+const HOUR_MS: i64 = 60 * MINUTE_MS;
+
+/// How far the store's time may be from a writer's whose clock is right.
+const TOLERANCE_MS: i64 = MINUTE_MS;
+
+/// The least delay that is more than that of storing a file in memory.
+const JITTER_MS: i64 = 10;
+
+/// Every zone is a multiple of this from UTC, and within these bounds. They are what turns local time into UTC.
+const ZONE_STEP_MS: i64 = 15 * MINUTE_MS;
+const LEAST_SHIFT_MS: i64 = -14 * HOUR_MS;
+const GREATEST_SHIFT_MS: i64 = 12 * HOUR_MS;
+
+#[derive(Clone, Copy)]
+pub struct CommitTime {
+    /// The best estimate. It never falls from one commit to the next.
+    pub ms: i64,
+    /// These differ from `ms` where the zone is unknown.
+    pub earliest_ms: i64,
+    pub latest_ms: i64,
+}
+
+/// What the two clocks say of one commit.
+struct Readings {
+    /// By its name, taken for UTC if the zone is unknown.
+    named_ms: i64,
+    stored_ms: Option<i64>,
+    /// Whether its writer's clock was behind the timeline, so that it took the next free millisecond.
+    is_nudged: bool,
+}
+
+impl Readings {
+    fn new(io: &Io, timeline: &Timeline, commit: &Instant, previous: Option<&Readings>) -> Readings {
+        let config = &timeline.config;
+        let named_ms = instant::to_ms(io, config, commit.last_time()).unwrap_or(commit.file.modified_ms);
+        let before_ms = match config.has_completion_times() {
+            true => instant::to_ms(io, config, &commit.time),
+            false => previous.map(|previous| previous.named_ms),
+        };
+        Readings { named_ms, stored_ms: commit.stored_ms(), is_nudged: before_ms == Some(named_ms.saturating_sub(1)) }
+    }
+
+    /// What the zone adds to the name's time, if the two clocks agree.
+    fn shift_ms(&self, has_zone: bool) -> Option<i64> {
+        let skew = self.stored_ms?.saturating_sub(self.named_ms);
+        let nearest = skew.saturating_add(ZONE_STEP_MS / 2).div_euclid(ZONE_STEP_MS).saturating_mul(ZONE_STEP_MS);
+        let shift = if has_zone { 0 } else { nearest.clamp(LEAST_SHIFT_MS, GREATEST_SHIFT_MS) };
+        is_near(skew, shift).then_some(shift)
+    }
+
+    /// Whether two commits that were made apart were stored together.
+    fn was_copied_with(&self, other: &Readings) -> bool {
+        let were_made_apart = self.named_ms.abs_diff(other.named_ms) > 2 * TOLERANCE_MS.unsigned_abs();
+        were_made_apart && self.stored_ms.zip(other.stored_ms).is_some_and(|(one, other)| is_near(one, other))
+    }
+}
+
+fn is_near(one: i64, other: i64) -> bool {
+    one.abs_diff(other) <= TOLERANCE_MS.unsigned_abs()
+}
+
+/// The place of the first commit that was written here, and its zone's shift.
+fn first_original(readings: &[Readings], has_zone: bool) -> Option<(usize, i64)> {
+    readings.iter().enumerate().find_map(|(place, own)| {
+        // The time of a copy can pass for some zone's by chance.
+        let mut neighbours = readings.iter().skip(place.saturating_sub(1)).take(3);
+        let is_copy = !has_zone && neighbours.any(|other| own.was_copied_with(other));
+        own.shift_ms(has_zone).filter(|_| !is_copy).map(|shift| (place, shift))
+    })
+}
+
+/// One for each of the timeline's commits.
+pub fn commit_times(io: &Io, timeline: &Timeline) -> Vec<CommitTime> {
+    let has_zone = timeline.config.zone().is_some();
+    let mut readings: Vec<Readings> = Vec::new();
+    for commit in &timeline.commits {
+        readings.push(Readings::new(io, timeline, commit, readings.last()));
+    }
+    let original = first_original(&readings, has_zone);
+
+    let mut times: Vec<CommitTime> = Vec::new();
+    for (place, own) in readings.iter().enumerate() {
+        let is_original = original.is_some_and(|(first, _)| place >= first);
+        // A file that is younger than the next commit's has been written again since.
+        let next_ms = readings.get(place + 1).and_then(|next| next.stored_ms).unwrap_or(i64::MAX);
+        let stored_ms = own.stored_ms.filter(|ms| is_original && *ms <= next_ms.saturating_add(TOLERANCE_MS));
+
+        let (ms, early_ms, late_ms) = match (stored_ms, own.shift_ms(has_zone), original) {
+            (Some(stored_ms), Some(shift), _) => {
+                // The name has milliseconds, which many stores lack.
+                let named_ms = own.named_ms + shift;
+                (if own.is_nudged && stored_ms > named_ms + JITTER_MS { stored_ms } else { named_ms }, 0, 0)
+            }
+            (Some(stored_ms), None, _) => (stored_ms, 0, 0),
+            (None, ..) if has_zone => (own.named_ms, 0, 0),
+            // Summer time may have begun or ended since.
+            (None, _, Some((_, shift))) => (own.named_ms.saturating_add(shift), -HOUR_MS, HOUR_MS),
+            (None, _, None) => (own.named_ms, LEAST_SHIFT_MS, GREATEST_SHIFT_MS),
+        };
+        let ms = times.last().map_or(ms, |previous| ms.max(previous.ms));
+        times.push(CommitTime { ms, earliest_ms: ms.saturating_add(early_ms), latest_ms: ms.saturating_add(late_ms) });
+    }
+    times
+}
