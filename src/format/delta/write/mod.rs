@@ -57,6 +57,11 @@ pub async fn begin(base: Rc<DeltaSnapshot>, io: &Io, intent: &Intent) -> Result<
             let earlier = earlier.downcast::<DeltaSnapshot>()?;
             (base.log.clone(), Rc::new(define::restored(old, &earlier.table)?), Some(earlier))
         }
+        (Alter, Some(definition)) => {
+            let table = define::altered(io, old, definition)?;
+            define::compatible::check_new_names(old, &table)?;
+            (base.log.clone(), Rc::new(table), None)
+        }
         (_, Some(definition)) => (base.log.clone(), Rc::new(define::altered(io, old, definition)?), None),
         (_, None) => (base.log.clone(), old.clone(), None),
     };

@@ -154,7 +154,7 @@ impl<'a> Merger<'a> {
             let alone = |column: &ArrayRef| arrow::batch_of(&schema, vec![column.clone()], sources.len());
             columns.push(picks.gather(&[alone(&kept)?, alone(given.column(index))?])?.column(0).clone());
         }
-        self.rules.apply(arrow::batch_of(given.schema_ref(), columns, sources.len())?, None, None)
+        self.rules.apply_to_updated(stored, arrow::batch_of(given.schema_ref(), columns, sources.len())?)
     }
 
     /// A program that does not know of a column, as when another has added it since, must not empty it.
