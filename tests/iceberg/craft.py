@@ -79,6 +79,23 @@ LIST_SCHEMA = record(
 )
 
 
+def without_ids(schema):
+    """The same Avro schema, with names alone."""
+    if isinstance(schema, dict):
+        return {key: without_ids(value) for key, value in schema.items() if not key.endswith("-id")}
+    return [without_ids(item) for item in schema] if isinstance(schema, list) else schema
+
+
+def rewrite_avro(location, keep_ids):
+    """Writes every manifest and manifest list of a table again, with a block for each record."""
+    for path in Path(location).glob("metadata/*.avro"):
+        with path.open("rb") as file:
+            reader = fastavro.reader(file)
+            schema = json.loads(reader.metadata["avro.schema"])
+            records = list(reader)
+        write_avro(path, schema if keep_ids else without_ids(schema), records)
+
+
 def write_avro(path, schema, records):
     with path.open("wb") as file:
         fastavro.writer(file, schema, records, codec="deflate", sync_interval=1)

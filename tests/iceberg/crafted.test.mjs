@@ -3,9 +3,10 @@ import assert from 'node:assert/strict'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'node:test'
+import { fileURLToPath } from 'node:url'
 import { openTable } from 'lakelet'
 import { assertSameRows } from '../support/rows.mjs'
-import { craft, ids, keptFiles, refuses, withIds } from './helpers.mjs'
+import { craft, editMetadata, ids, keptFiles, refuses, withIds } from './helpers.mjs'
 
 const ID = { id: 1, name: 'id', type: 'long' }
 const CITY = { id: 2, name: 'city', type: 'string' }
@@ -77,8 +78,17 @@ test('equality deletes match null with null, on columns that are not selected or
   const deletes = { name: 'keys', columns: [CITY], rows: [{ city: null }, { city: 'b' }], equality_ids: [2] }
   const table = await open({ fields: columns, manifests: [{ files: [{ name: 'a', rows }] }, { files: [deletes] }] })
   assert.deepEqual(await ids(table), [1, 2])
-  await table.alter({ action: 'dropColumn', column: 'city' })
-  assert.deepEqual(await ids(table), [1, 2])
+  await refuses(table.alter({ action: 'dropColumn', column: 'city' }), 'UNSUPPORTED', /equality deletes.*Compact/)
+
+  // Other engines drop such a column.
+  const location = fileURLToPath(table.location)
+  await editMetadata(
+    location,
+    `[schema] = metadata["schemas"]
+metadata["schemas"].append(schema | {"schema-id": 2, "fields": schema["fields"][:1]})
+metadata["current-schema-id"] = 2`,
+  )
+  await assertSameRows(openTable(location), withIds(1n, 2n))
 })
 
 test('a deleted entry masks nothing in another manifest', async () => {

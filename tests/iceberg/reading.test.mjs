@@ -1,6 +1,6 @@
 // Tables that pyiceberg wrote, and how their newest metadata is found.
 import assert from 'node:assert/strict'
-import { cpSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'node:test'
 import { createTable, openTable } from 'lakelet'
@@ -9,7 +9,7 @@ import { arrow, oracle } from '../support/oracle.mjs'
 import { assertSameRows } from '../support/rows.mjs'
 import { serve } from '../support/serve.mjs'
 import { tempDir } from '../support/temp.mjs'
-import { ids, inspect, keptFiles, metadataFiles, pyiceberg, refuses, withIds } from './helpers.mjs'
+import { ids, inspect, keptFiles, pyiceberg, refuses, withIds } from './helpers.mjs'
 
 async function written(options, location = tempDir('iceberg')) {
   await oracle.write('iceberg', location, options)
@@ -92,16 +92,6 @@ table.manage_snapshots().rollback_to_snapshot(first).commit()`,
   assert.deepEqual(refs, ['main branch', 'side branch', 'tag tag'])
 })
 
-test('a copy opens, and takes writes, after the original has gone', async () => {
-  const original = await written({ schema: { id: 'int' }, commits: [withIds(1)] })
-  const [copy, second] = [tempDir('copy'), tempDir('copy')]
-  cpSync(original, copy, { recursive: true })
-  rmSync(original, { recursive: true })
-  await (await openTable(copy)).append(withIds(2))
-  renameSync(copy, second)
-  assert.deepEqual(await ids(await openTable(second)), [1, 2])
-})
-
 test('a lagging, empty or missing hint still leads to the newest version, with and without listing', async t => {
   const root = tempDir('site')
   const { location, file } = await versions(7, join(root, 't'))
@@ -129,41 +119,6 @@ test('an older version never stands in for a damaged newest one', async t => {
     damage()
     for (const place of [location, `${server.url}/t`]) await refuses(openTable(place), 'CORRUPT', /v3\.metadata\.json/)
   }
-})
-
-test("a catalog's table is read by path but not written, and a tie between its files is not guessed", async () => {
-  const location = tempDir('owned')
-  await oracle.run(
-    'scratch_catalog(location, None).create_table("db.t", rows.schema, location=location).append(rows)',
-    {
-      location,
-      rows: arrow({ id: 'int' }, withIds(1)),
-    },
-  )
-  const [table, before] = [await openTable(location), metadataFiles(location)]
-  assert.deepEqual(await ids(table), [1])
-  await refuses(table.append(withIds(2)), 'UNSUPPORTED', /catalog/)
-  assert.deepEqual(metadataFiles(location), before)
-
-  const newest = before.find(name => /00001-.*json$/.test(name))
-  cpSync(newest, join(location, 'metadata/00001-lost.metadata.json'))
-  await refuses(openTable(location), 'INVALID_ARGUMENT', /only the table's catalog knows/)
-  assert.deepEqual(await ids(await openTable(newest)), [1])
-})
-
-test('a catalog that registers a table takes it over', async () => {
-  const { location } = await versions(2)
-  await oracle.run('iceberg_table(location).append(rows)', { location, rows: arrow({ id: 'long' }, [{ id: 3n }]) })
-  const table = await openTable(location)
-  assert.deepEqual(await ids(table), [1, 2, 3])
-  await refuses(table.delete('id = 1'), 'UNSUPPORTED', /catalog/)
-})
-
-test('a handle notices that its table was replaced', async () => {
-  const { location, table } = await versions(2)
-  rmSync(location, { recursive: true })
-  await versions(2, location)
-  await refuses(table.append(withIds(9)), 'NOT_FOUND', /another table/)
 })
 
 test('opening takes two round trips and a count three, and no metadata is fetched twice', async t => {

@@ -3,18 +3,11 @@ import assert from 'node:assert/strict'
 import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'node:test'
-import { createTable, openTable } from 'lakelet'
+import { openTable } from 'lakelet'
 import { arrow, oracle } from '../support/oracle.mjs'
 import { assertSameRows } from '../support/rows.mjs'
 import { filesUnder, tempDir } from '../support/temp.mjs'
-import { ids, inspect, newestMetadata, pyiceberg, refuses, withIds } from './helpers.mjs'
-
-const FORCED = { retainHours: 0, force: true }
-
-async function create(options) {
-  const location = tempDir('iceberg')
-  return { location, table: await createTable(location, { format: 'iceberg', schema: { id: 'int' }, ...options }) }
-}
+import { create, FORCED, ids, inspect, newestMetadata, pyiceberg, refuses, withIds } from './helpers.mjs'
 
 const agree = (table, location) => assertSameRows(table, oracle.read('iceberg', location))
 

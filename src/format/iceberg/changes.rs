@@ -16,26 +16,29 @@ use crate::model::Slice;
 use crate::read::Emitter;
 
 pub async fn commits(view: &View, io: &Io, from: &str, to: Option<&str>, out: Emitter<CommitFiles>) -> Result<()> {
-    let first = view.version(from)?.id;
+    let first = view.version(from)?;
     let last = to.map(|to| view.version(to)).transpose()?.or(view.commit.as_ref());
     let lineage = view.metadata.lineage(last.map(|commit| commit.id));
-    let Some(start) = lineage.iter().position(|commit| commit.id == first) else {
+    let Some(start) = lineage.iter().position(|commit| commit.id == first.id) else {
+        if lineage.last().is_some_and(|oldest| follows_gap(oldest, first)) {
+            bail!(NotFound, "a version between {from} and {} has expired", to.unwrap_or("the table's version"));
+        }
         bail!(InvalidArgument, "version {from} does not lead to {}", to.unwrap_or("the table's version"));
     };
     for index in (0..=start).rev() {
         let commit = lineage[index];
         let operation = commit.summary().remove("operation").unwrap_or_default();
-        let mut files = match (lineage.get(index + 1).copied(), commit.previous) {
+        let mut files = match lineage.get(index + 1).copied() {
             _ if operation == "replace" => continue,
-            (None, Some(_)) if operation == "append" => appended(view, io, commit).await?,
-            (None, Some(gone)) => {
-                bail!(
+            None if had_parent(view, io, commit).await? => match operation.as_str() {
+                "append" => appended(view, io, commit).await?,
+                _ => bail!(
                     NotFound,
-                    "the changes of version {} need the version before it, {gone}, which has expired",
+                    "the changes of version {} need the version before it, which has expired",
                     commit.id
-                )
-            }
-            (previous, _) => compare(view, io, previous, commit).await?,
+                ),
+            },
+            previous => compare(view, io, previous, commit).await?,
         };
         files.version = commit.id.to_string();
         files.timestamp_ms = commit.timestamp_ms;
@@ -44,6 +47,25 @@ pub async fn commits(view: &View, io: &Io, from: &str, to: Option<&str>, out: Em
         out.emit(files).await;
     }
     Ok(())
+}
+
+/// Whether expired snapshots may have led from `earlier` to `oldest`, the last of its lineage that remains.
+fn follows_gap(oldest: &Commit, earlier: &Commit) -> bool {
+    let may_have_had_parent = oldest.previous.is_some() || oldest.sequence != 1;
+    may_have_had_parent && (earlier.sequence, earlier.timestamp_ms) < (oldest.sequence, oldest.timestamp_ms)
+}
+
+/// Whether a snapshot was built on another. pyiceberg erases `parent-snapshot-id` when the parent expires, and the
+/// files that the snapshot took over would then pass for new ones.
+async fn had_parent(view: &View, io: &Io, commit: &Rc<Commit>) -> Result<bool> {
+    if commit.previous.is_some() || commit.sequence == 1 {
+        return Ok(commit.previous.is_some());
+    }
+    let shows_earlier_files = |manifest: &Rc<ManifestFile>| {
+        let has = |status: Status| manifest.files[status as usize] > Some(0);
+        manifest.added_by != commit.id as i64 || has(Status::Existing) || has(Status::Deleted)
+    };
+    Ok(view.manifests(io, Some(commit)).await?.iter().any(shows_earlier_files))
 }
 
 fn identity(view: &View, files: &CommitFiles) -> Vec<i32> {
@@ -88,15 +110,17 @@ async fn compare(view: &View, io: &Io, previous: Option<&Rc<Commit>>, commit: &R
     while let Some(entry) = old_files.next().await? {
         let slice = slice(view, &entry, &old_files.deletes)?;
         difference.held.grow(slice.memory_size())?;
-        before.insert(entry.file.path, slice);
+        // By the resolved path, as the first commit to a copy records every file anew.
+        before.insert(slice.path().to_owned(), slice);
     }
     let mut new_files = DataFiles::new(view, io, &new, &old_files.deletes.key_columns());
     while let Some(entry) = new_files.next().await? {
+        let is = slice(view, &entry, &new_files.deletes)?;
         let was = match is_shared(&entry.manifest) {
             true => Some(slice(view, &entry, &old_files.deletes)?),
-            false => before.remove(&entry.file.path),
+            false => before.remove(is.path()),
         };
-        difference.note(was, slice(view, &entry, &new_files.deletes)?)?;
+        difference.note(was, is)?;
     }
     difference.files.removed.extend(before.into_values());
     Ok(difference.files)

@@ -69,11 +69,10 @@ fn from_json(json: &Json, field: &Field, kind: &str, bytes: &mut usize) -> Resul
 /// Spells a widened field's defaults for its new type, where the old spelling would mean another value.
 pub fn respell(field: &mut Field) {
     for (kind, default) in [(INITIAL_DEFAULT, &field.initial_default), (WRITE_DEFAULT, &field.write_default)] {
-        let json = match (default, default.as_instant()) {
-            (Value::Float(number), _) if number.is_finite() => Json::from(*number),
-            (_, Some(nanos)) => Value::Timestamp(nanos).to_text(&field.ty).into(),
-            _ => continue,
-        };
-        field.extra.insert(kind.to_owned(), json);
+        if let Value::Float(number) = default
+            && number.is_finite()
+        {
+            field.extra.insert(kind.to_owned(), Json::from(*number));
+        }
     }
 }

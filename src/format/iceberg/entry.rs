@@ -12,6 +12,35 @@ use crate::error::Result;
 use crate::model::{Bounds, ColumnBounds, DataFile, FileKind, Schema, Transform, Type, Value};
 use crate::{bail, err};
 
+/// The fields of `manifest_entry` and `data_file`.
+const ENTRY_FIELDS: [(&str, i32); 25] = [
+    ("status", 0),
+    ("snapshot_id", 1),
+    ("data_file", 2),
+    ("sequence_number", 3),
+    ("file_sequence_number", 4),
+    ("file_path", 100),
+    ("file_format", 101),
+    ("partition", 102),
+    ("record_count", 103),
+    ("file_size_in_bytes", 104),
+    ("column_sizes", 108),
+    ("value_counts", 109),
+    ("null_value_counts", 110),
+    ("lower_bounds", 125),
+    ("upper_bounds", 128),
+    ("key_metadata", 131),
+    ("split_offsets", 132),
+    ("content", 134),
+    ("equality_ids", 135),
+    ("nan_value_counts", 137),
+    ("sort_order_id", 140),
+    ("first_row_id", 142),
+    ("referenced_data_file", 143),
+    ("content_offset", 144),
+    ("content_size_in_bytes", 145),
+];
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Content {
     #[default]
@@ -93,7 +122,7 @@ impl Entry {
         columns: Option<&[i32]>,
     ) -> Result<Entry> {
         let (mut status, mut snapshot_id, mut sequence, mut file_sequence, mut file) = (None, None, None, None, None);
-        record.fields(&mut |id, datum| {
+        record.fields(&ENTRY_FIELDS, &mut |id, datum| {
             match id {
                 0 => status = Some(datum.long()?),
                 1 => snapshot_id = Some(datum.long()?),
@@ -149,7 +178,7 @@ impl ContentFile {
                 bound.bytes().map(|bound| into.extend(is_wanted(id).then(|| (id, bound.to_vec()))))
             })
         };
-        record.fields(&mut |id, datum| {
+        record.fields(&ENTRY_FIELDS, &mut |id, datum| {
             match id {
                 134 => {
                     file.content = match datum.long()? {
@@ -184,7 +213,9 @@ impl ContentFile {
             }
             Ok(())
         })?;
-        match rows.zip(size) {
+        // Paimon records -1 as the size of a deletion vector's file, of which only the vector's own range is read.
+        let vector_end = file.content_offset.zip(file.content_size).map(|(offset, size)| offset.saturating_add(size));
+        match rows.zip(size.or(vector_end.filter(|_| file.is_vector()))) {
             Some((rows, size)) if !file.path.is_empty() && file.partition.len() == spec.fields.len() => {
                 Ok(ContentFile { rows, size, ..file })
             }

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value as Json;
-
 use super::edit::Edit;
+use super::location::KEEP_LOCATION;
 use super::metadata::NEWEST_FORMAT;
 use super::schema::{self, LINEAGE_COLUMNS};
 use super::view::PRIVATE_PREFIX;
-use super::{defaults, json, name_mapping, partition};
+use super::{column_properties, defaults, java_rules, json, name_mapping, partition};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{Definition, Properties};
@@ -20,7 +19,14 @@ pub const FORMAT_VERSION: &str = "format-version";
 
 /// `old` is `None` for a new table.
 pub fn apply(io: &Io, edit: &mut Edit, old: Option<&Definition>, new: &Definition) -> Result<()> {
-    change_properties(io, edit, old.map_or(&Properties::new(), |old| &old.properties), &new.properties)?;
+    match old {
+        Some(old) => {
+            let properties =
+                column_properties::follow_columns(&old.properties, &new.properties, &old.schema, &new.schema);
+            change_properties(io, edit, &old.properties, &properties)?;
+        }
+        None => change_properties(io, edit, &Properties::new(), &new.properties)?,
+    }
     if old.is_none_or(|old| old.schema != new.schema || old.primary_key != new.primary_key) {
         change_schema(edit, old.map(|old| &*old.schema), new)?;
     }
@@ -44,9 +50,6 @@ fn change_layout(edit: &mut Edit, old: Option<&Definition>, new: &Definition, sc
         if field.transform != Transform::Void && schema.field(field.source).is_none() {
             bail!(InvalidArgument, "the table is partitioned by {}; change the partitioning first", field.name);
         }
-        if schema.fields.iter().any(|column| column.name == field.name && column.id != field.source) {
-            bail!(InvalidArgument, "the name \"{}\" is taken by a partition field", field.name);
-        }
     }
     new.sort.iter().filter(|key| schema.field(key.source).is_none()).try_for_each(|_| {
         bail!(InvalidArgument, "the table is sorted by a column that would be dropped; change the sort order first")
@@ -56,7 +59,7 @@ fn change_layout(edit: &mut Edit, old: Option<&Definition>, new: &Definition, sc
 fn change_properties(io: &Io, edit: &mut Edit, old: &Properties, new: &Properties) -> Result<()> {
     let mut set = new.clone();
     set.retain(|key, value| old.get(key) != Some(value));
-    if let Some(key) = set.keys().find(|key| key.starts_with(PRIVATE_PREFIX)) {
+    if let Some(key) = set.keys().find(|key| key.starts_with(PRIVATE_PREFIX) && *key != KEEP_LOCATION) {
         bail!(
             InvalidArgument,
             "the property {key} cannot be set: names that start with \"{PRIVATE_PREFIX}\" are reserved"
@@ -82,6 +85,7 @@ fn change_schema(edit: &mut Edit, old: Option<&Schema>, new: &Definition) -> Res
     schema.walk(&mut |field| last_id = last_id.max(field.id));
     schema.assign_ids(&mut last_id);
     schema.check_limits()?;
+    java_rules::require_distinct_names(&schema)?;
     let mut before = HashMap::new();
     old.iter().for_each(|old| old.walk(&mut |field| _ = before.insert(field.id, field)));
     let rules = Rules { edit, before };
@@ -131,7 +135,15 @@ impl Rules<'_> {
                 bail!(Unsupported, "the keys of an Iceberg map cannot change");
             }
             if let Some(old) = old.filter(|old| is_changed(old)) {
-                if !self.may_promote(field.id, &old.ty, &field.ty) {
+                // Version 3 allows this, but Spark refuses it, and cannot read the older files afterwards.
+                if old.ty == Type::Date {
+                    bail!(
+                        Unsupported,
+                        "\"{name}\": Spark cannot read an Iceberg date that was changed to {}",
+                        field.ty
+                    );
+                }
+                if !may_promote(&old.ty, &field.ty) {
                     bail!(
                         Unsupported,
                         "\"{name}\": Iceberg version {version} cannot change {} to {}",
@@ -149,25 +161,14 @@ impl Rules<'_> {
         }
         Ok(())
     }
+}
 
-    fn may_promote(&self, id: i32, old: &Type, new: &Type) -> bool {
-        // These would give a timestamp another partition than they gave its date.
-        let pins_the_type = |field: &Json| {
-            let field = partition::parse_field(field).ok().filter(|field| field.source == id);
-            field.is_some_and(|field| {
-                matches!(field.transform, Transform::Identity | Transform::Bucket(_) | Transform::Unknown(_))
-            })
-        };
-        let metadata = &self.edit.metadata;
-        match (old, new) {
-            (Type::Void, _) | (Type::Int, Type::Long) | (Type::Float, Type::Double) => true,
-            (Type::Decimal { scale: from, .. }, Type::Decimal { scale: to, .. }) => from == to && old.widens_to(new),
-            (Type::Date, Type::Timestamp { utc: false, .. }) => {
-                metadata.format_version >= 3
-                    && !metadata.specs.iter().flat_map(|spec| json::list(&spec["fields"])).any(pins_the_type)
-            }
-            _ => false,
-        }
+/// "Schema Evolution" in the specification.
+fn may_promote(old: &Type, new: &Type) -> bool {
+    match (old, new) {
+        (Type::Void, _) | (Type::Int, Type::Long) | (Type::Float, Type::Double) => true,
+        (Type::Decimal { scale: from, .. }, Type::Decimal { scale: to, .. }) => from == to && old.widens_to(new),
+        _ => false,
     }
 }
 
@@ -198,17 +199,18 @@ fn change_spec(edit: &mut Edit, wanted: &[PartitionField], schema: &Schema) -> R
     for field in edit.metadata.specs.iter().rev().flat_map(|spec| json::list(&spec["fields"])) {
         known.push((partition::parse_field(field)?, json::required(field, "field-id", json::int)?));
     }
-    let (mut last_id, mut fields) = (edit.metadata.last_partition_id, Vec::new());
+    let columns = column_properties::column_names(schema);
+    let mut last_id = edit.metadata.last_partition_id;
+    let mut fields = Vec::new();
     for field in wanted {
         check_term(field.source, &field.transform, schema, "the partitioning")?;
         let earlier =
             known.iter().find(|(known, _)| (known.source, &known.transform) == (field.source, &field.transform));
         let (field, id) = earlier.cloned().unwrap_or_else(|| {
             let is_taken = |name: &str| {
-                let is_own_column =
-                    |column: &Field| column.id == field.source && field.transform == Transform::Identity;
+                let is_own_column = |id: i32| id == field.source && field.transform == Transform::Identity;
                 known.iter().any(|(known, _)| known.name == name)
-                    || schema.fields.iter().any(|column| column.name == name && !is_own_column(column))
+                    || column_properties::find(&columns, name).is_some_and(|column| !is_own_column(column.id))
             };
             last_id = last_id.saturating_add(1);
             let name = if is_taken(&field.name) { format!("{}_{last_id}", field.name) } else { field.name.clone() };

@@ -39,6 +39,11 @@ pub fn int(json: &Json) -> Option<i32> {
     json.as_i64()?.try_into().ok()
 }
 
+/// Java reads the names of an enum's values in any case.
+pub fn is_word(json: &Json, word: &str) -> bool {
+    json.as_str().is_some_and(|text| text.eq_ignore_ascii_case(word))
+}
+
 pub fn required<'a, T>(object: &'a Json, key: &str, read: fn(&'a Json) -> Option<T>) -> Result<T> {
     read(&object[key]).ok_or_else(|| err!(Corrupt, "\"{key}\" is missing or invalid"))
 }

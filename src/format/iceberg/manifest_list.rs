@@ -5,18 +5,46 @@ use std::rc::Rc;
 use bytes::Bytes;
 use serde_json::Value as Json;
 
-use super::metadata::Commit;
+use super::metadata::{Commit, snapshot_id};
 use super::partition::Spec;
 use super::record::{self, Datum};
+use super::totals::Totals;
 use super::view::View;
 use super::{json, values};
-use crate::error::{Context, Result};
+use crate::error::{Code, Context, Result};
 use crate::io::Io;
 use crate::model::Bounds;
 use crate::{bail, err};
 
 /// Writers end a block after each record, or once it has at least this many bytes.
 const FULL_BLOCK_BYTES: usize = 16_000;
+
+/// The fields of `manifest_file` and `field_summary`. Older Java writers name three of the counts differently.
+const LIST_FIELDS: [(&str, i32); 23] = [
+    ("manifest_path", 500),
+    ("manifest_length", 501),
+    ("partition_spec_id", 502),
+    ("added_snapshot_id", 503),
+    ("added_files_count", 504),
+    ("added_data_files_count", 504),
+    ("existing_files_count", 505),
+    ("existing_data_files_count", 505),
+    ("deleted_files_count", 506),
+    ("deleted_data_files_count", 506),
+    ("partitions", 507),
+    ("contains_null", 509),
+    ("lower_bound", 510),
+    ("upper_bound", 511),
+    ("added_rows_count", 512),
+    ("existing_rows_count", 513),
+    ("deleted_rows_count", 514),
+    ("sequence_number", 515),
+    ("min_sequence_number", 516),
+    ("content", 517),
+    ("contains_nan", 518),
+    ("key_metadata", 519),
+    ("first_row_id", 520),
+];
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Status {
@@ -85,7 +113,7 @@ impl ManifestFile {
 
     fn decode(record: Datum) -> Result<ManifestFile> {
         let mut file = ManifestFile::default();
-        record.fields(&mut |id, datum| {
+        record.fields(&LIST_FIELDS, &mut |id, datum| {
             match id {
                 500 => file.path = datum.text()?.to_owned(),
                 501 => file.length = datum.count()?,
@@ -126,7 +154,7 @@ impl ManifestFile {
 impl FieldSummary {
     fn decode(record: Datum) -> Result<FieldSummary> {
         let mut summary = FieldSummary { has_null: true, ..FieldSummary::default() };
-        record.fields(&mut |id, datum| {
+        record.fields(&LIST_FIELDS, &mut |id, datum| {
             match id {
                 509 => summary.has_null = datum.flag()?,
                 518 => summary.has_nan = Some(datum.flag()?),
@@ -158,10 +186,36 @@ impl View {
             return inline(commit, &json).within(&self.metadata.path);
         };
         let path = self.paths.resolve(recorded)?;
-        let bytes = record::fetch(io, &path).await?;
-        let manifests = decode(io, bytes.clone(), &json["summary"]).within(&path)?;
+        let bytes = record::fetch(io, &path).await.map_err(|error| match error.code() {
+            Code::NotFound => error.within(&format!("version {} has expired, or has lost a file", commit.id)),
+            _ => error,
+        })?;
+        let List { manifests, ending } = decode(io, bytes.clone()).within(&path)?;
+
+        let totals = Totals { snapshot: commit.id, manifests: &manifests, summary: json::strings(&json["summary"]) };
+        if ending != Ending::PartBlock && totals.are_above_the_list() {
+            let parent = self.parent_list(io, &json).await?;
+            let can_tell = parent.is_some() || ending == Ending::SingleRecord || json["parent-snapshot-id"].is_null();
+            if !can_tell || !totals.is_list_whole(parent.as_ref()) {
+                bail!(
+                    Corrupt,
+                    "{path}: the manifest list is cut short: it has fewer files than its snapshot's summary counts"
+                );
+            }
+        }
         record::remember(io, &path, &bytes);
         Ok(manifests)
+    }
+
+    /// The list of a snapshot's parent, unchecked. `None` if there is none any more.
+    async fn parent_list(&self, io: &Io, snapshot: &Json) -> Result<Option<Manifests>> {
+        let parent = snapshot_id(&snapshot["parent-snapshot-id"]).and_then(|id| self.metadata.commit(id));
+        let Some(recorded) = parent.and_then(|parent| parent.manifest_list()) else { return Ok(None) };
+        let path = self.paths.resolve(&recorded)?;
+        match record::fetch(io, &path).await {
+            Err(error) if error.code() == Code::NotFound => Ok(None),
+            bytes => Ok(Some(decode(io, bytes?).within(&path)?.manifests)),
+        }
     }
 }
 
@@ -173,29 +227,35 @@ fn inline(commit: &Commit, json: &Json) -> Result<Manifests> {
     json::required(json, "manifests", Json::as_array).within("manifest-list")?.iter().map(manifest).collect()
 }
 
-fn decode(io: &Io, bytes: Bytes, summary: &Json) -> Result<Manifests> {
+struct List {
+    manifests: Manifests,
+    ending: Ending,
+}
+
+/// What a list's last Avro block says about whether another could have followed it.
+#[derive(PartialEq)]
+enum Ending {
+    /// No writer ends a block like this unless it is the last.
+    PartBlock,
+    FullBlock,
+    /// Or no block at all.
+    SingleRecord,
+}
+
+fn decode(io: &Io, bytes: Bytes) -> Result<List> {
     let container = record::open(io, bytes)?;
-    let (schema, mut records) = (container.schema(), container.records());
-    let (mut manifests, mut held) = (Vec::new(), io.reservation("a manifest list"));
+    let schema = container.schema();
+    let mut records = container.records();
+    let mut manifests = Vec::new();
+    let mut held = io.reservation("a manifest list");
     while let Some(manifest) = records.next(|decoder| ManifestFile::decode(Datum { decoder, schema }))? {
         held.grow(manifest.memory_size())?;
         manifests.push(Rc::new(manifest));
     }
-    // Nothing records a list's length, so only the summary's totals show a cut between blocks. Some
-    // writers get those wrong, so they count only if the list ends where another block could follow.
-    let (in_last_block, last_block_bytes) = records.last_block();
-    let summary = json::strings(summary);
-    let exceeds = |key: &str, deletes: bool, count| {
-        let claimed = summary.get(key).and_then(|claimed| claimed.parse::<u64>().ok());
-        claimed.zip(total(&manifests, deletes, count)).map(|(claimed, found)| claimed > found)
+    let ending = match records.last_block() {
+        (_, FULL_BLOCK_BYTES..) => Ending::FullBlock,
+        (..=1, _) => Ending::SingleRecord,
+        _ => Ending::PartBlock,
     };
-    let files =
-        |keys: [&str; 2], deletes| keys.iter().any(|key| exceeds(key, deletes, ManifestFile::live_files) == Some(true));
-    let lacks_data = files(["total-data-files", "added-data-files"], false)
-        && exceeds("total-records", false, ManifestFile::live_rows) != Some(false);
-    let lacks_deletes = files(["total-delete-files", "added-delete-files"], true);
-    if (lacks_data || lacks_deletes) && (in_last_block <= 1 || last_block_bytes >= FULL_BLOCK_BYTES) {
-        bail!(Corrupt, "the manifest list is cut short: it has fewer files than its snapshot's summary counts");
-    }
-    Ok(manifests)
+    Ok(List { manifests, ending })
 }

@@ -12,7 +12,7 @@ use super::partition::FIRST_PARTITION_ID;
 use crate::codec::compression::Codec;
 use crate::error::{Context, Result};
 use crate::format::Properties;
-use crate::io::Io;
+use crate::io::{Io, path};
 use crate::{bail, err};
 
 pub const MAIN: &str = "main";
@@ -58,6 +58,11 @@ impl Commit {
         json::parse(&self.text).unwrap_or_default()
     }
 
+    /// As recorded. Version 1 may name its manifests without one.
+    pub fn manifest_list(&self) -> Option<String> {
+        self.json()["manifest-list"].as_str().map(str::to_owned)
+    }
+
     pub fn summary(&self) -> Properties {
         json::strings(&self.json()["summary"])
     }
@@ -79,7 +84,8 @@ impl Ref {
     fn parse(json: &Json) -> Result<Ref> {
         let mut policy = json.as_object().cloned().unwrap_or_default();
         policy.retain(|key, value| key != "snapshot-id" && key != "type" && !value.is_null());
-        Ok(Ref { snapshot: required(json, "snapshot-id", snapshot_id)?, is_branch: json["type"] != "tag", policy })
+        let snapshot = required(json, "snapshot-id", snapshot_id)?;
+        Ok(Ref { snapshot, is_branch: !json::is_word(&json["type"], "tag"), policy })
     }
 
     pub fn kind(&self) -> &'static str {
@@ -161,7 +167,7 @@ impl Metadata {
         }
         let text = std::str::from_utf8(if inflated.is_empty() { stored } else { &inflated });
         let text = text.map_err(|_| err!(Corrupt, "{path} is not UTF-8 text"))?;
-        let mut metadata = Metadata::parse(io, text).within(path)?;
+        let mut metadata = Metadata::parse(io, text.trim_start_matches('\u{feff}')).within(path)?;
         metadata.stored_at(path, stored);
         Ok(metadata)
     }
@@ -213,6 +219,10 @@ impl Metadata {
         };
         let only_spec = json!({ "spec-id": number("default-spec-id"), "fields": json::list(&plain["partition-spec"]) });
         let mut specs = list_or("partition-specs", only_spec);
+        // pyiceberg takes a spec without an id for the first.
+        for spec in specs.iter_mut().filter_map(Json::as_object_mut) {
+            spec.entry("spec-id").or_insert(0.into());
+        }
         let last_partition_id = number_partition_fields(&mut specs).max(number("last-partition-id"));
         let mut refs = BTreeMap::new();
         for (name, json) in plain["refs"].as_object().into_iter().flatten() {
@@ -320,6 +330,28 @@ impl Metadata {
         let mut unvisited: HashMap<_, _> = self.commits.iter().map(|commit| (commit.id, commit)).collect();
         let first = from.and_then(|id| unvisited.remove(&id));
         std::iter::successors(first, |commit| unvisited.remove(&commit.previous?)).collect()
+    }
+
+    /// The dates and recorded paths of the metadata files before this one, oldest first.
+    pub fn logged_files(&self) -> impl DoubleEndedIterator<Item = (i64, &str)> {
+        self.metadata_log
+            .iter()
+            .filter_map(|entry| Some((entry["timestamp-ms"].as_i64().unwrap_or(0), entry["metadata-file"].as_str()?)))
+    }
+
+    pub fn has_logged(&self, file: &str) -> bool {
+        self.logged_files().any(|(_, logged)| path::name(logged) == path::name(file))
+    }
+
+    /// Whether this is metadata of the same table as `earlier`, and not of one that took its place.
+    pub fn continues(&self, earlier: &Metadata) -> bool {
+        if !earlier.uuid.is_empty() {
+            return self.uuid == earlier.uuid;
+        }
+        // Version 1 does not require a UUID.
+        let mut dates = self.logged_files().map(|(dated_ms, _)| dated_ms).chain([self.last_updated_ms]);
+        dates.any(|dated_ms| dated_ms == earlier.last_updated_ms)
+            || earlier.commits.last().is_some_and(|commit| self.commit(commit.id).is_some())
     }
 
     pub fn property(&self, key: &str) -> Option<&str> {

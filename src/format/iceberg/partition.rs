@@ -64,7 +64,12 @@ pub fn parse_sort_order(json: &[Json]) -> Result<Vec<SortKey>> {
 
 fn parse_sort_key(json: &Json) -> Result<SortKey> {
     let (source, transform) = parse_term(json)?;
-    let (descending, nulls_first) = (json["direction"] == "desc", json["null-order"] == "nulls-first");
+    let descending = json::is_word(&json["direction"], "desc");
+    let nulls_first = match &json["null-order"] {
+        // pyiceberg's default.
+        Json::Null => !descending,
+        order => json::is_word(order, "nulls-first"),
+    };
     Ok(SortKey { source, transform, descending, nulls_first })
 }
 

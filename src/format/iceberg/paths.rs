@@ -1,31 +1,65 @@
 //! Metadata records full paths under the table's `location`. A table may be reached by another name,
 //! or have been copied, so those paths are moved to the root that it was opened at, and back.
 
+use super::json;
+use super::metadata::Metadata;
 use crate::bail;
 use crate::error::Result;
 use crate::io::path;
 
+/// A JSON list of the locations that a copied table had before. Its older snapshots record paths under them.
+pub const FORMER_LOCATIONS: &str = "lakelet.former-locations";
+
+/// Every path is compared with each of them.
+const MAX_FORMER_LOCATIONS: usize = 64;
+
 #[derive(Clone)]
 pub struct Paths {
     pub root: String,
-    location: String,
+    pub location: String,
+    pub former: Vec<String>,
+    /// Whether the root holds only metadata, for data files that lie under the recorded location. Paimon does that.
+    pub is_export: bool,
 }
 
 impl Paths {
     pub fn new(root: &str, location: &str) -> Paths {
-        Paths { root: root.to_owned(), location: without_dot(location).trim_end_matches('/').to_owned() }
+        let location = without_dot(location).trim_end_matches('/').to_owned();
+        Paths { root: root.to_owned(), location, former: Vec::new(), is_export: false }
+    }
+
+    pub fn of(root: &str, metadata: &Metadata) -> Paths {
+        let mut paths = Paths::new(root, &metadata.location);
+        if let Some(Ok(former)) = metadata.property(FORMER_LOCATIONS).map(json::parse) {
+            let newest_first = json::list(&former).iter().filter_map(|location| location.as_str());
+            paths.former = newest_first.take(MAX_FORMER_LOCATIONS).map(str::to_owned).collect();
+        }
+        // A table that records its metadata where that is has not been moved, whatever its location says.
+        let list = metadata.commits.last().filter(|_| paths.location != root).and_then(|commit| commit.manifest_list());
+        if list.is_some_and(|list| paths.place(&list).is_none() && path::relative(root, &list).is_some()) {
+            return Paths { is_export: true, ..Paths::new(root, root) };
+        }
+        paths
+    }
+
+    /// The nearest location that a recorded path lies under, and the rest of the path.
+    fn place<'a>(&self, recorded: &'a str) -> Option<(&str, &'a str)> {
+        let climbs = climbs(recorded);
+        let below = |location: &str| {
+            let spelt_alike = recorded.strip_prefix(location).and_then(|rest| rest.strip_prefix('/'));
+            spelt_alike.filter(|_| !climbs).or_else(|| path::relative(location, recorded))
+        };
+        let locations = std::iter::once(&self.location).chain(&self.former);
+        locations.filter_map(|location| Some((&**location, below(location)?))).min_by_key(|(_, below)| below.len())
     }
 
     /// Where the file with this recorded path is.
     pub fn resolve(&self, recorded: &str) -> Result<String> {
         let recorded = without_dot(recorded);
-        let climbs = recorded.contains("..") && recorded.split(['/', '\\']).any(|segment| segment == "..");
-        let spelt_alike = recorded.strip_prefix(&self.location).and_then(|rest| rest.strip_prefix('/'));
-        let below = spelt_alike.filter(|_| !climbs).or_else(|| path::relative(&self.location, recorded));
-        Ok(match below {
-            Some(below) => path::join(&self.root, below),
+        Ok(match self.place(recorded) {
+            Some((_, below)) => path::join(&self.root, below),
             None if path::is_absolute(recorded) => path::normalize(recorded),
-            None if climbs => bail!(Corrupt, "the relative path {recorded} leads out of the table"),
+            None if climbs(recorded) => bail!(Corrupt, "the relative path {recorded} leads out of the table"),
             None => path::join(&self.root, recorded),
         })
     }
@@ -34,6 +68,16 @@ impl Paths {
     pub fn record(&self, file: &str) -> String {
         path::relative(&self.root, file).map_or_else(|| file.to_owned(), |below| path::join(&self.location, below))
     }
+
+    /// For a path under a former location, the path that leads other engines to the file today.
+    pub fn updated(&self, recorded: &str) -> Option<String> {
+        let (location, below) = self.place(without_dot(recorded))?;
+        (location != self.location).then(|| path::join(&self.location, below))
+    }
+}
+
+fn climbs(path: &str) -> bool {
+    path.contains("..") && path.split(['/', '\\']).any(|segment| segment == "..")
 }
 
 fn without_dot(path: &str) -> &str {

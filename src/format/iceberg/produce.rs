@@ -11,11 +11,13 @@ use serde_json::{Value as Json, json};
 
 use super::data_files::{self, Describer};
 use super::entry::{Content, ContentFile, Entry, Metrics};
+use super::location::METADATA_PATH;
 use super::manifest::EntryReader;
 use super::manifest_list::{ManifestFile, Manifests, Status};
 use super::manifest_writer::{ManifestWriter, Tracking, write_list};
 use super::metadata::{Commit, REPLACED_HEAD};
 use super::partition::Spec;
+use super::paths::Paths;
 use super::plan::DataFiles;
 use super::record::remember;
 use super::summary::Tally;
@@ -24,7 +26,7 @@ use super::{METADATA_FOLDER, merge};
 use crate::bail;
 use crate::error::Result;
 use crate::io::{Io, path};
-use crate::model::Slice;
+use crate::model::{Overlay, Slice};
 use crate::write::WrittenFile;
 
 /// Finished files wait up to this size, so that a small commit uploads all of them in one round trip.
@@ -35,8 +37,6 @@ const UNSENT_BYTES: usize = 4 << 20;
 pub struct Recipe<'a> {
     pub id: i64,
     pub operation: &'a str,
-    /// Its timestamp is after this.
-    pub after_ms: i64,
     pub added: &'a [WrittenFile],
     pub removed: &'a [Rc<Slice>],
     /// Merges every small manifest, and drops every delete that applies to nothing.
@@ -54,6 +54,10 @@ pub struct Rework {
     pub manifests: HashSet<String>,
     /// Resolved paths, with an offset for a deletion vector.
     dropped: HashSet<(String, Option<u64>)>,
+    /// Whether paths under a former location of the table are brought up to date.
+    updates_paths: bool,
+    /// The recorded paths that must stay as they are even so, as position delete files spell them.
+    fixed_paths: HashSet<String>,
 }
 
 impl Rework {
@@ -69,7 +73,15 @@ impl Rework {
         }
         let has_deletes = manifests.iter().any(|manifest| manifest.holds_deletes && manifest.may_be_live());
         let may_free_deletes = recipe.tidy || recipe.removed.iter().any(|slice| !slice.overlays.is_empty());
-        if !are_located || (has_deletes && may_free_deletes) {
+        // All manifests change together, or a deletion vector could lose its data file.
+        let live = || manifests.iter().filter(|manifest| manifest.may_be_live());
+        let is_writable = |id| view.spec(id).is_ok_and(|spec| spec.is_writable());
+        rework.updates_paths = live().any(|manifest| view.paths.updated(&manifest.path).is_some())
+            && live().all(|manifest| manifest.spec_id.is_none_or(is_writable));
+        if rework.updates_paths {
+            rework.manifests.extend(live().map(|manifest| manifest.path.clone()));
+        }
+        if !are_located || (has_deletes && (may_free_deletes || rework.updates_paths)) {
             rework.survey(io, view, manifests).await?;
         }
         let merged = match recipe.tidy {
@@ -91,8 +103,11 @@ impl Rework {
         while let Some(entry) = files.next().await? {
             if self.dropped.contains(&identity(view, &entry.file)?) {
                 self.manifests.insert(entry.manifest.path.clone());
-            } else {
-                files.deletes.overlays(&entry)?;
+                continue;
+            }
+            let overlays = files.deletes.overlays(&entry)?;
+            if self.updates_paths && overlays.iter().any(|overlay| matches!(overlay, Overlay::Positions { .. })) {
+                self.fixed_paths.insert(entry.file.path);
             }
         }
         for delete in files.deletes.all().filter(|delete| !delete.used.get()) {
@@ -104,6 +119,16 @@ impl Rework {
             self.dropped.remove(&delete.identity());
         }
         Ok(())
+    }
+
+    fn update_paths(&self, paths: &Paths, file: &mut ContentFile) {
+        let is_vector = file.is_vector();
+        let referenced = file.referenced_file.as_mut().filter(|_| is_vector);
+        for path in referenced.into_iter().chain([&mut file.path]) {
+            if let Some(updated) = paths.updated(path).filter(|_| !self.fixed_paths.contains(path)) {
+                *path = updated;
+            }
+        }
     }
 
     /// The manifests to read, oldest first.
@@ -122,7 +147,7 @@ pub async fn produce(io: &Io, view: &View, recipe: &Recipe<'_>, stored: &mut Vec
     let parent = recipe.restored.as_ref().or(view.commit.as_ref());
     let before = view.manifests(io, parent).await?;
     let rework = Rework::choose(io, view, &before, recipe).await?;
-    let folder = data_files::folder(view, "write.metadata.path", METADATA_FOLDER)?;
+    let folder = data_files::folder(view, METADATA_PATH, METADATA_FOLDER)?;
     let mut output = Output {
         io,
         view,
@@ -148,7 +173,7 @@ pub async fn produce(io: &Io, view: &View, recipe: &Recipe<'_>, stored: &mut Vec
     let mut manifests: Vec<ManifestFile> =
         output.finished.drain(..).rev().chain(kept.map(|kept| (**kept).clone())).collect();
 
-    let earlier = view.commit.iter().map(|head| head.timestamp_ms).fold(recipe.after_ms, i64::max);
+    let earlier = view.commit.as_ref().map_or(0, |head| head.timestamp_ms);
     let list = path::join(&folder, &format!("snap-{}-1-{}.avro", recipe.id, path::name(&output.stem)));
     let mut snapshot = json!({
         "snapshot-id": recipe.id,
@@ -212,6 +237,9 @@ impl Output<'_> {
                 (tracking.status, tracking.snapshot_id) = (Status::Deleted, self.snapshot_id);
                 // Bounds would keep deleted values in the newest version.
                 file.metrics = Metrics::default();
+            }
+            if rework.updates_paths {
+                rework.update_paths(&self.view.paths, &mut file);
             }
             self.add(&spec, &tracking, &file).await?;
         }

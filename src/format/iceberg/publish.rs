@@ -1,21 +1,22 @@
 //! One try at making an edit the table's newest metadata, by path or through the catalog.
 //!
 //! Creating `vN.metadata.json` wins version N, unless an earlier file of that name has been cleaned up.
-//! Where that may be so, the commit is in doubt until the newest version shows it.
+//! So each commit by path checks for that afterwards, and is in doubt until the newest version shows it if the check
+//! fails.
 
 use std::io::Read;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::join;
 use serde_json::json;
 
-use super::METADATA_FOLDER;
 use super::catalog::{self, Sent};
 use super::edit::Edit;
-use super::locate::{self, HINT};
+use super::hint::{self, Hint};
 use super::metadata::{Metadata, SnapshotId};
 use super::paths::Paths;
+use super::{METADATA_FOLDER, locate, names};
 use crate::error::{Error, Result};
 use crate::io::{Condition, Io, Written, path};
 use crate::{bail, err};
@@ -23,9 +24,6 @@ use crate::{bail, err};
 const DELETE_AFTER_COMMIT: &str = "write.metadata.delete-after-commit.enabled";
 const LOGGED_VERSIONS: &str = "write.metadata.previous-versions-max";
 const DEFAULT_LOGGED_VERSIONS: i64 = 100;
-
-/// Too short for others to fill a metadata log of the default length, and then to vacuum.
-const QUICK_MS: i64 = 3000;
 
 pub struct Attempt {
     edit: Edit,
@@ -50,25 +48,29 @@ enum Target {
 }
 
 impl Attempt {
-    pub fn new(io: &Io, paths: &Paths, edit: Edit, commit: Option<SnapshotId>, is_first: bool) -> Result<Attempt> {
+    pub fn new(io: &Io, root: &str, edit: Edit, commit: Option<SnapshotId>, is_first: bool) -> Result<Attempt> {
         let target = if io.has_catalog() {
             let requirements =
                 if is_first { vec![json!({ "type": "assert-create" })] } else { edit.requirements(&edit.base) };
             Target::Catalog { request: json!({ "requirements": requirements, "updates": edit.updates }).to_string() }
         } else {
-            next_file(io, paths, &edit, is_first)?
+            next_file(io, &Paths::of(root, &edit.metadata), &edit, is_first)?
         };
         Ok(Attempt { edit, commit, is_first, target, in_doubt: false })
     }
 
     /// Sending it again is safe: it names one file, or requires a state that it ends.
-    pub async fn send(&mut self, io: &Io, begun_ms: i64) -> Result<Sent> {
+    pub async fn send(&mut self, io: &Io) -> Result<Sent> {
         let sent = match &self.target {
             Target::Catalog { request } => catalog::commit(io, request).await?,
             Target::File { metadata, bytes, .. } => {
                 match io.put_if(&metadata.path, bytes.clone(), Condition::Absent).await? {
-                    Written::Done(_) => match self.require_fresh_name(io, begun_ms).await {
-                        Ok(()) => Sent::Applied(metadata.clone()),
+                    Written::Done(_) if self.is_first => Sent::Applied(metadata.clone()),
+                    Written::Done(_) => match confirm(io, &self.edit.base, metadata).await {
+                        Ok(Created::Committed) => Sent::Applied(metadata.clone()),
+                        Ok(Created::Withdrawn) => {
+                            bail!(NotFound, "another table has taken the place of the one at {}", metadata.location)
+                        }
                         Err(error) => Sent::Unknown(error),
                     },
                     Written::Unknown(error) => Sent::Unknown(error),
@@ -80,16 +82,6 @@ impl Attempt {
             }
         };
         Ok(sent)
-    }
-
-    async fn require_fresh_name(&self, io: &Io, begun_ms: i64) -> Result<()> {
-        let base = &self.edit.base;
-        let cleans_early = base.flag(DELETE_AFTER_COMMIT, false) || base.amount(LOGGED_VERSIONS).is_some();
-        let is_at_risk = !self.is_first && (cleans_early || io.now_ms() - begun_ms > QUICK_MS);
-        if is_at_risk && locate::is_left_behind(io, base).await? {
-            bail!(Conflict, "old metadata files were cleaned up while the commit was being made");
-        }
-        Ok(())
     }
 
     /// Whether it is part of `newest`; `None` if it is not but may still arrive.
@@ -108,17 +100,18 @@ impl Attempt {
             return Ok(Some(newest.uuid == self.edit.metadata.uuid));
         }
         match &self.target {
-            Target::File { metadata, .. } if locate::version_of(&newest.path) < locate::version_of(&metadata.path) => {
+            Target::File { metadata, .. } if names::version_of(&newest.path) < names::version_of(&metadata.path) => {
                 Ok(None)
             }
             Target::File { metadata, bytes, .. } => {
-                let is_ours = io.find(&metadata.path).await?.map(|found| found.bytes == bytes);
-                let logged = newest.metadata_log.iter().filter_map(|entry| entry["metadata-file"].as_str());
-                let is_logged =
-                    logged.chain([&*newest.path]).any(|file| path::name(file) == path::name(&metadata.path));
+                let found = io.find(&metadata.path).await?;
+                let is_ours = found.as_ref().map(|found| found.bytes == bytes);
+                let stored_ms = found.and_then(|found| found.modified_ms);
+                let is_logged = newest.has_logged(&metadata.path) || newest.path == metadata.path;
                 match is_ours {
                     Some(false) => return Ok(Some(false)),
                     Some(true) if is_logged => return Ok(Some(true)),
+                    Some(true) if is_older_than(io, newest, stored_ms).await? => io.delete(&metadata.path).await?,
                     _ if self.commit.is_none() && self.edit.is_visible_in(newest) => return Ok(Some(true)),
                     _ if self.commit.is_none() || self.may_have_expired(newest) => return Err(cleaned_up()),
                     Some(true) => io.delete(&metadata.path).await?,
@@ -147,22 +140,67 @@ impl Attempt {
 
     /// After a commit by path. Readers cope if none of this happens.
     pub async fn tidy_up(&self, io: &Io, paths: &Paths, newest: &Metadata) {
-        let (Target::File { metadata, unlogged, .. }, Some(version)) = (&self.target, locate::version_of(&newest.path))
+        let (Target::File { metadata, unlogged, .. }, Some(version)) = (&self.target, names::version_of(&newest.path))
         else {
             return;
         };
         let folder = path::parent(&metadata.path);
-        let hinted = io.put(&path::join(folder, HINT), version.to_string().into()).await;
+        let hinted = hint::advance(io, folder, version).await;
         if hinted.is_ok() && metadata.flag(DELETE_AFTER_COMMIT, false) {
             let files = unlogged.iter().filter_map(|file| paths.resolve(file).ok());
             let files: Vec<String> = files
-                .filter(|file| {
-                    path::parent(file) == folder && locate::version_of(file).is_some_and(|old| old < version)
-                })
+                .filter(|file| path::parent(file) == folder && names::version_of(file).is_some_and(|old| old < version))
                 .collect();
-            join_all(files.iter().map(|file| io.delete(file))).await;
+            // A file that stays behind is left to a vacuum.
+            _ = io.delete_all(&files).await;
         }
     }
+}
+
+/// What became of a `vN` that we created.
+enum Created {
+    Committed,
+    /// It was in another table's folder, and has been deleted again.
+    Withdrawn,
+}
+
+/// Checks that `created` really follows `base`. An error leaves that in doubt.
+///
+/// It moves the hint at the same time, so a commit that meets no other writer pays no round trip for it.
+async fn confirm(io: &Io, base: &Metadata, created: &Metadata) -> Result<Created> {
+    let folder = path::parent(&created.path);
+    let version = names::version_of(&created.path).unwrap_or(1);
+    let (swapped, base_remains) = join!(hint::swap(io, folder, version), locate::remains(io, base));
+    let swapped = swapped == Some(true);
+    let base_remains = base_remains?;
+
+    let hint = if swapped { Hint::Version(version) } else { hint::read(io, folder).await? };
+    if base_remains && hint.version() <= Some(version) {
+        return Ok(Created::Committed);
+    }
+    if !base_remains && is_replaced(io, base, &hint).await? {
+        if swapped {
+            hint::overwrite(io, folder, version.saturating_sub(1)).await?;
+        }
+        io.delete(&created.path).await?;
+        return Ok(Created::Withdrawn);
+    }
+    bail!(Conflict, "old metadata files may have been cleaned up while the commit was being made")
+}
+
+/// For a `base` whose file is not as it was: whether another table is in its place.
+async fn is_replaced(io: &Io, base: &Metadata, hint: &Hint) -> Result<bool> {
+    let mut other = locate::load(io, &base.path).await?;
+    if let (None, Some(hinted)) = (&other, hint.version()) {
+        other = locate::load(io, &names::versioned(path::parent(&base.path), hinted, names::is_gzipped(base))).await?;
+    }
+    Ok(other.is_some_and(|other| !other.continues(base)))
+}
+
+/// Whether `newest` was stored before that time. It cannot have been built on a file that was stored after it.
+async fn is_older_than(io: &Io, newest: &Metadata, stored_ms: Option<i64>) -> Result<bool> {
+    let newest_ms = io.find(&newest.path).await?.and_then(|found| found.modified_ms);
+    Ok(newest_ms.is_some() && newest_ms < stored_ms)
 }
 
 fn cleaned_up() -> Error {
@@ -172,9 +210,10 @@ fn cleaned_up() -> Error {
 fn next_file(io: &Io, paths: &Paths, edit: &Edit, is_first: bool) -> Result<Target> {
     let (base, mut metadata) = (&edit.base, edit.metadata.clone());
     let newest_commit = metadata.commits.last().map_or(0, |commit| commit.timestamp_ms);
-    metadata.last_updated_ms = io.now_ms().max(base.last_updated_ms).max(newest_commit);
-    let file = match locate::successor(base) {
-        _ if is_first => locate::versioned(&path::join(&paths.root, METADATA_FOLDER), 1, locate::is_gzipped(base)),
+    let last_moved = metadata.snapshot_log.last().map_or(0, |(dated_ms, _)| *dated_ms);
+    metadata.last_updated_ms = io.now_ms().max(base.last_updated_ms).max(newest_commit).max(last_moved);
+    let file = match names::successor(base) {
+        _ if is_first => names::versioned(&path::join(&paths.root, METADATA_FOLDER), 1, names::is_gzipped(base)),
         Some(file) => file,
         None => bail!(Unsupported, "{} was committed by a catalog; write through that catalog", base.path),
     };
@@ -190,7 +229,7 @@ fn next_file(io: &Io, paths: &Paths, edit: &Edit, is_first: bool) -> Result<Targ
         metadata.metadata_log.drain(..excess).filter_map(|entry| Some(entry["metadata-file"].as_str()?.to_owned()));
     let unlogged = unlogged.collect();
     let mut bytes = metadata.to_text().into_bytes();
-    if locate::is_gzipped(base) {
+    if names::is_gzipped(base) {
         let text = std::mem::take(&mut bytes);
         // Reading from a slice cannot fail.
         _ = flate2::bufread::GzEncoder::new(&text[..], flate2::Compression::default()).read_to_end(&mut bytes);

@@ -8,7 +8,7 @@ use crate::bail;
 use crate::codec::avro::{Container, Decoder, Schema};
 use crate::error::Result;
 use crate::io::Io;
-use crate::model::Value;
+use crate::model::{Field, Value};
 
 /// Items in one list or map of an entry.
 const MAX_ITEMS: usize = 1 << 20;
@@ -45,12 +45,18 @@ pub struct Datum<'a, 'b> {
 
 impl<'b> Datum<'_, 'b> {
     /// Visits a record's fields that are not null, with their ids.
-    pub fn fields(self, visit: &mut dyn FnMut(i32, Datum<'_, 'b>) -> Result<()>) -> Result<()> {
+    ///
+    /// A field without an id takes the one that `ids` has for its name, as in Java's `NameMappingDatumReader`.
+    pub fn fields(self, ids: &[(&str, i32)], visit: &mut dyn FnMut(i32, Datum<'_, 'b>) -> Result<()>) -> Result<()> {
         let Schema::Record(record) = self.decoder.branch(self.schema)? else { return self.mistyped("a record") };
         for field in &record.fields {
+            let id = match field.id {
+                Field::NO_ID => ids.iter().find(|(name, _)| *name == field.name).map_or(Field::NO_ID, |(_, id)| *id),
+                id => id,
+            };
             match self.decoder.branch(&field.schema)? {
                 Schema::Null => self.decoder.skip(&Schema::Null)?,
-                schema => visit(field.id, Datum { decoder: self.decoder, schema })?,
+                schema => visit(id, Datum { decoder: self.decoder, schema })?,
             }
         }
         Ok(())

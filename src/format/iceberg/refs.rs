@@ -36,7 +36,8 @@ pub fn edit_ref(base: &View, edit: &mut Edit, operation: &Operation, now_ms: i64
             }
             edit.rely_on(to);
             if from != Some(head) {
-                edit.set_ref(name, head, true, now_ms);
+                // Later than every date so far, even by a slow clock, or time travel would find the move too early.
+                edit.set_ref(name, head, true, now_ms.max(metadata.last_updated_ms.saturating_add(1)));
             }
         }
         _ => {}

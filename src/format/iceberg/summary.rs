@@ -7,6 +7,9 @@ use super::entry::{Content, ContentFile};
 use super::manifest_list::{ManifestFile, total};
 use crate::format::Properties;
 
+/// What our snapshots give as their `engine-name`.
+pub const ENGINE: &str = "lakelet";
+
 #[derive(Default)]
 pub struct Tally(BTreeMap<String, u64>);
 
@@ -50,8 +53,7 @@ impl Tally {
         ];
         let mut summary: Properties = self.0.iter().map(|(key, sum)| (key.clone(), sum.to_string())).collect();
         summary.extend(totals.into_iter().filter_map(|(what, sum)| Some((format!("total-{what}"), sum?.to_string()))));
-        let about =
-            [("operation", operation), ("engine-name", "lakelet"), ("engine-version", env!("CARGO_PKG_VERSION"))];
+        let about = [("operation", operation), ("engine-name", ENGINE), ("engine-version", env!("CARGO_PKG_VERSION"))];
         summary.extend(about.map(|(key, value)| (key.to_owned(), value.to_owned())));
         summary
     }

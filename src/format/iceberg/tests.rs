@@ -10,11 +10,12 @@ use serde_json::{Value as Json, json};
 
 use super::deletes::DeleteIndex;
 use super::entry::{Content, ContentFile, Entry};
+use super::hint::HINT;
 use super::manifest_list::Status;
 use super::metadata::{Metadata, REPLACED_HEAD};
 use super::paths::Paths;
 use super::view::View;
-use super::{Iceberg, fuzz, locate, schema, values};
+use super::{Iceberg, fuzz, schema, values};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
 use crate::format::{
@@ -241,7 +242,7 @@ fn many_appends_leave_few_manifests_and_open_in_few_requests() {
     assert_eq!(plan(&io, &snapshot, "id >= 0").len(), 80);
 
     // The folder now has several pages. A lagging hint costs probes, and no hint costs pages.
-    let hint = format!("{ROOT}/metadata/{}", locate::HINT);
+    let hint = format!("{ROOT}/metadata/{}", HINT);
     let before = io.metrics().requests;
     assert_eq!(open(&io).unwrap().pin(), snapshot.pin());
     assert_eq!(io.metrics().requests - before, 4);
@@ -260,7 +261,7 @@ fn a_stale_handle_sees_past_versions_that_were_cleaned_up() {
     let io = sandbox.io();
     let stale = create(&io);
     let newest = (0..3).fold(stale.clone(), |base, id| append(&io, &base, id..id + 1));
-    sandbox.put(&format!("{ROOT}/metadata/{}", locate::HINT), "1");
+    sandbox.put(&format!("{ROOT}/metadata/{}", HINT), "1");
     (1..=2).for_each(|version| block_on(io.delete(&format!("{ROOT}/metadata/v{version}.metadata.json"))).unwrap());
     assert_eq!(block_on(stale.refresh(&io)).unwrap().pin(), newest.pin());
 }
@@ -275,7 +276,7 @@ fn a_commit_that_takes_the_name_of_a_cleaned_up_version_is_withdrawn() {
     let mut late = begin(&io, &stale, Operation::Append);
     (0..3).fold(stale.clone(), |base, id| append(&io, &base, id..id + 1));
     // A slow writer can move the hint back.
-    sandbox.put(&format!("{ROOT}/metadata/{}", locate::HINT), "2");
+    sandbox.put(&format!("{ROOT}/metadata/{}", HINT), "2");
     assert!(matches!(block_on(late.publish(&io, Some(&stale), &changes)), Ok(Outcome::Unknown(_))));
     let newest = block_on(stale.refresh(&io)).unwrap();
     assert!(matches!(block_on(late.landed(&io, Some(&newest))), Ok(Landed::No)));

@@ -10,15 +10,17 @@ use super::catalog::{self, Sent};
 use super::data_files::{self, Naming};
 use super::edit::Edit;
 use super::evolve::{self, FORMAT_VERSION};
+use super::location::{self, KEEP_LOCATION};
 use super::manifest::EntryReader;
 use super::metadata::{MAIN, Metadata, NEWEST_FORMAT, SnapshotId};
 use super::partition::FIRST_PARTITION_ID;
 use super::produce::{Recipe, Rework, produce};
 use super::publish::Attempt;
 use super::refs::edit_ref;
+use super::retained::CREATED;
 use super::view::{VACUUM_FENCE, View, app_property};
-use super::{expiry, json, locate};
-use crate::error::Result;
+use super::{expiry, hint, java_rules, json, names, ownership};
+use crate::error::{Error, Result};
 use crate::format::{At, ChangeSet, Expiry, Intent, Landed, Operation, Outcome, Properties, Snapshot, Transaction};
 use crate::io::{Io, path};
 use crate::write::{FileNaming, Layout};
@@ -37,7 +39,6 @@ pub struct IcebergTransaction {
     is_first: bool,
     /// Every try adds the snapshot under this id, by which it is recognised.
     snapshot_id: i64,
-    begun_ms: i64,
     layout: Rc<Layout>,
     naming: Rc<Naming>,
     has_own_changes: bool,
@@ -48,7 +49,13 @@ pub struct IcebergTransaction {
 }
 
 impl IcebergTransaction {
-    pub async fn create(io: &Io, root: &str, intent: &Intent) -> Result<IcebergTransaction> {
+    /// `recorded_location` is where other engines will find the table, if that is not `root`.
+    pub async fn create(
+        io: &Io,
+        root: &str,
+        recorded_location: Option<&str>,
+        intent: &Intent,
+    ) -> Result<IcebergTransaction> {
         let definition =
             intent.definition.as_ref().ok_or_else(|| err!(InvalidArgument, "a new table needs a schema"))?;
         let by_property = definition.properties.get(FORMAT_VERSION).map(|version| version.parse().unwrap_or(0));
@@ -59,9 +66,20 @@ impl IcebergTransaction {
                 "Iceberg format version {format_version} cannot be written; choose 2 or {NEWEST_FORMAT}"
             );
         }
-        let (uuid, location, last_partition_id) = (io.uuid(), root.to_owned(), FIRST_PARTITION_ID - 1);
-        let mut edit =
-            Edit::new(&Rc::new(Metadata { format_version, uuid, location, last_partition_id, ..Metadata::default() }));
+        let location = match recorded_location {
+            Some(_) if io.has_catalog() => {
+                bail!(InvalidArgument, "recordedLocation does not apply to a catalog's table; give its location")
+            }
+            Some(given) => location::declared(given)?,
+            None => location::for_other_engines(root),
+        };
+        let mut edit = Edit::new(&Rc::new(Metadata {
+            format_version,
+            uuid: io.uuid(),
+            location,
+            last_partition_id: FIRST_PARTITION_ID - 1,
+            ..Metadata::default()
+        }));
         evolve::apply(io, &mut edit, None, definition)?;
         let mut metadata = edit.metadata;
         let (start, is_first) = if io.has_catalog() {
@@ -76,6 +94,7 @@ impl IcebergTransaction {
             (View::new(made.clone(), &path::normalize(&made.location), &At::Newest)?, is_staged)
         } else {
             metadata.properties.insert(COMMITS_BY_PATH.to_owned(), "true".to_owned());
+            metadata.properties.extend(recorded_location.map(|_| (KEEP_LOCATION.to_owned(), "true".to_owned())));
             (View::new(Rc::new(metadata), root, &At::Newest)?, true)
         };
         IcebergTransaction::new(io, Rc::new(start), Intent { definition: None, ..intent.clone() }, is_first)
@@ -88,14 +107,21 @@ impl IcebergTransaction {
         if matches!(intent.operation, Operation::Clone(_)) {
             bail!(Unsupported, "Iceberg has no shallow clone; use a branch");
         }
+        if intent.app_version.is_some() && start.branch_name() != MAIN {
+            return Err(not_on_a_branch("a txn"));
+        }
         if !io.has_catalog() {
             require_path_commits(io, &start.metadata).await?;
+            ownership::require_not_exported(io, &start).await?;
         }
         let mut transaction = IcebergTransaction::new(io, start, intent.clone(), false)?;
         if matches!(intent.operation, Operation::Compact) {
-            let (start, recipe) = (&transaction.start, Recipe { tidy: true, ..Recipe::default() });
+            let start = &transaction.start;
+            let recipe = Recipe { tidy: true, ..Recipe::default() };
             let manifests = start.manifests(io, start.commit.as_ref()).await?;
-            transaction.has_own_changes = !Rework::choose(io, start, &manifests, &recipe).await?.manifests.is_empty();
+            let has_moved = !io.has_catalog() && location::after_move(&start.paths, &start.metadata).is_some();
+            transaction.has_own_changes =
+                has_moved || !Rework::choose(io, start, &manifests, &recipe).await?.manifests.is_empty();
         }
         Ok(transaction)
     }
@@ -113,6 +139,12 @@ impl IcebergTransaction {
         if target.metadata.property("encryption.key-id").is_some() {
             bail!(Unsupported, "Iceberg's table encryption is not supported");
         }
+        if intent.definition.is_some() {
+            java_rules::check_columns(&start, &target)?;
+        }
+        if matches!(intent.operation, Operation::Alter) {
+            java_rules::check_alter(&start, &target, io.has_catalog())?;
+        }
         if writes_rows(&intent.operation) {
             data_files::require_writable_spec(&target)?;
         }
@@ -121,7 +153,6 @@ impl IcebergTransaction {
         Ok(IcebergTransaction {
             naming: Rc::new(Naming::new(io, &target, layout.clone())?),
             snapshot_id: (io.random() >> 1).max(1) as i64,
-            begun_ms: io.now_ms(),
             has_own_changes: false,
             attempt: None,
             stored: Vec::new(),
@@ -140,6 +171,15 @@ impl IcebergTransaction {
             false => Edit::new(&base.metadata),
         };
         redefine(io, &mut edit, &self.start, &self.intent)?;
+        if let Some(definition) = &self.intent.definition {
+            java_rules::check_dropped_columns(io, base, &definition.schema).await?;
+        }
+        if !io.has_catalog() {
+            location::follow_move(&mut edit, &base.paths);
+        }
+        if !changes.marks.is_empty() && base.branch_name() != MAIN {
+            return Err(not_on_a_branch("an upsert that deletes by orderBy"));
+        }
         let versions = self.intent.app_version.iter().chain(&changes.marks);
         let versions = versions.map(|(app_id, version)| (app_property(app_id), version.to_string()));
         edit.set_properties(versions.collect());
@@ -175,7 +215,7 @@ impl IcebergTransaction {
             _ => self.add_snapshot(io, base, &mut edit, branch, &rows).await?,
         }
         let commit = edit.metadata.commit(self.snapshot_id.into()).map(|commit| commit.id);
-        (!edit.updates.is_empty()).then(|| Attempt::new(io, &base.paths, edit, commit, self.is_first)).transpose()
+        (!edit.updates.is_empty()).then(|| Attempt::new(io, &base.paths.root, edit, commit, self.is_first)).transpose()
     }
 
     async fn add_snapshot(
@@ -191,8 +231,12 @@ impl IcebergTransaction {
     }
 
     async fn expire(&mut self, io: &Io, base: &View, edit: &mut Edit, expiry: Expiry, fence: bool) -> Result<()> {
-        let expired = expiry::expired(base, io, expiry).await?;
-        let same_rows = |id| Recipe { id, operation: "replace", after_ms: expiry.cutoff_ms, ..Recipe::default() };
+        let survey = base.survey();
+        let expired = expiry::expired(base, io, expiry, &survey.times).await?;
+        if let Some(created_ms) = survey.created_ms.filter(|ms| base.metadata.amount(CREATED) != Some(*ms)) {
+            edit.set_properties(Properties::from([(CREATED.to_owned(), created_ms.to_string())]));
+        }
+        let same_rows = |id| Recipe { id, operation: "replace", ..Recipe::default() };
         let is_replaced = !expired.tainted.is_empty();
         if is_replaced {
             let recipe = Recipe { rewritten: expired.tainted, ..same_rows(self.snapshot_id) };
@@ -238,11 +282,19 @@ fn writes_rows(operation: &Operation) -> bool {
     matches!(operation, Create | Append | Overwrite | Delete | Update | Upsert | Compact)
 }
 
+/// The versions are table properties, which all branches share. Other engines fast-forward, drop and expire branches
+/// without a trace, so no record could tell later whether `main` has a branch's write.
+fn not_on_a_branch(what: &str) -> Error {
+    err!(
+        Unsupported,
+        "{what} is not supported on a branch, as Iceberg keeps its record for the whole table. Write to {MAIN}"
+    )
+}
+
 /// A commit by path beside a catalog's would fork the table's history.
 async fn require_path_commits(io: &Io, metadata: &Metadata) -> Result<()> {
-    let is_versioned = locate::version_of(&metadata.path).is_some();
-    if is_versioned
-        && (metadata.flag(COMMITS_BY_PATH, false) || locate::has_hint(io, path::parent(&metadata.path)).await?)
+    let is_versioned = names::version_of(&metadata.path).is_some();
+    if is_versioned && (metadata.flag(COMMITS_BY_PATH, false) || hint::exists(io, path::parent(&metadata.path)).await?)
     {
         return Ok(());
     }
@@ -298,7 +350,7 @@ impl Transaction for IcebergTransaction {
                 attempt
             }
         };
-        let sent = attempt.send(io, self.begun_ms).await;
+        let sent = attempt.send(io).await;
         let outcome = sent.map(|sent| match sent {
             Sent::Applied(metadata) => self.outcome(metadata),
             Sent::Refused => Outcome::Lost,

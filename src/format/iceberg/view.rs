@@ -10,15 +10,16 @@ use serde_json::json;
 use super::metadata::{Commit, MAIN, Metadata};
 use super::partition::{self, Spec};
 use super::paths::Paths;
+use super::retained::{self, Survey};
 use super::transaction::IcebergTransaction;
-use super::{catalog, changes, expiry, json, locate, plan, schema};
-use crate::error::{Code, Context, Error, Result};
+use super::{catalog, changes, json, locate, names, plan, schema, travel};
+use crate::error::{Code, Context, Result};
 use crate::format::{
     At, CommitFiles, Definition, Expiry, HistoryEntry, Intent, RefInfo, Retained, Selection, Snapshot, SnapshotInfo,
     Transaction,
 };
-use crate::io::{Entry, Io};
-use crate::model::{Schema, Slice, Transform, Value};
+use crate::io::{Entry, Io, path};
+use crate::model::{Schema, Slice, Transform};
 use crate::read::generate;
 use crate::write::DEFAULT_TARGET_FILE_SIZE;
 use crate::{bail, err};
@@ -42,6 +43,8 @@ pub struct View {
     pub info: SnapshotInfo,
     /// The cutoff of the expiry whose commit made this metadata.
     pub expired_to: Option<i64>,
+    /// From the last vacuum of this view, or of the one that it was refreshed from.
+    survey: RefCell<Rc<Survey>>,
     specs: RefCell<Vec<Rc<Spec>>>,
     /// One for each of the metadata's schemas, parsed when a dropped column is looked for.
     all_schemas: Vec<OnceCell<Option<Rc<Schema>>>>,
@@ -51,6 +54,8 @@ impl View {
     pub fn new(metadata: Rc<Metadata>, root: &str, at: &At) -> Result<View> {
         let (branch, commit) = position(&metadata, at)?;
         let own_schema = commit.as_ref().filter(|_| branch.is_none()).and_then(|at| json::int(&at.json()["schema-id"]));
+        // pyiceberg, too, reads a snapshot whose schema is not listed with the current one.
+        let own_schema = own_schema.filter(|id| metadata.schema_text(*id).is_ok());
         let definition = define(&metadata, own_schema.unwrap_or(metadata.schema_id)).within(&metadata.path)?;
         let Metadata { uuid, format_version, schema_id, last_column_id, spec_id, sort_order_id, .. } = &*metadata;
         let fence = metadata.property(VACUUM_FENCE).unwrap_or_default();
@@ -68,10 +73,11 @@ impl View {
             keys: Default::default(),
         };
         Ok(View {
-            paths: Paths::new(root, &metadata.location),
+            paths: Paths::of(root, &metadata),
             all_schemas: vec![OnceCell::new(); metadata.schemas.len()],
             specs: RefCell::default(),
             expired_to: None,
+            survey: RefCell::default(),
             metadata,
             branch,
             commit,
@@ -79,9 +85,34 @@ impl View {
         })
     }
 
+    /// As [`View::new`], and also at a time in the history of `branch`.
+    pub async fn open(io: &Io, metadata: Rc<Metadata>, root: &str, branch: &str, at: &At) -> Result<View> {
+        let At::Timestamp(ms) = at else { return View::new(metadata, root, at) };
+        let id = travel::snapshot_at(io, &metadata, root, branch, *ms).await?;
+        View::new(metadata, root, &At::Version(id.to_string()))
+    }
+
     /// The head of this view's branch in other metadata of the same table.
     pub fn moved_to(&self, metadata: Rc<Metadata>) -> Result<View> {
-        View::new(metadata, &self.paths.root, &At::Branch(self.branch_name().to_owned()))
+        self.head_in(metadata, &self.paths.root)
+    }
+
+    fn head_in(&self, metadata: Rc<Metadata>, root: &str) -> Result<View> {
+        let view = View::new(metadata, root, &At::Branch(self.branch_name().to_owned()))?;
+        Ok(View { survey: self.survey.clone(), ..view })
+    }
+
+    /// A catalog can move a table, and its files then are where it says.
+    fn root_of(&self, io: &Io, metadata: &Metadata) -> String {
+        if io.has_catalog() { path::normalize(&metadata.location) } else { self.paths.root.clone() }
+    }
+
+    pub fn survey(&self) -> Rc<Survey> {
+        self.survey.borrow().clone()
+    }
+
+    pub fn keep_survey(&self, survey: Survey) {
+        self.survey.replace(Rc::new(survey));
     }
 
     pub fn branch_name(&self) -> &str {
@@ -123,7 +154,7 @@ impl View {
                 .ok_or_else(|| err!(NotFound, "the catalog no longer has the table at {root}"))?,
             false => locate::refresh(io, &self.metadata).await?,
         };
-        if newest.uuid != self.metadata.uuid && !self.metadata.uuid.is_empty() {
+        if !newest.continues(&self.metadata) {
             bail!(NotFound, "another table has taken the place of the one at {root}; open it again");
         }
         Ok(newest)
@@ -151,10 +182,7 @@ fn position(metadata: &Metadata, at: &At) -> Result<(Option<String>, Option<Rc<C
         At::Branch(name) => Ok((Some(name.clone()), head(name)?)),
         At::Ref(name) => Ok((None, head(name)?)),
         At::Version(version) => Ok((None, Some(find_version(metadata, version)?.clone()))),
-        At::Timestamp(ms) => match metadata.snapshot_log.iter().rfind(|(since, _)| since <= ms) {
-            Some((_, id)) => position(metadata, &At::Version(id.to_string())),
-            None => Err(nothing_at(*ms)),
-        },
+        At::Timestamp(_) => bail!(InvalidArgument, "a time names no snapshot until it has been looked up"),
         At::Pinned(pin) => {
             let pin = json::parse(pin)?;
             match (pin["branch"].as_str(), pin["version"].as_str()) {
@@ -164,11 +192,6 @@ fn position(metadata: &Metadata, at: &At) -> Result<(Option<String>, Option<Rc<C
             }
         }
     }
-}
-
-fn nothing_at(ms: i64) -> Error {
-    let time = Value::Timestamp(i128::from(ms) * 1_000_000);
-    err!(NotFound, "the table's history has no version at or before {time}")
 }
 
 /// The metadata file that a pin names.
@@ -212,28 +235,28 @@ impl Snapshot for View {
         if Rc::ptr_eq(&newest, &self.metadata) && self.branch.is_some() {
             return Ok(self);
         }
-        Ok(Rc::new(self.moved_to(newest)?))
+        let root = self.root_of(io, &newest);
+        Ok(Rc::new(self.head_in(newest, &root)?))
     }
 
     async fn at(self: Rc<Self>, io: &Io, at: &At) -> Result<Rc<dyn Snapshot>> {
-        let root = &self.paths.root;
+        let is_versioned = names::version_of(&self.metadata.path).is_some();
         let metadata = match at {
             At::Version(version) if self.version(version).err().is_none_or(|error| error.code() != Code::NotFound) => {
                 self.metadata.clone()
             }
             At::Timestamp(ms) if *ms < self.metadata.last_updated_ms => self.metadata.clone(),
             At::Pinned(pin) => super::load_pinned(io, pin).await?,
-            _ => self.newest_metadata(io).await?,
+            _ => match self.newest_metadata(io).await {
+                // A catalog's file that was opened by its name is read as it is, whatever files came after it.
+                Err(error) if error.code() == Code::Unsupported && !io.has_catalog() && !is_versioned => {
+                    self.metadata.clone()
+                }
+                newest => newest?,
+            },
         };
-        // The snapshot log covers `main` alone.
-        if let At::Timestamp(ms) = at
-            && self.branch_name() != MAIN
-        {
-            let lineage = metadata.lineage(metadata.head(self.branch_name()));
-            let id = lineage.iter().find(|commit| commit.timestamp_ms <= *ms).ok_or_else(|| nothing_at(*ms))?.id;
-            return Ok(Rc::new(View::new(metadata, root, &At::Version(id.to_string()))?));
-        }
-        Ok(Rc::new(View::new(metadata, root, at)?))
+        let root = self.root_of(io, &metadata);
+        Ok(Rc::new(View::open(io, metadata, &root, self.branch_name(), at).await?))
     }
 
     async fn history(&self, _io: &Io, limit: usize) -> Result<Vec<HistoryEntry>> {
@@ -249,6 +272,10 @@ impl Snapshot for View {
             .take(limit)
             .map(entry)
             .collect())
+    }
+
+    fn predecessor(&self, version: &str) -> Option<String> {
+        Some(self.version(version).ok()?.previous?.to_string())
     }
 
     fn plan(self: Rc<Self>, io: Io, selection: Selection) -> LocalBoxStream<'static, Result<Slice>> {
@@ -276,7 +303,7 @@ impl Snapshot for View {
     }
 
     async fn retained(self: Rc<Self>, io: &Io, expiry: Expiry, listing: &[Entry]) -> Result<Retained> {
-        expiry::retained(&self, io, expiry, listing).await
+        retained::retained(&self, io, expiry, listing).await
     }
 
     async fn begin(self: Rc<Self>, io: &Io, intent: &Intent) -> Result<Box<dyn Transaction>> {
@@ -284,6 +311,10 @@ impl Snapshot for View {
     }
 
     async fn app_version(&self, _io: &Io, app_id: &str) -> Result<Option<i64>> {
+        // The versions are those of `main`. A branch takes no `txn`, and must not skip a write because of one there.
+        if self.branch_name() != MAIN && !app_id.starts_with(PRIVATE_PREFIX) {
+            return Ok(None);
+        }
         Ok(self.metadata.property(&app_property(app_id)).and_then(|version| version.parse().ok()))
     }
 }
