@@ -17,7 +17,9 @@ export function comparePositions(a: Position, b: Position): number {
   return 0
 }
 
-const NUMBER = /^([+-]?\d+)(?:\.(\d{0,38}))?$/
+const NUMBER = /^([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:e([+-]?\d{1,3}))?$/i
+/** Numbers are compared as integers of this many decimal places, the most that a decimal has. */
+const PLACES = 38
 const TIMESTAMP = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)?$/
 
 /** A value of a column as a position. Text that spells a number or a time is ordered as one: '9' comes before '10'. */
@@ -30,8 +32,12 @@ function sortable(value: unknown): bigint | string {
   if (isDate(value) && !Number.isNaN(value.getTime())) return nanosOf(value)
   const text = String(value)
 
-  const [, whole, decimals = ''] = NUMBER.exec(text) ?? []
-  if (whole) return BigInt(whole + decimals.padEnd(38, '0'))
+  const [isNumber, sign, whole, decimals = '', exponent = '0'] = NUMBER.exec(text) ?? []
+  if (isNumber) {
+    const digits = BigInt(`${sign}${whole}${decimals}`)
+    const shift = BigInt(PLACES + Number(exponent) - decimals.length)
+    return shift < 0n ? digits / 10n ** -shift : digits * 10n ** shift
+  }
 
   const [, day, clock, fraction = '', zone = 'Z'] = TIMESTAMP.exec(text) ?? []
   const ms = day ? Date.parse(`${day}T${clock}${zone}`) : Number.NaN

@@ -239,6 +239,16 @@ test('changes at one position, or at times of different lengths, keep the order 
     metadata: { 'record-type': 'data', operation: 'update', timestamp },
   })
   assert.equal(winner(['2024-03-05T10:00:01.5Z', '2024-03-05T10:00:01Z'], dms, fromDms), 0)
+  for (const [high, low] of [
+    ['.5', '0.25'],
+    ['1E+1', '9'],
+    [0.5, 1e-7],
+    ['-1', '-1.5'],
+    [10n, '9'],
+  ]) {
+    const records = [high, low].map(seq => ({ Op: 'U', id: 1, seq }))
+    assert.equal(fromDms(records, ORDERED).rows[0].seq, high)
+  }
 })
 
 test('a delete needs only its key, and an update that changes `on` removes the old key', async () => {

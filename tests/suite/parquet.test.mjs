@@ -364,6 +364,9 @@ describe("another writer's footer", () => {
     'an empty list without a type': ({ footer }) => Object.assign(footer, { 5: list(0, []) }),
     'a value that is not UTF-8': ({ footer }) =>
       Object.assign(footer, { 5: list(Kind.struct, [{ 1: binary('key'), 2: binary([255]) }]), 6: binary([255]) }),
+    'an empty path for a chunk': ({ footer }) => Object.assign(footer[4].value[0][1].value[1], { 1: binary('') }),
+    'a converted type that its logical type overrules': ({ footer }) =>
+      Object.assign(footer[2].value[3], { 6: i32(4) }),
     'a negative null count': ({ n }) => Object.assign(n[12].value, { 3: i64(-1) }),
     'empty bounds of a number': ({ n }) => Object.assign(n, { 12: struct({ 5: binary(''), 6: binary('') }) }),
     'a count of all nulls beside bounds': ({ footer, n }) => {
@@ -378,6 +381,25 @@ describe("another writer's footer", () => {
       await assertFinds(table, finds)
     })
   }
+
+  test("may leave out a decimal's older fields, or the repetition of a required column", async () => {
+    const rows = [{ id: 0n, price: '-1.50', whole: '7' }]
+    const prepare = `globals()['data'] = data.cast(data.schema.set(0, data.schema.field(0).with_nullable(False)))`
+    function edit(hex) {
+      const footer = thrift.decodeStruct(Buffer.from(hex, 'hex'))
+      const [, id, price, whole] = footer[2].value
+      for (const [element, fields] of [
+        [id, [3]],
+        [price, [6, 7, 8]],
+        [whole, [7, 10]],
+      ]) {
+        for (const field of fields) delete element[field]
+      }
+      return thrift.encodeStruct(footer).toString('hex')
+    }
+    const schema = { id: 'long', price: 'decimal(9,2)', whole: 'decimal(9,0)' }
+    await assertSameRows(tableOver(schema, rows, { prepare, edit }), rows)
+  })
 
   const NO_ORDER = {
     'names no order': footer => delete footer[7],

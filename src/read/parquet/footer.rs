@@ -33,6 +33,9 @@ const TRAILER: u64 = 8;
 /// In Thrift's `FileMetaData`, the last field that reading rows needs.
 const ROW_GROUPS: i64 = 4;
 
+/// The field that vouches for the statistics. It comes last in a file that is not encrypted.
+const COLUMN_ORDERS: i64 = 7;
+
 pub struct Footer {
     pub metadata: ParquetMetaData,
     /// Where the data and the indexes end.
@@ -64,9 +67,14 @@ pub async fn open(io: &Io, file: &DataFile, turn: &Turn, whole: bool) -> Result<
     let bytes = match held.get(&range) {
         Some(bytes) => bytes,
         None if bulky => {
-            let (head, fetched) = fetch_head(io, &path, &range).await?;
+            let (mut shortened, fetched) = fetch_head(io, &path, &range).await?;
+            if let Some(orders) = held.0.first().and_then(|(_, tail)| column_orders_in(tail)) {
+                thrift::FieldHeader { id: COLUMN_ORDERS, kind: thrift::LIST }.write(ROW_GROUPS, &mut shortened);
+                shortened.extend_from_slice(orders);
+            }
+            shortened.push(thrift::STOP);
             held = fetched;
-            head
+            shortened.into()
         }
         None => {
             drop(reserved);
@@ -109,8 +117,26 @@ fn footer_range(tail: &[u8], size: u64) -> Result<Range<u64>> {
     Ok(start..start + length)
 }
 
-/// A footer without its keys and values. The data of a small file comes along.
-async fn fetch_head(io: &Io, path: &str, footer: &Range<u64>) -> Result<(Bytes, Held)> {
+/// The list of column orders with which a footer ends, found backwards from the end of the file.
+fn column_orders_in(tail: &[u8]) -> Option<&[u8]> {
+    /// The header of a union's member that is an empty struct, and the ends of both.
+    const ORDER_BYTES: usize = 3;
+    let fields = tail[..tail.len().checked_sub(TRAILER as usize)?].strip_suffix(&[thrift::STOP])?;
+    let is_order = |order: &&[u8]| order[0] & 0x0f == thrift::STRUCT && order[1..] == [thrift::STOP; 2];
+    let count = fields.rchunks_exact(ORDER_BYTES).take_while(is_order).count();
+    let first = fields.len() - count * ORDER_BYTES;
+
+    // Before them is the list's header, of up to four bytes, and before that the field's.
+    (1..=4).find_map(|header_bytes| {
+        let (field, list) = fields[first.checked_sub(header_bytes + 1)?..].split_first()?;
+        let mut reader = thrift::Reader { rest: list };
+        let is_whole = reader.list_length()? == count as u64 && reader.rest.len() == count * ORDER_BYTES;
+        (is_whole && field & 0x0f == thrift::LIST).then_some(list)
+    })
+}
+
+/// A footer's fields up to its keys and values. The data of a small file comes along.
+async fn fetch_head(io: &Io, path: &str, footer: &Range<u64>) -> Result<(Vec<u8>, Held)> {
     let from = if footer.start <= SMALL_FILE { 0 } else { footer.start };
     let mut length = TAIL;
     loop {
@@ -119,7 +145,7 @@ async fn fetch_head(io: &Io, path: &str, footer: &Range<u64>) -> Result<(Bytes, 
         let fetched = io.get_range(path, from..end).await?;
         let head = &fetched[(footer.start - from) as usize..];
         if let Some(needed) = length_through(head, ROW_GROUPS) {
-            return Ok(([&head[..needed], &[0]].concat().into(), Held(vec![(from, fetched)])));
+            return Ok((head[..needed].to_vec(), Held(vec![(from, fetched)])));
         }
         if end == footer.end {
             bail!(Corrupt, "its footer is damaged");

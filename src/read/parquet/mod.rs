@@ -12,6 +12,7 @@ mod hybrid;
 mod page;
 mod prune;
 mod sanitize;
+mod schema_element;
 mod statistics;
 #[cfg(test)]
 mod tests;

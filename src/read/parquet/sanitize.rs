@@ -3,14 +3,15 @@
 //! Thrift's generated readers skip a field of an unexpected type, and parquet-java and Arrow C++ do without a
 //! statistic that makes no sense. The `parquet` crate fails on both, or misreads the rest of the footer.
 
-use parquet::basic::{ConvertedType, Encoding, Type as Physical};
+use parquet::basic::{Encoding, Type as Physical};
 
+use super::schema_element::SchemaElement;
 use crate::codec::thrift::{BINARY, FieldHeader, I32, LIST, Reader, STOP, STRUCT};
 
 /// A short list's header has its length in the upper half, and the type of its elements in the lower.
 const EMPTY_LIST: u8 = 0;
 
-/// The structs of parquet.thrift that are copied field by field.
+/// The structs of parquet.thrift that are copied.
 #[derive(Clone, Copy)]
 enum Struct {
     FileMetaData,
@@ -30,14 +31,14 @@ enum Rule {
     /// An integer that is not negative.
     Count,
     PhysicalType,
-    ConvertedType,
     Encodings,
     Name,
+    /// Some writers give an empty path where they mean none.
+    Path,
     /// A string that the reader can do without, if it is not UTF-8.
     Text,
     DeprecatedBound,
     Bound,
-    LogicalType,
     ColumnOrders,
     One(Struct),
     Many(Struct),
@@ -55,18 +56,13 @@ impl Struct {
             (FileMetaData, 6) => Rule::Text, // created_by
             (FileMetaData, 7) => Rule::ColumnOrders,
 
-            (SchemaElement, 1..=3 | 5 | 7..=9) => Rule::Integer,
-            (SchemaElement, 4) => Rule::Name,
-            (SchemaElement, 6) => Rule::ConvertedType,
-            (SchemaElement, 10) => Rule::LogicalType,
-
             (RowGroup, 1) => Rule::Many(ColumnChunk),
             (RowGroup, 2 | 3) => Rule::Integer, // total_byte_size, num_rows
 
             (KeyValue, 1) => Rule::Name,
             (KeyValue, 2) => Rule::Text,
 
-            (ColumnChunk, 1) => Rule::Name,            // file_path
+            (ColumnChunk, 1) => Rule::Path,            // file_path
             (ColumnChunk, 2 | 4..=7) => Rule::Integer, // file_offset, and where the page index is
             (ColumnChunk, 3) => Rule::One(ColumnMetaData),
 
@@ -119,6 +115,10 @@ impl Copier<'_> {
     }
 
     fn copy_struct(&mut self, shape: Struct) -> Option<()> {
+        if matches!(shape, Struct::SchemaElement) {
+            SchemaElement::read(&mut self.reader)?.write(&mut self.out);
+            return Some(());
+        }
         let mut last_read = 0;
         let mut last_written = 0;
         while let Some(field) = self.reader.field(last_read)? {
@@ -141,18 +141,15 @@ impl Copier<'_> {
         match rule {
             Rule::Integer | Rule::PhysicalType => field.is_integer(),
             Rule::Count => field.is_integer() && value.signed() >= Some(0),
-            Rule::ConvertedType => {
-                field.is_integer()
-                    && value.signed().is_some_and(|id| (0..=ConvertedType::INTERVAL as i64).contains(&id))
-            }
             Rule::Name => field.kind == BINARY,
+            Rule::Path => field.kind == BINARY && value.binary().is_some_and(|path| !path.is_empty()),
             Rule::Text => field.kind == BINARY && value.binary().is_some_and(|text| str::from_utf8(text).is_ok()),
             Rule::Bound if self.prefers_deprecated_bounds && self.has_deprecated_bounds => false,
             Rule::Bound | Rule::DeprecatedBound => {
                 let fits = |bound: &[u8]| self.bound_width.is_none_or(|width| width == bound.len());
                 field.kind == BINARY && value.binary().is_some_and(fits)
             }
-            Rule::One(_) | Rule::LogicalType => field.is_struct(),
+            Rule::One(_) => field.is_struct(),
             Rule::Encodings => field.kind == LIST,
             Rule::ColumnOrders => field.kind == LIST && holds_structs(value) && value.list_length() > Some(0),
             Rule::Many(_) => field.kind == LIST && (holds_structs(value) || value.list_length() == Some(0)),

@@ -135,8 +135,12 @@ fn a_bulky_footer_is_not_fetched() {
     let (world, bytes) = (Sandbox::new(), file_of(100, small_pages().set_key_value_metadata(Some(vec![filler]))));
     let (io, mut slice) = (world.io(), slice_of(&world, &bytes));
     slice.file.as_mut().unwrap().kind = FileKind::ParquetWithBulkyFooter;
-    assert_eq!(read(&io, whole(slice), &schema(), "TRUE").unwrap(), (0..100).map(row).collect::<Vec<_>>());
+    assert_eq!(read(&io, whole(slice.clone()), &schema(), "TRUE").unwrap(), (0..100).map(row).collect::<Vec<_>>());
     assert!(io.metrics().bytes < 100_000);
+
+    // A string's bounds count only beside the column orders, which follow the bulk.
+    let file = block_on(ParquetFile::open(&io, slice.file.as_ref().unwrap())).unwrap();
+    assert_eq!(file.footer.metadata.file_metadata().column_orders().map(Vec::len), Some(5));
 }
 
 #[test]

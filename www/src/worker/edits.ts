@@ -3,7 +3,7 @@
 // Tables need not have a key, so a row is known by its values. The rows that look like an edited or a new row are
 // read from the newest version, changed here and written back in their own place. That leaves a duplicate alone, and
 // notices a row that someone else has changed.
-import { type Row, sql, type Table, type WriteResult } from 'lakelet'
+import { LakeError, type Row, sql, type Table, type WriteResult } from 'lakelet'
 import type { Watch } from '../protocol.ts'
 import { cellOf, toWritable, toWritableRow } from '../values/convert.ts'
 import { isNested, type Member, membersOf } from '../values/types.ts'
@@ -17,7 +17,7 @@ export interface Edit {
 }
 
 const MOST_LOOKALIKES = 50_000
-const READ_ATTEMPTS = 3
+const ATTEMPTS = 3
 
 const signature = (row: Row, columns: Member[]) => JSON.stringify(columns.map(({ name }) => cellOf(row, name) ?? null))
 
@@ -29,15 +29,10 @@ function lookalikes(rows: Row[], columns: Member[]): string {
   return rows.map(row => `(${columns.map(column => equals(row, column)).join(' AND ') || 'TRUE'})`).join(' OR ')
 }
 
-/** A write starts from the newest version, so the rows are read again if one was committed during the read. */
-async function readNewest(table: Table, filter: string, watch: Watch): Promise<Row[]> {
-  for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-    const { version } = table
-    const rows = await table.scan({ filter, json: true, limit: MOST_LOOKALIKES + 1, ...watch }).toArray()
-    if (rows.length > MOST_LOOKALIKES) throw new Error('Too many rows look like the edited ones to tell them apart.')
-    if ((await table.refresh({ signal: watch.signal })).version === version) return rows
-  }
-  throw new Error('Others keep writing to this table, so nothing was committed. Try again.')
+async function readLookalikes(table: Table, filter: string, watch: Watch): Promise<Row[]> {
+  const rows = await table.scan({ filter, json: true, limit: MOST_LOOKALIKES + 1, ...watch }).toArray()
+  if (rows.length > MOST_LOOKALIKES) throw new Error('Too many rows look like the edited ones to tell them apart.')
+  return rows
 }
 
 function applyEdits(stored: Row[], edits: Edit[], columns: Member[]): Row[] {
@@ -71,9 +66,22 @@ export async function commitEdits(
   watch: Watch,
 ): Promise<WriteResult> {
   const table = await writable(view, watch)
-  if (JSON.stringify(table.schema) !== JSON.stringify(held(view).table.schema)) {
-    throw new Error('Someone has changed the table’s columns. Refresh, and edit again.')
+  for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
+    if (JSON.stringify(table.schema) !== JSON.stringify(held(view).table.schema)) {
+      throw new Error('Someone has changed the table’s columns. Refresh, and edit again.')
+    }
+    try {
+      return await checkAndCommit(table, edits, watch)
+    } catch (error) {
+      if (!(error instanceof LakeError && error.code === 'CONFLICT')) throw error
+    }
+    await table.refresh({ signal: watch.signal })
   }
+  throw new Error('Others keep writing to this table, so nothing was committed. Try again.')
+}
+
+/** Fails with `CONFLICT` if anyone commits after the version whose rows were checked. */
+async function checkAndCommit(table: Table, edits: Edit[], watch: Watch): Promise<WriteResult> {
   const columns = membersOf(table.schema.fields)
   const key = columns.filter(({ name }) => table.primaryKey.includes(name))
   const toData = (rows: Row[]) => rows.map(row => toWritableRow(row, columns))
@@ -83,13 +91,12 @@ export async function commitEdits(
 
   const comparable = columns.filter(({ type }) => !isNested(type) && !/^(void|geo)/.test(type.kind))
   const filter = lookalikes(touched, key.length > 0 ? key : comparable)
-  const stored = await readNewest(table, filter, watch)
+  const once = { ...watch, ifVersion: table.version ?? undefined }
+  const stored = await readLookalikes(table, filter, watch)
   const rows = applyEdits(stored, edits, columns)
   if (key.length > 0) refuseTakenKeys(rows, edits, key)
 
-  if (onlyAdds) return table.append(toData(touched), watch)
-  // A second attempt would write these rows over whatever another writer has done to them.
-  const once = { ...watch, maxAttempts: 1 }
+  if (onlyAdds) return table.append(toData(touched), once)
   if (rows.length === 0) return table.delete(filter, once)
   const [{ before, after } = {}] = edits
   if (edits.length === 1 && stored.length === 1 && before && after) {
