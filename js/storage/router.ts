@@ -148,12 +148,13 @@ export class Router {
     const alike = this.#homes.filter(home => home.place.scheme === place.scheme)
     const beside = alike.find(home => home.place.authority === place.authority)
     if (beside) return beside.backend
-    if (isLocal(place.scheme)) return this.#hosted(this.#localStore(place), place)
+    const bucket = `${place.scheme}://${place.authority}`
+    if (isLocal(place.scheme)) return this.#remembered(bucket, () => this.#hosted(this.#localStore(place), place))
 
     const neighbour = alike.find(home => home.origin && home.origin === addressOf(place, home.access).origin)
     if (!neighbour) return undefined
     const make = () => new Remote(place, neighbour.access, this.options, neighbour.location)
-    return this.#remembered(`${place.scheme}://${place.authority}`, make)
+    return this.#remembered(bucket, make)
   }
 
   #foreign(path: string): Backend {

@@ -32,9 +32,8 @@ const METHODS: Record<Action, HttpRequest['method']> = {
 export interface Step {
   action: Action
   subject: Subject
-  /** Replace the action's method and the subject's URL. */
+  /** Replaces the action's usual method. */
   method?: HttpRequest['method']
-  url?: string
   query?: string
   headers?: Record<string, string>
   body?: Uint8Array
@@ -132,14 +131,12 @@ export class Sender {
       Object.assign(headers, versioned.headers)
       query = versioned.query
     }
-    if (service === 's3') {
-      Object.assign(headers, await s3.encryptionHeaders(manner.encryption, action))
-      const needsChecksum = action === 'deleteBatch' || (manner.sendsChecksums && method === 'PUT')
-      if (needsChecksum) headers['content-md5'] = await s3.md5(body ?? new Uint8Array(0))
-    }
+    if (service === 's3') Object.assign(headers, await s3.encryptionHeaders(manner.encryption, action))
+    const needsChecksum = action === 'deleteBatch' ? service !== 'azure' : manner.sendsChecksums && method === 'PUT'
+    if (needsChecksum) headers['content-md5'] = await s3.md5(body ?? new Uint8Array(0))
 
     const isForBucket = action === 'list' || action === 'deleteBatch'
-    const url = withQuery(step.url ?? (isForBucket ? base : this.urlOf(subject.path)), query)
+    const url = withQuery(isForBucket ? base : this.urlOf(subject.path), query)
     const request: HttpRequest = { method, url, headers, body, confidential: [s3.CUSTOMER_KEY] }
     if (service !== 's3') return authorize(request, manner, { path: subject.path }, operation)
 
@@ -162,9 +159,8 @@ export class Sender {
 
     const ending = textOf(body.slice({ suffix: XML_TAIL_BYTES }))
     if (/<\/Error>\s*$/.test(ending)) return true
-    const isMixedBatch = action === 'deleteBatch' && service !== 's3'
     const result = (service === 'azure' ? azure : s3).RESULT_ELEMENTS[action]
-    if (!result || isMixedBatch) return false
+    if (!result) return false
     return !new RegExp(`</(\\w+:)?${result}\\s*>|<${result}(\\s[^<>]*)?/>`).test(ending)
   }
 

@@ -8,10 +8,11 @@ import { after, test } from 'node:test'
 import { openTable } from 'lakelet'
 import { root } from '../../scripts/lib/process.mjs'
 import { ensureNodeModules } from '../../scripts/lib/tools.mjs'
+import { injectFaults } from '../support/faults.mjs'
 import { raceAppends } from '../support/race.mjs'
 import { siteAt } from '../support/sites.mjs'
 import { tempDir } from '../support/temp.mjs'
-import { assertDenied, exerciseStore, exerciseUpload, readIds } from './helpers.mjs'
+import { assertDenied, exerciseBulkDelete, exerciseStore, exerciseUpload, readIds } from './helpers.mjs'
 
 const ACCOUNT = 'lakelet'
 const KEY = Buffer.from('a key for tests only')
@@ -59,6 +60,15 @@ test('a large file goes in blocks', async () => {
   const events = await exerciseUpload(`abfss://lake@${ACCOUNT}.dfs.core.windows.net/large`, storage)
   assert.equal(events.filter(({ bytes }) => bytes === 5 << 20).length, 2)
 })
+
+test('a list of blocks is sent again after a lost reply', async () => {
+  let lists = 0
+  const { fetch } = injectFaults(({ url }) => (url.includes('comp=blocklist') && ++lists === 1 ? 'after' : undefined))
+  await exerciseUpload('az://lake/repeated', { ...storage, fetch })
+  assert.equal(lists, 2)
+})
+
+test('a vacuum deletes in batches', () => exerciseBulkDelete('az://lake/bulk a', 'delta', storage))
 
 test('8 writers make 5 appends each on a flaky network', () => raceAppends(siteAt('delta', 'az://lake/race', storage)))
 

@@ -92,6 +92,28 @@ test('a large file goes to S3 and to OPFS in parts', async () => {
   assert.equal(await page.evaluate(write, ['opfs://large/t']), 180)
 })
 
+test('in a worker, each file of OPFS is flushed', async () => {
+  const script = `
+    import { createTable } from '${pages.url}/dist/index.js'
+    const { flush } = FileSystemSyncAccessHandle.prototype
+    const counts = { flushes: 0, writes: 0 }
+    FileSystemSyncAccessHandle.prototype.flush = function () {
+      counts.flushes++
+      flush.call(this)
+    }
+    const onRequest = ({ method }) => method === 'PUT' && counts.writes++
+    createTable('opfs://flushed/t', { format: 'delta', data: [{ id: 1 }], storage: { onRequest } })
+      .then(() => postMessage(counts), error => postMessage(String(error)))`
+  const counts = await page.evaluate(text => {
+    const worker = new Worker(URL.createObjectURL(new Blob([text], { type: 'text/javascript' })), { type: 'module' })
+    return new Promise((resolve, reject) =>
+      Object.assign(worker, { onmessage: ({ data }) => resolve(data), onerror: reject }),
+    )
+  }, script)
+  assert.deepEqual(counts, { flushes: 2, writes: 2 })
+  assert.equal((await ids('opfs://flushed/t')).length, 1)
+})
+
 test('OPFS is vacuumed, and a directory handle reads what was written there', async () => {
   const found = await page.evaluate(
     async ([formats, definition]) => {

@@ -106,3 +106,24 @@ export async function exerciseUpload(location, storage) {
   for (const { id, noise } of read) assert.ok(Buffer.from(noise).equals(rows[id].noise))
   return events.filter(({ path }) => path.endsWith('.parquet'))
 }
+
+/** Replaces 200 files, and vacuums them in under 50 requests. */
+export async function exerciseBulkDelete(location, format, storage) {
+  const definition = { format, schema: { id: 'int', p: 'int' }, primaryKey: 'id', partitionBy: ['p'] }
+  let requests = 0
+  const counted = { ...storage, onRequest: () => requests++ }
+  const table = await createTable(location, {
+    ...definition,
+    data: range(200).map(id => ({ id, p: id })),
+    storage: counted,
+  })
+  await table.overwrite([{ id: 200, p: 0 }])
+
+  const vacuum = async dryRun => (await table.vacuum({ retainHours: 0, force: true, dryRun })).files
+  const isData = name => /p=\d+\/[^.].*\.parquet$/.test(name)
+  requests = 0
+  assert.equal((await vacuum(false)).filter(isData).length, 200)
+  assert.ok(requests < 50, `${requests} requests`)
+  assert.deepEqual((await vacuum(true)).filter(isData), [])
+  assert.deepEqual(await readIds(location, storage), [200])
+}

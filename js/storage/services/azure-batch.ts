@@ -1,6 +1,6 @@
-// Several deletes in one `multipart/mixed` request, as Azure's Blob Batch and the JSON API of GCS take them.
+// Azure's Blob Batch: several deletes in one `multipart/mixed` request.
 
-export const MOST_IN_BATCH = { azure: 256, gcs: 100 }
+export const MOST_IN_BATCH = 256
 
 export interface Subrequest {
   /** The path and query. */
@@ -33,8 +33,7 @@ export function deleteBatchOf(subrequests: Subrequest[]): Batch {
 export function succeededIn(reply: string): Set<number> {
   const succeeded = new Set<number>()
   for (const part of reply.split(/^--/m)) {
-    // GCS puts `response-` before the id.
-    const id = /^Content-ID: *<?(?:response-)?(\d+)>?\s*$/im.exec(part)?.[1]
+    const id = /^Content-ID: *(\d+)\s*$/im.exec(part)?.[1]
     if (id !== undefined && /^HTTP\/[\d.]+ 2\d\d/m.test(part)) succeeded.add(Number(id))
   }
   return succeeded
