@@ -4,7 +4,16 @@ import { isObject } from '../options.js'
 import { encodeStrictly } from '../storage/address.js'
 import { type Access, authorize, type Scope, withQuery } from '../storage/authorize.js'
 import { Body, tooLarge } from '../storage/body.js'
-import { type Answer, busy, exchange, type HttpRequest, isBusy, retryAfterMs, type Transport } from '../storage/http.js'
+import {
+  type Answer,
+  busy,
+  exchange,
+  type HttpRequest,
+  isBusy,
+  LOST_SECRETS,
+  retryAfterMs,
+  type Transport,
+} from '../storage/http.js'
 import { Call, type Operation, retrying, untilAborted } from '../storage/operation.js'
 
 /** The engine's limit for a metadata file, which a reply may hold. */
@@ -138,7 +147,8 @@ export class Client {
           operation.unsure = true
           throw tooLarge(`The reply from ${path}`, REPLY_BYTES)
         }
-        const reason = ok ? '' : reasonOf(answer.body, [...secrets, ...signed.secrets])
+        const given = ok ? '' : reasonOf(answer.body, [...secrets, ...signed.secrets])
+        const reason = answer.lostSecrets && isDenied(status) ? LOST_SECRETS : given
         const reply = { status, ok, body: answer.body, reason, retryAfterMs: retryAfterMs(answer.headers) }
         if (isBusy(status) && !(once && status >= 500)) throw busy(answer, rejection(action, reply))
         if (!(mayRenew && isDenied(status) && (await signed.renew()))) return reply

@@ -28,6 +28,8 @@ export interface Answer {
   ok: boolean
   headers: Headers
   body: Body
+  /** A redirect led to another origin, so the request went on without its secrets. */
+  lostSecrets: boolean
 }
 
 /** Says how much of a successful reply to keep. */
@@ -54,27 +56,41 @@ function uncached(): RequestInit {
   return cacheMode
 }
 
-async function send(request: HttpRequest, transport: Transport, signal: AbortSignal): Promise<Response> {
+interface Arrival extends Pick<Answer, 'lostSecrets'> {
+  response: Response
+}
+
+/** Where a redirect may be followed to, if anywhere. */
+function redirectTarget(request: HttpRequest, url: string, { status, headers }: Response): URL | undefined {
+  const location = status >= 300 && status < 400 && headers.get('location')
+  if (!location || !URL.canParse(location, url) || request.stopsAtRedirect?.(headers)) return undefined
+  const target = new URL(location, url)
+  // Deno's and Bun's `fetch` would also read a `file:` URL.
+  if (request.method === 'GET') return /^https?:$/.test(target.protocol) ? target : undefined
+  // Only these two keep the method (RFC 9110, section 15.4), and an AWS signature holds for one path.
+  const mayRepeat = [307, 308].includes(status) && !('x-amz-date' in request.headers)
+  return mayRepeat && target.origin === new URL(url).origin ? target : undefined
+}
+
+async function send(request: HttpRequest, transport: Transport, signal: AbortSignal): Promise<Arrival> {
   const { method, confidential = [] } = request
   let { url, headers } = request
+  let lostSecrets = false
   const body = request.body as Uint8Array<ArrayBuffer> | undefined
   // `fetch` would take the other headers along to any origin. A browser drops this one, and hides the way from us.
   const mayFollow = method === 'GET' && confidential.every(name => isBrowser && name === 'authorization')
+  const redirect = mayFollow ? 'follow' : 'manual'
   const fetcher = transport.fetch ?? fetch
   for (let hops = 0; ; hops++) {
-    const redirect = mayFollow ? 'follow' : 'manual'
     const response = await fetcher(url, { method, headers, body, signal, redirect, ...uncached() })
-    const target = response.status >= 300 && response.status < 400 && response.headers.get('location')
-    if (!target || method !== 'GET' || hops === REDIRECTS) return response
-    if (!URL.canParse(target, url) || request.stopsAtRedirect?.(response.headers)) return response
-    const next = new URL(target, url)
-    // Deno's and Bun's `fetch` would also read a `file:` URL.
-    if (!/^https?:$/.test(next.protocol)) return response
+    const target = hops < REDIRECTS && redirectTarget(request, url, response)
+    if (!target) return { response, lostSecrets }
     void response.body?.cancel().catch(() => {})
-    if (next.origin !== new URL(url).origin) {
+    if (target.origin !== new URL(url).origin) {
       headers = Object.fromEntries(Object.entries(headers).filter(([name]) => !confidential.includes(name)))
+      lostSecrets = confidential.length > 0
     }
-    url = next.href
+    url = target.href
   }
 }
 
@@ -117,14 +133,14 @@ export function exchange(
   const { origin } = new URL(request.url)
   return attempt(operation, transport, subject, request.body?.length ?? 0, async meter => {
     try {
-      const response = await send(request, transport, meter.signal)
+      const { response, lostSecrets } = await send(request, transport, meter.signal)
       const { ok, headers } = response
       const status = response.type === 'opaqueredirect' ? 302 : response.status
       meter.status = status
       transport.reached.add(origin)
       const body = ok ? collect(response) : Body.upTo(ERROR_BYTES)
       await receive(response, body, meter)
-      return { status, ok, headers, body }
+      return { status, ok, headers, body, lostSecrets }
     } catch (error) {
       if (error instanceof LakeError) throw error
       if (isOverRequestCap(error)) throw requestCapError(error)
@@ -133,6 +149,9 @@ export function exchange(
     }
   })
 }
+
+export const LOST_SECRETS =
+  'A redirect led to another origin, where credentials are not sent. Use the address that it leads to'
 
 export const isBusy = (status: number) => [408, 429].includes(status) || (status >= 500 && ![501, 505].includes(status))
 

@@ -42,8 +42,9 @@ export class Reach {
   /** Adds the table at a root, or the one that an Iceberg metadata file belongs to. */
   addTable(root: string): void {
     const folder = parentOf(root)
-    if (!METADATA_FILE.test(root)) this.#roots.add(root)
-    else if (folder.endsWith('/metadata') && placeOf(folder).key) this.#roots.add(parentOf(folder))
+    this.#roots.add(root)
+    if (!METADATA_FILE.test(root)) return
+    if (folder.endsWith('/metadata') && placeOf(folder).key) this.#roots.add(parentOf(folder))
     // Only the file itself says where such a table's root is, and it could say anything.
     else this.#metadataFolders.add(folder)
   }

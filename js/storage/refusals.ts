@@ -2,7 +2,7 @@
 // the request, secrets included.
 import { LakeError } from '../errors.js'
 import type { Service } from './address.js'
-import { type Answer, isBusy } from './http.js'
+import { type Answer, isBusy, LOST_SECRETS } from './http.js'
 import type { Subject } from './operation.js'
 
 export interface Circumstances extends Subject {
@@ -84,6 +84,7 @@ export const isBareDenial = (answer: Answer) =>
 function adviceOnDenial(answer: Answer, { service, isSigned, isForeign, method }: Circumstances): string {
   const option = SECRET_OPTIONS[service]
   const code = codeOf(answer)
+  if (answer.lostSecrets) return LOST_SECRETS
   if (isForeign) return "It is on another origin than the table, and the table's credentials are not sent there"
   if (hasExpired(answer))
     return `The credentials have expired. Renew ${option}; a function there is called again in time`

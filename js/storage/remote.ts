@@ -113,7 +113,8 @@ export class Remote extends Backend {
     } catch (error) {
       if (!(error instanceof LakeError) || error.code === 'ABORTED') throw error
       // Stores without the call refuse it in many ways. Single deletes report a fault that they share.
-      this.#deletesInBulk = error.code === 'NETWORK'
+      // A Worker's cap passes with its invocation.
+      this.#deletesInBulk = error.code === 'LIMIT'
       return paths
     }
   }

@@ -18,6 +18,16 @@ fn code<T>(result: Result<T>) -> Option<Code> {
 }
 
 #[test]
+fn deleting_many_takes_missing_files_and_more_than_one_batch() {
+    let sandbox = Sandbox::new();
+    let paths: Vec<String> = (0..1002).map(|index| format!("s3a://b/t/{index}")).collect();
+    paths.iter().skip(1).for_each(|path| sandbox.put(path, "x"));
+    sandbox.put("s3://b/t/kept", "x");
+    block_on(sandbox.io().delete_all(&paths)).unwrap();
+    assert_eq!(sandbox.paths(), ["s3://b/t/kept"]);
+}
+
+#[test]
 fn aliases_have_one_spelling() {
     for (alias, normal) in [
         ("s3a://b/a b/c/", "s3://b/a b/c"),

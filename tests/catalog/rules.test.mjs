@@ -199,3 +199,37 @@ test("Unity Catalog's tables on R2 are read with its keys, which go to no other 
   await assertRefused(read('collector.invalid'), 'UNSUPPORTED', /r2:/)
   assert.deepEqual(world.files(), [])
 })
+
+test('a commit follows a redirect that keeps its method and origin, and no other', async () => {
+  const world = await mockWorld()
+  const table = await world.open({ auth: { type: 'bearer', token: 'hunter2' } })
+  const redirecting = (status, location) => request =>
+    isCommit(request) && request.url.pathname.startsWith('/v1')
+      ? new Response(null, { status, headers: { location } })
+      : undefined
+
+  world.catalog = redirecting(308, '/moved')
+  await table.append([{ id: 2 }])
+  const [first, second] = world.requests.filter(isCommit)
+  assert.deepEqual([second.url.pathname, second.headers, second.body], ['/moved', first.headers, first.body])
+
+  for (const [status, location] of [
+    [302, '/moved'],
+    [307, 'https://login.invalid/moved'],
+  ]) {
+    world.catalog = redirecting(status, location)
+    world.requests.length = 0
+    await assertRefused(table.append([{ id: 3 }]), 'NETWORK', new RegExp(status))
+    assert.ok(world.requests.every(({ url }) => url.pathname !== '/moved'))
+  }
+})
+
+test('a denial after a redirect to another origin blames the redirect', async () => {
+  const world = await mockWorld()
+  const away = ({ url }) =>
+    url.host === 'login.invalid' ? fault(401, 'Unauthorized') : Response.redirect('https://login.invalid/', 302)
+  const table = await world.open()
+  Object.assign(world, { catalog: away, store: away })
+  await assertRefused(world.connect({ auth: { type: 'bearer', token: 'hunter2' } }), 'ACCESS_DENIED', /redirect led/)
+  await assertRefused(table.scan().toArray(), 'ACCESS_DENIED', /redirect led/)
+})

@@ -50,6 +50,14 @@ function accountSas(permissions, lifeMs = 3_600_000) {
   return String(new URLSearchParams({ sv, ss: 'b', srt: 'sco', sp: permissions, se, sig }))
 }
 
+function containerSas() {
+  const se = new Date(Date.now() + 3_600_000).toISOString().replace(/\.\d+/, '')
+  const fields = { sv: '2021-08-06', sr: 'c', sp: 'racwdl', se }
+  const signed = [fields.sp, '', se, `/blob/${ACCOUNT}/lake`, '', '', '', fields.sv, fields.sr, ...Array(7).fill('')]
+  const sig = createHmac('sha256', KEY).update(signed.join('\n')).digest('base64')
+  return String(new URLSearchParams({ ...fields, sig }))
+}
+
 const endpoint = await startAzurite()
 const storage = { endpoint, sas: accountSas('rwdlac') }
 assert.equal((await fetch(`${endpoint}/lake?restype=container&${storage.sas}`, { method: 'PUT' })).status, 201)
@@ -68,7 +76,9 @@ test('a list of blocks is sent again after a lost reply', async () => {
   assert.equal(lists, 2)
 })
 
-test('a vacuum deletes in batches', () => exerciseBulkDelete('az://lake/bulk a', 'delta', storage))
+// Azurite takes no account SAS for a container's batch.
+test('a vacuum deletes in batches', () =>
+  exerciseBulkDelete('az://lake/bulk a', 'delta', { endpoint, sas: containerSas() }))
 
 test('8 writers make 5 appends each on a flaky network', () => raceAppends(siteAt('delta', 'az://lake/race', storage)))
 

@@ -104,12 +104,14 @@ test('in a worker, each file of OPFS is flushed', async () => {
     const onRequest = ({ method }) => method === 'PUT' && counts.writes++
     createTable('opfs://flushed/t', { format: 'delta', data: [{ id: 1 }], storage: { onRequest } })
       .then(() => postMessage(counts), error => postMessage(String(error)))`
-  const counts = await page.evaluate(text => {
-    const worker = new Worker(URL.createObjectURL(new Blob([text], { type: 'text/javascript' })), { type: 'module' })
+  await page.route('**/flushing.js', route => route.fulfill({ contentType: 'text/javascript', body: script }))
+  const counts = await page.evaluate(() => {
+    const worker = new Worker('/flushing.js', { type: 'module' })
     return new Promise((resolve, reject) =>
       Object.assign(worker, { onmessage: ({ data }) => resolve(data), onerror: reject }),
     )
-  }, script)
+  })
+  await page.unroute('**/flushing.js')
   assert.deepEqual(counts, { flushes: 2, writes: 2 })
   assert.equal((await ids('opfs://flushed/t')).length, 1)
 })

@@ -1,5 +1,6 @@
 // A vacuum deletes in bulk, and believes no more of a reply than it says.
 import assert from 'node:assert/strict'
+import { randomUUID } from 'node:crypto'
 import { test } from 'node:test'
 import { createTable, r2Store } from 'lakelet'
 import { useSeaweed } from '../support/seaweed.mjs'
@@ -8,7 +9,9 @@ import { assertRefused, exerciseBulkDelete, range } from './helpers.mjs'
 import { fault, keysToDelete, mockBinding, mockS3, s3Call } from './mocks.mjs'
 
 const FORCED = { retainHours: 0, force: true }
-const isParquet = key => key.endsWith('.parquet')
+const UUID = randomUUID()
+/** Named as the leftover of a failed write is. */
+const orphan = number => `t/part-it's-${number}-${UUID}.parquet`
 
 for (const format of FORMATS) {
   test(`a vacuum of 200 ${format} files takes under 50 requests`, async () => {
@@ -29,10 +32,10 @@ async function littered(count, answer, extra) {
   )
   const storage = { ...bucket.storage, maxRetries: 1, ...extra }
   bucket.table = await createTable('s3://lake/t', { format: 'delta', schema: { id: 'int' }, storage })
-  for (const i of range(count)) bucket.objects.put(`t/it's-${i}.parquet`)
+  for (const i of range(count)) bucket.objects.put(orphan(i))
   bucket.count = call =>
     bucket.requests.filter(request => s3Call(request) === call && !request.key.includes('lakelet')).length
-  bucket.left = () => [...bucket.objects.keys()].filter(isParquet)
+  bucket.left = () => [...bucket.objects.keys()].filter(key => key.includes(UUID))
   return bucket
 }
 
@@ -55,8 +58,8 @@ const sparing =
 
 test('what a bulk delete leaves is deleted singly', async () => {
   const answers = [
-    sparing("t/it's-3.parquet", "t/it's-3.parquet"),
-    sparing("t/it's-3.parquet", 't/it&apos;s-3.parquet'),
+    sparing(orphan(3), orphan(3)),
+    sparing(orphan(3), orphan(3).replace("'", '&apos;')),
     () => fault(501, 'NotImplemented'),
     () => fault(403, 'AccessDenied'),
     () => fault(200, 'InternalError'),
@@ -71,11 +74,11 @@ test('what a bulk delete leaves is deleted singly', async () => {
 })
 
 test('a key that may not be deleted fails the vacuum by its name', async () => {
-  const locked = "t/it's-3.parquet"
+  const locked = orphan(3)
   const bucket = await littered(10, sparing(locked, locked))
   const { hook } = bucket
   bucket.hook = (request, service) => (request.key === locked ? fault(403, 'AccessDenied') : hook(request, service))
-  await assertRefused(bucket.table.vacuum(FORCED), 'ACCESS_DENIED', /it's-3.parquet/)
+  await assertRefused(bucket.table.vacuum(FORCED), 'ACCESS_DENIED', /it's-3-/)
 })
 
 test('a signer is shown each file that is deleted', async () => {

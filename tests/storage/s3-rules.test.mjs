@@ -1,6 +1,6 @@
 // What S3 and its kin document, and SeaweedFS does not do. The bucket is a mock.
 import assert from 'node:assert/strict'
-import { randomBytes } from 'node:crypto'
+import { randomBytes, randomUUID } from 'node:crypto'
 import { test } from 'node:test'
 import { createTable, openTable } from 'lakelet'
 import { FORMATS } from '../support/sites.mjs'
@@ -100,10 +100,10 @@ for (const format of FORMATS) {
 
 test('a key is listed as it is spelt', async () => {
   const { table, objects } = await bucketWith('delta')
-  const names = ['p=a//x.parquet', 'p= a & <b> /x.parquet ']
+  const names = [`p=a//part-${randomUUID()}.parquet`, `p= a & <b> /part-${randomUUID()}.parquet`]
   for (const name of names) objects.put(`t/${name}`)
   const { files } = await table.vacuum({ ...FORCED, dryRun: true })
-  assert.deepEqual(files.filter(name => name.includes('x.parquet')).sort(), names.sort())
+  assert.deepEqual(files.filter(name => name.startsWith('p=')).sort(), names.sort())
 })
 
 test('a listing that cannot go on, or goes in a circle, is an error', async () => {
