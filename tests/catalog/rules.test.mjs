@@ -229,7 +229,8 @@ test('a denial after a redirect to another origin blames the redirect', async ()
   const away = ({ url }) =>
     url.host === 'login.invalid' ? fault(401, 'Unauthorized') : Response.redirect('https://login.invalid/', 302)
   const table = await world.open()
-  Object.assign(world, { catalog: away, store: away })
-  await assertRefused(world.connect({ auth: { type: 'bearer', token: 'hunter2' } }), 'ACCESS_DENIED', /redirect led/)
+  world.store = away
   await assertRefused(table.scan().toArray(), 'ACCESS_DENIED', /redirect led/)
+  world.catalog = away
+  await assertRefused(world.connect({ auth: { type: 'bearer', token: 'hunter2' } }), 'ACCESS_DENIED', /redirect led/)
 })
