@@ -94,8 +94,9 @@ impl Typed {
         let constant = parts.iter().all(|part| part.literal().is_some());
         let adapts = ty.is_number() && parts.iter().all(|part| part.adapts);
         let zone_uses = parts.iter().map(|part| part.zone_uses).sum();
-        // Beside a real float, a rounded number is just another one.
-        let has_real_float = parts.iter().any(|part| part.ty.is_float() && !part.adapts && !part.is_rounded);
+        // Beside a float from a row, a rounded number is just another float.
+        let has_real_float =
+            parts.iter().any(|part| part.ty.is_float() && part.literal().is_none() && !part.is_rounded);
         let is_rounded = ty.is_float() && !has_real_float && parts.iter().any(|part| part.is_rounded);
 
         let expr = build(parts.into_iter().map(|part| part.expr).collect());

@@ -34,18 +34,17 @@ pub fn check_columns(old: &Table, schema: &Schema) -> Result<()> {
             );
         }
     }
-    check_new_fields(&schema.fields, false)
+    schema.fields.iter().try_for_each(check_new_fields)
 }
 
-/// Stored rows have null in a new struct, which for Spark breaks the rule of any required field in it.
-fn check_new_fields(fields: &[Field], under_new: bool) -> Result<()> {
-    for field in fields {
-        if under_new && !field.nullable {
-            bail!(InvalidArgument, "\"{}\" cannot be required, as the stored rows have no value for it", field.name);
+/// Spark adds no required field at any depth: stored rows have null in a new struct, which would break its rule.
+fn check_new_fields(field: &Field) -> Result<()> {
+    let is_new_struct = field.id == Field::NO_ID && matches!(field.ty, Type::Struct(_));
+    for child in field.ty.children() {
+        if is_new_struct && !child.nullable {
+            bail!(InvalidArgument, "\"{}\" cannot be required, as the stored rows have no value for it", child.name);
         }
-        if let Type::Struct(members) = &field.ty {
-            check_new_fields(members, field.id == Field::NO_ID)?;
-        }
+        check_new_fields(child)?;
     }
     Ok(())
 }
