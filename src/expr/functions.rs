@@ -24,6 +24,7 @@ pub enum Function {
     Substring,
     /// An index into [`calendar_fields`].
     Extract(usize),
+    DateDiff,
     DateFormat,
     DateTrunc,
     Trunc,
@@ -35,7 +36,7 @@ pub enum Function {
 
 use Function::*;
 
-const NAMES: [(&str, Function); 22] = [
+const NAMES: [(&str, Function); 23] = [
     ("ABS", Abs),
     ("ROUND", Round),
     ("ISNAN", IsNan),
@@ -55,6 +56,7 @@ const NAMES: [(&str, Function); 22] = [
     ("HOUR", Extract(3)),
     ("MINUTE", Extract(4)),
     ("SECOND", Extract(5)),
+    ("DATEDIFF", DateDiff),
     ("DATE_FORMAT", DateFormat),
     ("DATE_TRUNC", DateTrunc),
     ("TRUNC", Trunc),
@@ -93,6 +95,7 @@ impl Function {
             Length => (vec![text], 0, integer),
             Substring => (vec![text.clone(), integer.clone(), integer], 1, text),
             Extract(_) => (vec![instant], 0, integer),
+            DateDiff => (vec![instant; 2], 0, integer),
             DateFormat => (vec![instant, text.clone()], 0, text),
             DateTrunc => (vec![text, instant.clone()], 0, instant),
             Trunc => (vec![instant, text], 0, Type::Date),
@@ -175,6 +178,9 @@ impl Function {
                 Value::Str((0..end).zip(text.chars()).filter(|(at, _)| *at >= start).map(|(_, c)| c).collect())
             }
             (Extract(index), [moment]) => Value::Int(calendar_fields(moment.as_instant()?)[index]),
+            (DateDiff, [end, start]) => {
+                Value::Int(time::split_instant(end.as_instant()?).0 - time::split_instant(start.as_instant()?).0)
+            }
             (DateFormat, [moment, Value::Str(pattern)]) => Value::Str(format_date(moment.as_instant()?, pattern)?),
             (DateTrunc, [Value::Str(unit), moment]) => Value::Timestamp(start_of(unit, moment.as_instant()?)?),
             // Only a month or more takes 2 January back to the 1st. For less, Spark gives null.

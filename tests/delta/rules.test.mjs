@@ -77,15 +77,20 @@ test('the periods that lakelet 0.1.0 declared are still computed in UTC', async 
   ])
 })
 
-test('day(ts) prunes to the day without statistics', async () => {
-  const { table } = await newTable({
-    schema: { ts: 'timestamp', date: 'int' },
-    partitionBy: ['day(ts)'],
-    properties: { 'delta.dataSkippingNumIndexedCols': '0' },
-    data: [{ ts: '2024-03-05T23:59:59.999999Z' }, { ts: '2024-03-06T00:00:00Z' }],
+for (const unit of ['day', 'hour']) {
+  test(`${unit}(ts) prunes exactly, without statistics`, async () => {
+    const { table } = await newTable({
+      schema: { ts: 'timestamp', date: 'int' },
+      partitionBy: [`${unit}(ts)`],
+      properties: { 'delta.dataSkippingNumIndexedCols': '0' },
+      data: [{ ts: '2024-03-05T23:59:59.999999Z' }, { ts: '2024-03-06T00:00:00Z' }],
+    })
+    for (const filter of ["ts >= '2024-03-06'", "ts < '2024-03-06'"]) {
+      assert.deepEqual((await table.scan({ filter }).plan()).files, { kept: 1, skipped: 1 })
+      assert.equal((await table.scan({ filter }).toArray()).length, 1)
+    }
   })
-  assert.deepEqual((await table.scan({ filter: "ts >= '2024-03-06'" }).plan()).files, { kept: 1, skipped: 1 })
-})
+}
 
 test('copied rows keep a partition value without a zone, and new rows get one with it', async () => {
   const schema = { id: 'int', ts: 'timestamp' }

@@ -77,7 +77,7 @@ for (const [unit, generated] of Object.entries({
   year: '2024-01-01',
   month: '2024-03-01',
   day: '2024-03-05',
-  hour: '2024-03-05T12:00:00.000000Z',
+  hour: Date.UTC(2024, 2, 5, 12) / 3_600_000,
 })) {
   test(`${unit}(ts) is a generated column that deltalake can fill too`, async () => {
     const schema = { id: 'long', Ts: 'timestamp' }
@@ -88,9 +88,10 @@ for (const [unit, generated] of Object.entries({
     const expected = [ours, theirs].map(row => ({ ...row, [`Ts_${unit}`]: generated }))
     await assertSameRows(table.refresh(), expected)
     await assertSameRows(oracle.read('delta', root), expected)
-    await refuses(table.append([{ ...ours, [`Ts_${unit}`]: '2001-01-01' }]), 'SCHEMA_MISMATCH', 'generated')
+    const newYear = unit === 'hour' ? Date.UTC(2025, 0) / 3_600_000 : '2025-01-01'
+    await refuses(table.append([{ ...ours, [`Ts_${unit}`]: newYear }]), 'SCHEMA_MISMATCH', 'generated')
     await table.update({ set: { Ts: '2025-01-01T00:00:00Z' }, filter: 'id = 1' })
-    assert.equal(await table.scan({ filter: `Ts_${unit} = '2025-01-01'` }).count(), 1)
+    assert.equal(await table.scan({ filter: `Ts_${unit} = '${newYear}'` }).count(), 1)
   })
 }
 

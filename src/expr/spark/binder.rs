@@ -105,6 +105,7 @@ impl Binder for Spark {
             Function::Extract(0..=2) => (vec![Type::Date], Type::Int),
             Function::Extract(_) if first.ty == Type::TIMESTAMP_NTZ => (vec![Type::TIMESTAMP_NTZ], Type::Int),
             Function::Extract(_) => (vec![Type::TIMESTAMP], Type::Int),
+            Function::DateDiff => (vec![Type::Date; 2], Type::Int),
             Function::DateFormat => (vec![Type::TIMESTAMP, Type::String], Type::String),
             Function::DateTrunc => (vec![Type::String, Type::TIMESTAMP], Type::TIMESTAMP_NTZ),
             Function::Trunc => (vec![Type::Date, Type::String], Type::Date),

@@ -37,12 +37,11 @@ const USUAL_FORMS: [(&str, Transform); 16] = [
 // seconds for Spark and in nanoseconds for delta-rs; dividing by another timestamp makes both get the same count.
 const UTC_DAY: &str =
     "DATE '1970-01-01' + CAST(FLOOR(CAST(TO_TIMESTAMP($) AS BIGINT) / CAST(TO_TIMESTAMP(86400) AS DOUBLE)) AS INT)";
-const UTC_HOUR: &str =
-    "TO_TIMESTAMP(FLOOR(CAST(TO_TIMESTAMP($) AS BIGINT) / CAST(TO_TIMESTAMP(3600) AS DOUBLE)) * 3600)";
+const UTC_HOUR: &str = "CAST(FLOOR(CAST(TO_TIMESTAMP($) AS BIGINT) / CAST(TO_TIMESTAMP(3600) AS DOUBLE)) AS INT)";
 
-/// `DATE_TRUNC` would take a `timestamp_ntz` through the session zone.
-const WALL_CLOCK_HOUR: &str =
-    "TO_TIMESTAMP((CAST(DATEDIFF(CAST($ AS DATE), DATE '1970-01-01') AS BIGINT) * 24 + HOUR($)) * 3600)";
+/// Hours since 1970 by the wall clock. An hour is an `int`, as in Iceberg, because Spark takes a `timestamp` partition
+/// value through its session zone, and some versions record it shifted.
+const WALL_CLOCK_HOUR: &str = "DATEDIFF(CAST($ AS DATE), DATE '1970-01-01') * 24 + HOUR($)";
 
 /// In which time zone a period is computed.
 #[derive(Clone, Copy, PartialEq)]
@@ -90,20 +89,25 @@ impl Period {
             Some(form) if has_our_name && form.replace('$', &name) == text => Zone::UtcByConvention,
             _ => Zone::Session,
         };
-        // Older Sparks record even a right `timestamp` as the wall clock of their zone.
         let is_zoned = column.ty == Type::TIMESTAMP || (source.ty == Type::TIMESTAMP && zone != Zone::Utc);
         let slack = if is_zoned { WIDEST_ZONE_OFFSET } else { 0 };
         Some(Period { column: column.id, source: source.id, unit, zone, slack })
     }
 
+    fn counts_hours(&self) -> bool {
+        self.zone == Zone::Utc && self.unit == Transform::Hour
+    }
+
     /// A short expression that gives the period when it is evaluated in UTC.
     pub fn expression_in_utc(&self, schema: &Schema) -> Option<String> {
-        Some(usual_form(&self.unit)?.replace('$', &spark_name(schema, self.source)))
+        let form = if self.counts_hours() { WALL_CLOCK_HOUR } else { usual_form(&self.unit)? };
+        Some(form.replace('$', &spark_name(schema, self.source)))
     }
 
     /// What a partition's value says of the source column.
     pub fn source_bounds(&self, value: &Value) -> Option<Bounds> {
         let start = match value {
+            Value::Int(hours) if self.counts_hours() => i128::from(*hours) * NANOS_PER_HOUR,
             Value::Int(_) | Value::Str(_) => {
                 let text = value.to_string();
                 let mut parts = text.split('-');
@@ -167,7 +171,7 @@ pub fn generated_column(partition: &PartitionField, schema: &Schema) -> Result<F
             partition.describe(schema)
         );
     };
-    let ty = if *unit == Transform::Hour { Type::TIMESTAMP } else { Type::Date };
+    let ty = if *unit == Transform::Hour { Type::Int } else { Type::Date };
     let mut column = Field::new(&column_name(schema, partition.source, unit), ty, true);
     column.extra.insert(GENERATION.into(), form.replace('$', &spark_name(schema, partition.source)).into());
     Ok(column)

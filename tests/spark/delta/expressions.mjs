@@ -82,6 +82,7 @@ const FORMS = {
     ...NUMBER_TYPES.flatMap(type => [`CAST($N AS ${type})`, `CAST(digits AS ${type})`]),
     ...['(- $N)', 'ABS($N)', 'ROUND($N)', 'ROUND($N, 1)', 'ROUND($N, 2)', 'LENGTH($S)', 'CAST($B AS INT)'],
     ...['YEAR', 'MONTH', 'DAY', 'HOUR', 'MINUTE', 'SECOND'].map(name => `${name}($T)`),
+    'DATEDIFF($T, $T)',
     ...choices('N'),
   ],
   S: [

@@ -9,6 +9,7 @@ import { connectSpark } from '../spark.mjs'
 const spark = await connectSpark('delta')
 await spark.sql("SET TIME ZONE 'America/Los_Angeles'")
 const byPath = name => `delta.\`${spark.location(name)}\``
+const hours = time => Date.parse(time) / 3_600_000
 const idsOf = rows => rows.map(row => row.id).sort()
 
 test('Spark in Los Angeles reads, filters, inserts into and rewrites a table with day(ts) and its siblings', async () => {
@@ -33,8 +34,8 @@ test('Spark in Los Angeles reads, filters, inserts into and rewrites a table wit
   await assertSameRows(table.refresh(), spark.sql(`SELECT * FROM ${name}`))
 
   const periods = {
-    ...{ ts_day: '2024-01-01', ts_year: '2024-01-01', ts_month: '2024-01-01', ts_hour: '2024-01-01T04:00:00.000000Z' },
-    ...{ wall_month: '2024-03-01', wall_hour: '2024-03-10T02:00:00.000000Z' },
+    ...{ ts_day: '2024-01-01', ts_year: '2024-01-01', ts_month: '2024-01-01', ts_hour: hours('2024-01-01T04:00Z') },
+    ...{ wall_month: '2024-03-01', wall_hour: hours('2024-03-10T02:00Z') },
   }
   const expected = [1, 4].map(id => ({ ...row(id, '2024-01-01T04:00:00.000000Z'), ...periods }))
   await assertSameRows(table.scan({ filter: "ts = '2024-01-01T04:00:00Z'" }), expected)
