@@ -115,6 +115,19 @@ test('a txn is refused on a branch, whether or not main has it', async () => {
   assert.deepEqual([await ids(table), await ids(await audit.refresh())], [[1, 2], [1]])
 })
 
+test("an upsert on a branch heeds main's deletes, and records none of its own", async () => {
+  const schema = { id: 'int', lsn: 'long' }
+  const { table } = await create({ schema, data: [1, 2].map(id => ({ id, lsn: 1 })) })
+  const options = { on: 'id', orderBy: 'lsn', deleteWhere: 'gone' }
+  await table.upsert([{ id: 1, lsn: 20, gone: true }], options)
+  await table.createBranch('audit')
+  const audit = await table.branch('audit')
+  await refuses(audit.upsert([{ id: 1, lsn: 10, gone: false }], options), 'INVALID_ARGUMENT', /older than a delete/)
+  await refuses(audit.upsert([{ id: 2, lsn: 30, gone: true }], options), 'UNSUPPORTED', /orderBy.*branch/)
+  await audit.upsert([{ id: 3, lsn: 30, gone: false }], options)
+  assert.deepEqual(await ids(audit), [2, 3])
+})
+
 test('a repeated txn does not undo a restore, or repeat after a fast-forward', async () => {
   const { table } = await create({ data: withIds(1) })
   const first = table.version

@@ -43,6 +43,15 @@ pub fn declared(given: &str) -> Result<String> {
     Ok(for_other_engines(location))
 }
 
+/// Whether a declared location is only the root in full, as `abfss://` is for `az://`, and so no other place.
+pub fn spells_root(location: &str, root: &str) -> bool {
+    let normalized = path::normalize(location);
+    let full = Address::parse(&normalized);
+    let short = Address::parse(root);
+    let container = full.bucket.split_once('@').map(|(container, _)| container);
+    normalized == root || (short.scheme == "az" && container == Some(short.bucket) && full.key == short.key)
+}
+
 /// A normalised location in its parts.
 #[derive(Default)]
 struct Address<'a> {

@@ -94,7 +94,9 @@ impl IcebergTransaction {
             (View::new(made.clone(), &path::normalize(&made.location), &At::Newest)?, is_staged)
         } else {
             metadata.properties.insert(COMMITS_BY_PATH.to_owned(), "true".to_owned());
-            metadata.properties.extend(recorded_location.map(|_| (KEEP_LOCATION.to_owned(), "true".to_owned())));
+            if recorded_location.is_some_and(|given| !location::spells_root(given, root)) {
+                metadata.properties.insert(KEEP_LOCATION.to_owned(), "true".to_owned());
+            }
             (View::new(Rc::new(metadata), root, &At::Newest)?, true)
         };
         IcebergTransaction::new(io, Rc::new(start), Intent { definition: None, ..intent.clone() }, is_first)
