@@ -171,7 +171,9 @@ test('a handle outlives the archiving of its commits but not its table, and an a
 
   // No zone was named, so the times of the commits' files have to tell it.
   const [newest, before] = await table.history()
-  assert.equal((await table.at({ timestamp: new Date(newest.timestamp - 1) })).version, before.version)
+  assert.equal((await table.at({ timestamp: newest.timestamp })).version, newest.version)
+  const expired = { code: 'NOT_FOUND', message: new RegExp(`${before.version} has expired`) }
+  await assert.rejects(table.at({ timestamp: new Date(newest.timestamp - 1) }), expired)
 
   rmSync(join(folder, 'Oslo', basename(path)))
   await assert.rejects((await open()).scan().toArray(), { code: 'NOT_FOUND', message: new RegExp(basename(path)) })

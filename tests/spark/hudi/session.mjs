@@ -11,7 +11,7 @@ export async function hudiSession() {
   const read = (name, options) =>
     spark.python(
       `frame = spark.read.format("hudi").options(**options).load(path)
-return frame.drop(*[name for name in frame.columns if name.startswith("_hoodie_")])`,
+return frame.drop(*[name for name in frame.columns if name.startswith("_hoodie_") and name != "_hoodie_is_deleted"])`,
       { path: spark.location(name), options: { ...defaults, ...options } },
     )
 
