@@ -226,11 +226,10 @@ test('a commit follows a redirect that keeps its method and origin, and no other
 
 test('a denial after a redirect to another origin blames the redirect', async () => {
   const world = await mockWorld()
-  const away = ({ url }) =>
-    url.host === 'login.invalid' ? fault(401, 'Unauthorized') : Response.redirect('https://login.invalid/', 302)
-  const table = await world.open()
+  const elsewhere = 'https://elsewhere.invalid/'
+  const away = ({ url }) => (url.href === elsewhere ? fault(401, 'Unauthorized') : Response.redirect(elsewhere, 302))
   world.store = away
-  await assertRefused(table.scan().toArray(), 'ACCESS_DENIED', /redirect led/)
+  await assertRefused(world.read(), 'ACCESS_DENIED', /redirect led/)
   world.catalog = away
   await assertRefused(world.connect({ auth: { type: 'bearer', token: 'hunter2' } }), 'ACCESS_DENIED', /redirect led/)
 })

@@ -1,6 +1,7 @@
 // Memory, files, folders and the caller's own store.
 import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { test } from 'node:test'
@@ -179,13 +180,14 @@ test('an R2 binding that says to slow down gets all of maxRetries, as a 429 does
 
 test('a local listing goes on past its first page', async () => {
   const folder = tempDir()
-  const table = await createTable(folder, ONE_ROW)
-  for (const part of ['a', 'a.b', 'b']) {
+  const definition = { format: 'delta', schema: { id: 'int', p: 'string' }, partitionBy: ['p'] }
+  const table = await createTable(folder, definition)
+  for (const part of ['p=a', 'p=a.b', 'p=b']) {
     mkdirSync(join(folder, part))
-    for (const i of range(3500)) writeFileSync(join(folder, part, `${i}.parquet`), '')
+    for (const _ of range(3500)) writeFileSync(join(folder, part, `part-${randomUUID()}.parquet`), '')
   }
   const { files } = await table.vacuum({ retainHours: 0, force: true, dryRun: true })
-  const planted = files.filter(file => /^[ab]/.test(file))
+  const planted = files.filter(file => file.startsWith('p='))
   assert.deepEqual([planted.length, new Set(planted).size], [10_500, 10_500])
 })
 

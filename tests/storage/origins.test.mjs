@@ -139,8 +139,8 @@ test('a local clone of a remote table reads that table, and still no other local
 
   const folder = join(root, 'b/prying')
   await tableNaming(folder, name => `file://${folder}/${name}`)
-  const prying = await (await openTable(`${url}/b/prying`)).clone(tempDir())
-  await assertRefused(prying.scan().toArray(), 'ACCESS_DENIED', /Refusing to read file:/)
+  const prying = (await openTable(`${url}/b/prying`)).clone(tempDir()).then(cloned => cloned.scan().toArray())
+  await assertRefused(prying, 'ACCESS_DENIED', /Refusing to read file:/)
 })
 
 test("a remote table's properties cannot send rows to a local folder or another origin", async () => {

@@ -1,5 +1,6 @@
 // S3, against SeaweedFS. Faults are injected in front of it.
 import assert from 'node:assert/strict'
+import { randomUUID } from 'node:crypto'
 import { test } from 'node:test'
 import { createTable, openTable } from 'lakelet'
 import { injectFaults } from '../support/faults.mjs'
@@ -61,10 +62,12 @@ test('a listing goes on past 1,000 keys', async () => {
   const table = await createTable(location(), { ...ONE_ROW, storage })
   const folder = table.location.replace('s3:/', '')
   for (const start of range(21)) {
-    await Promise.all(range(50).map(i => signedFetch(`${folder}/${start}-${i}.parquet`, { method: 'PUT', body: '' })))
+    await Promise.all(
+      range(50).map(i => signedFetch(`${folder}/${start}-${i}-${randomUUID()}.parquet`, { method: 'PUT', body: '' })),
+    )
   }
   const { files } = await table.vacuum({ retainHours: 0, force: true, dryRun: true })
-  assert.equal(files.filter(file => /^\d+-\d+\.parquet$/.test(file)).length, 1050)
+  assert.equal(files.filter(file => /^\d+-\d+-.*\.parquet$/.test(file)).length, 1050)
 })
 
 test('a store that drops preconditions is refused before anything is committed', async () => {
