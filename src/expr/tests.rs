@@ -1,4 +1,5 @@
 use super::*;
+use crate::error::Code;
 use crate::model::arrow::batch_from_rows;
 use crate::model::{Bounds, PartitionField};
 
@@ -86,6 +87,7 @@ fn an_earlier_operand_guards_a_later_one() {
     assert_eq!(matching("i < 3 AND CAST(i AS int) > 1"), [1]);
     assert_eq!(matching("i > 3 OR CAST(i AS int) > 1"), [1, 3]);
     assert_eq!(matching("coalesce(i, CAST(s AS int)) = 2"), [1]);
+    assert_eq!(matching("i = 9007199254740993 OR CAST(i AS int) > 1"), [1, 3]);
     let batch = batch_from_rows(&schema(), &rows(&CELLS)).unwrap();
     let unguarded = Predicate::parse("i > 0 AND CAST(i AS int) > 1", &schema()).unwrap();
     assert_eq!(unguarded.matches(&batch, &schema()).unwrap_err().code(), Code::InvalidArgument);

@@ -6,6 +6,7 @@ use futures::{TryStreamExt, join};
 use serde_json::json;
 
 use super::super::actions::{Action, FileAction};
+use super::super::files;
 use super::super::json::{self, Members};
 use super::super::log::checkpoint::{ADD, DOMAIN, Projection, REMOVE, TXN};
 use super::super::log::discover::Hint;
@@ -64,20 +65,20 @@ fn schema(table: &Table) -> Result<Schema> {
     Ok(schema)
 }
 
-fn row(action: &Action, schema: &Schema) -> Result<Vec<Value>> {
+fn row(action: &Action, schema: &Schema, table: &Table) -> Result<Vec<Value>> {
     let line = serde_json::to_string(action)?;
     let members = Members::of(&line);
     let column = |field: &Field| members.get(&field.name).map_or(Value::Null, |text| json::to_value(text, &field.ty));
     let mut row: Vec<Value> = schema.fields.iter().map(column).collect();
     if let (Action::Add(add), Some(Value::Struct(_, values))) = (action, row.first_mut()) {
         for (field, value) in schema.fields[0].ty.children().iter().zip(values) {
-            let text = match field.name.as_str() {
-                "stats_parsed" => add.stats.as_deref(),
-                "partitionValues_parsed" => members.nested("add").get("partitionValues"),
-                _ => None,
-            };
-            if let Some(text) = text {
-                *value = json::to_value(text, &field.ty);
+            match (field.name.as_str(), &add.stats) {
+                ("stats_parsed", Some(stats)) => *value = json::to_value(stats, &field.ty),
+                ("partitionValues_parsed", _) => {
+                    let names = field.ty.children().iter().map(|column| column.name.clone()).collect();
+                    *value = Value::Struct(names, files::partition_of(add, &table.partitioning)?.partition);
+                }
+                _ => {}
             }
         }
     }
@@ -123,7 +124,7 @@ async fn write_rows(
     let table = &snapshot.table;
     let head =
         once(Action::Protocol(table.protocol.clone())).chain(once(Action::MetaData(table.metadata.clone().into())));
-    let mut rows = head.map(|action| row(&action, schema)).collect::<Result<Vec<_>>>()?;
+    let mut rows = head.map(|action| row(&action, schema, table)).collect::<Result<Vec<_>>>()?;
     let (mut batches, mut files) = (snapshot.state(io, Projection::whole(&[ADD, REMOVE, TXN, DOMAIN])), 0);
     while let Some(actions) = batches.try_next().await? {
         for action in actions {
@@ -138,7 +139,7 @@ async fn write_rows(
                 Action::Remove(file) => Action::Remove(FileAction { data_change: Some(false), ..file }),
                 other => other,
             };
-            rows.push(row(&action, schema)?);
+            rows.push(row(&action, schema, table)?);
             if rows.len() == BATCH_ROWS {
                 sink.write(&batch_from_rows(schema, &std::mem::take(&mut rows))?).await?;
             }
