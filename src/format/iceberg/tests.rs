@@ -89,6 +89,7 @@ fn edited(io: &Io, snapshot: &Rc<dyn Snapshot>, edit: impl FnOnce(&mut Json)) ->
     let old = snapshot.downcast::<View>()?.metadata.clone();
     let mut json: Json = serde_json::from_str(&old.to_text())?;
     edit(&mut json);
+    block_on(io.put(&old.path, json.to_string().into()))?;
     View::new(Rc::new(Metadata::decode(io, &old.path, json.to_string().as_bytes())?), ROOT, &At::Newest).map(Rc::new)
 }
 
