@@ -32,6 +32,8 @@ pub enum Function {
     ToWallClock(i32),
     /// The reverse.
     ToInstant(i32),
+    /// Gives back a decimal whose sign Spark can change without rounding it, and refuses any other.
+    CheckNegatable,
 }
 
 use Function::*;
@@ -62,6 +64,9 @@ const NAMES: [(&str, Function); 23] = [
     ("TRUNC", Trunc),
 ];
 
+/// Spark negates a decimal in Scala's default `MathContext`, which keeps this many digits.
+const SPARK_NEGATION_DIGITS: u8 = 34;
+
 const DATE_PATTERNS: [&str; 6] = ["yyyy", "MM", "dd", "HH", "mm", "ss"];
 
 impl Function {
@@ -87,7 +92,7 @@ impl Function {
                 };
                 (vec![ty; 2], 0, result)
             }
-            Negate | Abs => (vec![number_type(&arguments)], 0, number_type(&arguments)),
+            Negate | Abs | CheckNegatable => (vec![number_type(&arguments)], 0, number_type(&arguments)),
             Round => (vec![number_type(&arguments), integer], 1, number_type(&arguments)),
             IsNan => (vec![Type::Double], 0, Type::Boolean),
             Concat => (vec![text.clone(); arguments.len()], 0, text),
@@ -144,6 +149,12 @@ impl Function {
         }
         if let (Arithmetic(arithmetic), [a, b]) = (self, arguments) {
             return arithmetic.apply(a, b);
+        }
+        if let (CheckNegatable, [number]) = (self, arguments) {
+            if number.as_decimal().is_some_and(|(digits, _)| !decimal::fits(digits, SPARK_NEGATION_DIGITS)) {
+                bail!(Unsupported, "Spark may round {number} to {SPARK_NEGATION_DIGITS} digits to change its sign");
+            }
+            return Ok(number.clone());
         }
         self.apply_to_values(arguments).ok_or_else(|| {
             let shown: Vec<String> = arguments.iter().map(Value::to_string).collect();

@@ -25,6 +25,7 @@ pub struct Rules {
 /// An expression that the table declares.
 struct Rule {
     expression: SparkExpression,
+    text: String,
     /// The words that name it in a message.
     name: String,
 }
@@ -60,14 +61,14 @@ impl Rules {
             let name = format!("the generated column \"{}\" ({text})", schema.fields[index].name);
             let zone = if layout.generated_in_utc.contains(id) { SessionZone::UTC } else { layout.session_zone };
             let expression = SparkExpression::parse(text, &schema, zone).within(&name)?;
-            generated.push((index, Rule { expression, name }));
+            generated.push((index, Rule { expression, text: text.clone(), name }));
         }
 
         let mut constraints = Vec::new();
         for constraint in &layout.constraints {
             let name = format!("the constraint {} ({})", constraint.name, constraint.condition);
             let parsed = SparkExpression::parse_condition(&constraint.condition, &schema, layout.session_zone);
-            constraints.push(Rule { expression: parsed.within(&name)?, name });
+            constraints.push(Rule { expression: parsed.within(&name)?, text: constraint.condition.clone(), name });
         }
         Ok(Rules { schema, generated, constraints, length_limits: layout.length_limits.clone(), required: Vec::new() })
     }
@@ -135,10 +136,28 @@ impl Rules {
                 value.clone_from(&stored[row]);
                 continue;
             }
-            match generated_value(rule, field, &inputs[row], value) {
-                Ok(due) => *value = due,
+            // Where the zone matters, only the caller can know which one the table's Spark is in.
+            if !value.is_null() && rule.expression.may_give(&inputs[row], value) {
+                continue;
+            }
+            match generated_value(rule, field, &inputs[row]) {
+                Ok(Some(due)) if value.is_null() => *value = due,
                 // A row that only deletes need not have the inputs, but may have this column in its key.
-                Err(_) if !origin.is_checked(row) => {}
+                _ if !origin.is_checked(row) => {}
+                Ok(None) if value.is_null() => {
+                    let error = unknown_zone(rule, "give the column's value in each row, or ");
+                    return Err(self.locate(error, rule, &inputs[row], &origin.place(row)));
+                }
+                Ok(due) => {
+                    let due = due.map_or("another value in every time zone".to_owned(), |due| due.to_string());
+                    bail!(
+                        SchemaMismatch,
+                        "{}, column \"{}\": it is generated as {}, which is {due}, not {value}",
+                        origin.place(row),
+                        field.name,
+                        rule.text
+                    );
+                }
                 Err(error) => return Err(self.locate(error, rule, &inputs[row], &origin.place(row))),
             }
         }
@@ -213,25 +232,16 @@ impl Rules {
     }
 }
 
-/// The value of a generated column in one row, where the caller has `given` it or null.
-fn generated_value(rule: &Rule, field: &Field, inputs: &[Value], given: &Value) -> Result<Value> {
-    // Where the zone matters, only the caller can know which one the table's Spark is in.
-    if !given.is_null() && rule.expression.may_give(inputs, given) {
-        return Ok(given.clone());
-    }
-    let due = rule.expression.evaluate(inputs)?;
-    if !given.is_null() {
-        let due = due.map_or("another value in every time zone".to_owned(), |due| due.to_string());
-        bail!(SchemaMismatch, "{} is {due}, not {given}", rule.name);
-    }
-    let Some(due) = due else { return Err(unknown_zone(rule, "give the column's value in each row, or ")) };
+/// The value of a generated column in one row; `None` if that depends on the time zone.
+fn generated_value(rule: &Rule, field: &Field, inputs: &[Value]) -> Result<Option<Value>> {
+    let Some(due) = rule.expression.evaluate(inputs)? else { return Ok(None) };
 
     // Spark demands that the stored value equals the expression, so a column of another type must not round it.
     let stored = due.clone().cast(&field.ty)?;
     if !stored.is_not_distinct_from(&due) {
         bail!(Unsupported, "Spark's result {due} is not exactly a value of the column's type, {}", field.ty);
     }
-    Ok(stored)
+    Ok(Some(stored))
 }
 
 fn unknown_zone(rule: &Rule, other_remedy: &str) -> Error {

@@ -199,7 +199,7 @@ impl Spark {
     }
 
     /// `-x`, `ABS(x)` and `ROUND(x, places)`.
-    fn numeric(&self, function: Function, arguments: Vec<Typed>) -> Result<Typed> {
+    fn numeric(&self, function: Function, mut arguments: Vec<Typed>) -> Result<Typed> {
         let places = match &arguments[..] {
             [_] => Some(0),
             [_, places] if function == Function::Round && places.ty == Type::Int => {
@@ -215,6 +215,9 @@ impl Spark {
             Some(digits) if function == Function::Round && is_decimal(ty) => digits.rounded_to(places),
             _ => ty.clone(),
         };
+        if function != Function::Round && is_decimal(&ty) {
+            arguments = vec![Function::CheckNegatable.node(arguments, ty.clone())?];
+        }
         self.checked(function, arguments, ty)
     }
 

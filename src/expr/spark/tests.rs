@@ -26,6 +26,7 @@ fn numbers_have_the_types_and_the_rounding_of_spark() {
         ("2147483647 + 1", "UNSUPPORTED"),
         ("-2147483648 - 1", "UNSUPPORTED"),
         ("CAST(COALESCE(1, 2.50) AS STRING)", "1.00"),
+        ("-(99999999999999999999.999999999999999999)", "UNSUPPORTED"),
         ("NULL / 0", "null"),
     ] {
         assert_eq!(outcome(text), expected, "{text}");
