@@ -157,7 +157,11 @@ test('Spark reads the same rows after each way of managing a table, and goes on 
   for (const v of [7, 8]) await spark.upsert('managed', `SELECT ${v} v, 0 id, 0 part`, eager)
   assert.ok(existsSync(join(spark.location('managed'), '.hoodie/timeline/history/_version_')))
   await assertSameRows(table.refresh(), rows(0, 6).with(0, { id: 0, v: 8, part: 0 }))
-  assert.ok((await table.history()).some(({ operation }) => operation === 'CLUSTER'))
+  // It goes back to the oldest version that our vacuum kept, although the archive has earlier ones.
+  assert.deepEqual(
+    (await table.history()).map(({ operation }) => operation),
+    ['UPSERT', 'UPSERT', 'ALTER_SCHEMA'],
+  )
 })
 
 test('Spark follows our renames and drops with schema-on-read', async () => {
