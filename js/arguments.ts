@@ -1,4 +1,5 @@
 // The checks for arguments that several calls share, each giving the form that crosses to the engine.
+import type * as calls from './engine/calls.generated.js'
 import {
   type Check,
   checkOptions,
@@ -34,7 +35,7 @@ export function refuseUndefinedFilter(call: string, options: { filter?: unknown 
   }
 }
 
-/** 64-bit numbers cross as text. */
+/** A version crosses as text, as it may need all 64 bits. */
 export const version: Check<string> = (value, name) => {
   if (typeof value === 'string') return text(value, name)
   if (typeof value === 'bigint' || Number.isSafeInteger(value)) return String(value)
@@ -47,21 +48,21 @@ const timestamp: Check<string> = (value, name) => {
   throw expected(name, 'a Date or ISO 8601 text', value)
 }
 
-export const at: Check<object> = (value, name) => {
+export const at: Check<calls.Point> = (value, name) => {
   const point = checkOptions(name, value, { version, timestamp, ref: text })
   if (Object.keys(point).length !== 1) throw invalid(`${name}: give exactly one of version, timestamp and ref`)
-  return point
+  return point as calls.Point
 }
 
 export const key: Check<string[]> = (value, name) => texts(typeof value === 'string' ? [value] : value, name)
 
-export const hudi: Check<object> = (value, name) =>
+export const hudi: Check<calls.HudiSettings> = (value, name) =>
   checkOptions(name, value, { removeMetadataTable: flag, timelineZone: text })
 
-const field: Check<object> = (value, name) =>
+const field: Check<calls.ColumnDefinition> = (value, name) =>
   checkOptions(name, value, { name: text, type: text, nullable: flag }, ['name', 'type'])
 
-export const schema: Check<object[]> = (value, name) => {
+export const schema: Check<calls.ColumnDefinition[]> = (value, name) => {
   if (isObject(value) && Array.isArray(value.fields)) return listOf(field)(value.fields, `${name}.fields`)
   return Object.entries(recordOf(text)(value, name)).map(([column, type]) => ({ name: column, type }))
 }
@@ -77,14 +78,23 @@ const ALTERATIONS: Record<Alteration['action'], Record<string, Check<unknown>>> 
   setSortOrder: { sortBy: texts },
 }
 
-export const alteration: Check<object> = (value, name) => {
+export const alteration: Check<calls.Alteration> = (value, name) => {
   if (!isObject(value)) throw expected(name, 'an object with an action', value)
   const action = oneOf(...(Object.keys(ALTERATIONS) as Alteration['action'][]))
-  const checks = ALTERATIONS[action(value.action, `${name}.action`)]
-  return checkOptions<Record<string, Check<unknown>>, string>(name, value, { action, ...checks }, Object.keys(checks))
+  const chosen = action(value.action, `${name}.action`)
+  const checks: Record<string, Check<unknown>> = { action, ...ALTERATIONS[chosen] }
+  const { action: _, ...members } = checkOptions(name, value, checks, Object.keys(checks))
+  return { [chosen]: members } as calls.Alteration
 }
 
-const txn: Check<object> = (value, name) => checkOptions(name, value, { appId: text, version }, ['appId', 'version'])
+const int64: Check<bigint> = (value, name) => {
+  const digits = version(value, name)
+  if (/^[+-]?\d+$/.test(digits) && BigInt.asIntN(64, BigInt(digits)) === BigInt(digits)) return BigInt(digits)
+  throw invalid(`${name} must be a 64-bit integer`)
+}
+
+const txn: Check<calls.Txn> = (value, name) =>
+  checkOptions(name, value, { appId: text, version: int64 }, ['appId', 'version'])
 
 export const ABORTABLE = { signal }
 export const WATCHABLE = { signal, onProgress: observer<Progress> }

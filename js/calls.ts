@@ -1,33 +1,21 @@
-// What every call on a table hands to the engine, and gets back.
-import { type CallOptions, type Connection, call, type EngineMetrics, stream } from './engine/index.js'
+// Sends a call to the engine, and takes the reply or the parts that such a call gives.
+import type { Metrics, Part, Reply } from './engine/calls.generated.js'
+import { type CallOptions, call, type TableCall, stream } from './engine/index.js'
 import type { Input } from './input/index.js'
-import type { Format, Schema, Watchable } from './types.js'
+import type { Watchable } from './types.js'
 
-export interface TableState {
-  root: string
-  format: Format
-  /** Names this very state to the engine. */
-  pin: string
-  version: string | null
-  schema: Schema
-  partitioning: string[]
-  primaryKey: string[]
-  properties: Record<string, string>
+export type ReplyOf<K extends Reply['kind']> = Extract<Reply, { kind: K }>
+
+type ListPart = Extract<Part, { items: unknown }>
+type ItemOf<K extends ListPart['kind']> = Extract<ListPart, { kind: K }>['items'][number]
+
+export interface Metered extends Watchable {
+  onMetrics?: (metrics: Metrics) => void
 }
 
-/** A table, or one state of it, and how to reach it. */
-export interface Target {
-  connection: Connection
-  table: { root: string; format?: Format; pin?: string; hudi?: object; recordedLocation?: string }
-}
-
-export function pinned({ connection, table }: Target, { root, format, pin }: TableState): Target {
-  return { connection, table: { root, format, pin, hudi: table.hudi } }
-}
-
-export function callOptions({ signal, onProgress }: Watchable, record?: (metrics: EngineMetrics) => void): CallOptions {
+export function callOptions({ signal, onProgress, onMetrics: record }: Metered): CallOptions {
   if (!onProgress) return { signal, onMetrics: record }
-  const onMetrics = (metrics: EngineMetrics) => {
+  const onMetrics = (metrics: Metrics) => {
     record?.(metrics)
     const { rows, bytes, filesDone, filesTotal } = metrics
     onProgress({ rows, bytes, filesDone, filesTotal })
@@ -35,24 +23,20 @@ export function callOptions({ signal, onProgress }: Watchable, record?: (metrics
   return { signal, onMetrics }
 }
 
-export function ask<T>({ connection, table }: Target, request: object, options: CallOptions): Promise<T> {
-  return call<T>(connection, { table, call: request }, options)
-}
-
-/** For a reply that may be too long for the engine to hold: it comes as a series of JSON arrays. */
-export async function list<T>({ connection, table }: Target, request: object, options: CallOptions): Promise<T[]> {
-  const pieces: T[][] = []
-  for await (const piece of stream(connection, { table, call: request }, options)) {
-    pieces.push(JSON.parse(new TextDecoder().decode(piece)))
-  }
-  return pieces.flat()
-}
-
-/** Runs a call that changes the table, and then releases its data. */
-export async function commit<T>(target: Target, request: object, watch: Watchable, input?: Input) {
+/** Runs a call to its reply, which is of this kind, and then releases its data. */
+export async function ask<K extends Reply['kind']>(_kind: K, request: TableCall, options: Metered, input?: Input) {
   try {
-    return await ask<{ table: TableState; result: T }>(target, request, { ...callOptions(watch), input })
+    return (await call(request, { ...callOptions(options), input })) as ReplyOf<K>
   } finally {
     input?.close()
   }
+}
+
+/** Gathers a list that may be too long for the engine to hold, and so comes in parts of this kind. */
+export async function list<K extends ListPart['kind']>(kind: K, request: TableCall, options: Metered) {
+  const items: unknown[] = []
+  for await (const { part } of stream(request, callOptions(options))) {
+    if (part.kind === kind) items.push(...(part as ListPart).items)
+  }
+  return items as ItemOf<K>[]
 }

@@ -1,10 +1,10 @@
 import * as check from './arguments.js'
-import { ask, commit, type TableState } from './calls.js'
+import { ask } from './calls.js'
 import { Connection } from './engine/index.js'
 import { Input } from './input/index.js'
-import { anything, checkOptions, invalid, recordOf, text, texts, wholeFrom } from './options.js'
+import { anything, checkOptions, defined, invalid, recordOf, text, texts, wholeFrom } from './options.js'
 import { placeOf } from './storage/location.js'
-import { MAIN, Table } from './table.js'
+import { Table } from './table.js'
 import type { CreateOptions, OpenOptions } from './types.js'
 
 const OPEN = { ...check.ABORTABLE, format: check.format, at: check.at, storage: anything, hudi: check.hudi }
@@ -36,8 +36,11 @@ export async function createTable(location: string | URL, options: CreateOptions
 /** @internal */
 export async function openOn(connection: Connection, options?: OpenOptions): Promise<Table> {
   const { format, at, hudi, signal } = checkOptions('openTable', options, OPEN)
-  const target = { connection, table: { root: connection.root, format, hudi } }
-  return new Table(target, await ask<TableState>(target, { open: { at } }, { signal }), at === undefined ? MAIN : null)
+  const { root } = connection
+  const settings = defined({ hudi })
+  const open = { root, format: format ?? null, at: at ?? null, settings }
+  const { table } = await ask('table', { connection, root, call: { open } }, { signal })
+  return new Table({ connection, settings }, table)
 }
 
 /** An `az://` location does not name its account, so no other engine could follow it. */
@@ -57,8 +60,9 @@ export async function createOn(connection: Connection, options: CreateOptions): 
   const hasData = data !== undefined
   if (!hasData && !definition.schema) throw invalid('createTable: give a schema, or data to take one from')
   const recorded = recordedLocation ?? withAzureAccount(connection, options.storage?.account)
-  const target = { connection, table: { root: connection.root, format, recordedLocation: recorded } }
-  const create = { partitionBy: [], primaryKey: [], sortBy: [], properties: {}, ...definition }
-  const { table } = await commit(target, { create }, { signal, onProgress }, new Input(hasData ? data : []))
-  return new Table(target, table)
+  const { root } = connection
+  const create = { root, format, options: definition, settings: defined({ recordedLocation: recorded }) }
+  const request = { connection, root, call: { create } }
+  const { table } = await ask('table', request, { signal, onProgress }, new Input(hasData ? data : []))
+  return new Table({ connection, settings: {} }, table)
 }

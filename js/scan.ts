@@ -1,14 +1,15 @@
 import { ABORTABLE, WATCHABLE } from './arguments.js'
-import { ask, callOptions, list, type TableState, type Target } from './calls.js'
-import { type CallOptions, Connection, type EngineMetrics, stream } from './engine/index.js'
+import { ask, callOptions, list, type Metered } from './calls.js'
+import type * as calls from './engine/calls.generated.js'
+import { type Chunk, Connection, stream, type TableCall } from './engine/index.js'
+import { LakeError } from './errors.js'
 import { anything, checkOptions, flag, text, wholeFrom } from './options.js'
-import { type Column, decodeRows } from './rows/columns.js'
+import { decodeRows } from './rows/columns.js'
 import { taskRoot } from './storage/location.js'
 import type { StorageOptions } from './storage/options.js'
 import type {
   Abortable,
   FileVerdict,
-  Format,
   Plan,
   ReadTaskOptions,
   Row,
@@ -20,8 +21,9 @@ import { checkAbort } from './waiting.js'
 
 /** @internal */
 export interface Query extends Watchable {
-  target: Target
-  read: object
+  connection: Connection
+  root: string
+  source: calls.RowSource
   json?: boolean
   origin?: ScanOrigin
 }
@@ -30,14 +32,10 @@ export interface Query extends Watchable {
  * Says that a scan reads the present state of a table, rather than a point in its history.
  * @internal
  */
-export interface ScanOrigin {
-  root: string
-  format: Format
-  branch: string
-  pin: string
-  filter?: string
+export interface ScanOrigin extends calls.ScanOrigin {
+  format: calls.TableFormat
   /** The same scan of another state. */
-  at(state: TableState): Scan
+  at(state: calls.TableState): Scan
 }
 
 /** Of scans, and of the streams that they gave. */
@@ -49,15 +47,19 @@ const origins = new WeakMap<object, ScanOrigin>()
  */
 export const originOf = (data: unknown) => origins.get(data as object)
 
-/** The length of the marker that ends an IPC stream. */
-const END_MARKER = 8
-
 /** Sized once, which `flat` and `push` are not. */
 function joined(batches: Row[][]): Row[] {
   const all = new Array<Row>(batches.reduce((length, rows) => length + rows.length, 0))
   let at = 0
   for (const rows of batches) for (let i = 0; i < rows.length; i++) all[at++] = rows[i] as Row
   return all
+}
+
+const tableCall = ({ connection, root }: Query, call: calls.Call): TableCall => ({ connection, root, call })
+
+function tableScanOf({ source }: Query, method: string) {
+  if ('scan' in source) return source.scan
+  throw new LakeError('UNSUPPORTED', `${method}() takes a scan of a table, not its changes or a task`)
 }
 
 function withSignal(query: Query, signal: AbortSignal | undefined): Query {
@@ -68,7 +70,7 @@ function withSignal(query: Query, signal: AbortSignal | undefined): Query {
 /** A query of one version of a table. Nothing is fetched until a method asks, and each of them runs it anew. */
 export class Scan implements AsyncIterable<Row> {
   readonly #query: () => Query
-  #metrics: EngineMetrics | undefined
+  #metrics: calls.Metrics | undefined
 
   /** @internal */
   constructor(prepare: () => Query) {
@@ -86,7 +88,7 @@ export class Scan implements AsyncIterable<Row> {
 
   /** What the latest run has fetched, read and skipped so far. */
   get metrics(): ScanMetrics {
-    const count = (name: keyof EngineMetrics) => this.#metrics?.[name] ?? 0
+    const count = (name: keyof calls.Metrics) => this.#metrics?.[name] ?? 0
     const counts = (unit: 'files' | 'rowGroups' | 'pages') => ({
       read: count(`${unit}Read`),
       skipped: count(`${unit}Skipped`),
@@ -158,19 +160,19 @@ export class Scan implements AsyncIterable<Row> {
   /** The number of rows, from metadata alone where that is exact. */
   async count(options?: Abortable): Promise<number> {
     const query = this.#run('count', options)
-    return ask(query.target, { count: query.read }, this.#callOptions(query))
+    return (await ask('count', tableCall(query, { count: query.source }), this.#metered(query))).rows
   }
 
   /** Splits the scan into tasks that `readTask` runs on any worker. */
   async plan(options?: Abortable): Promise<Plan> {
     const query = this.#run('plan', options)
     let skipped = 0
-    const watched = callOptions(query, metrics => {
+    const onMetrics = (metrics: calls.Metrics) => {
       this.#metrics = metrics
       skipped = metrics.filesSkipped
-    })
-    const tasks = await list<Task>(query.target, { plan: query.read }, watched)
-    const root = taskRoot(query.target.connection.router.locationOf(query.target.table.root))
+    }
+    const tasks = await list('tasks', tableCall(query, { plan: tableScanOf(query, 'plan') }), { ...query, onMetrics })
+    const root = taskRoot(query.connection.router.locationOf(query.root))
     for (const task of tasks) task.root = root
     return { tasks, files: { kept: tasks.length, skipped } }
   }
@@ -178,7 +180,7 @@ export class Scan implements AsyncIterable<Row> {
   /** Every data file, and what ruled it out if the scan skips it. Reads no rows. */
   async explain(options?: Abortable): Promise<FileVerdict[]> {
     const query = this.#run('explain', options)
-    return list(query.target, { explain: query.read }, this.#callOptions(query))
+    return list('verdicts', tableCall(query, { explain: tableScanOf(query, 'explain') }), this.#metered(query))
   }
 
   /** The query for one run of a method, which either its own signal or the scan's aborts. */
@@ -187,34 +189,27 @@ export class Scan implements AsyncIterable<Row> {
   }
 
   async *#messages(method: string, options?: Abortable, cancelled?: AbortSignal): AsyncGenerator<Uint8Array, void> {
-    let isColumnList = true
-    for await (const chunk of this.#chunks(withSignal(this.#run(method, options), cancelled))) {
-      if (!isColumnList) yield chunk
-      isColumnList = false
-    }
+    for await (const { bytes } of this.#chunks(withSignal(this.#run(method, options), cancelled))) yield bytes
   }
 
   async *#batches(query: Query): AsyncGenerator<Row[], void> {
-    const { json = false } = query
-    let columns: Column[] = []
-    let index = 0
-    for await (const chunk of this.#chunks(query)) {
-      if (index === 0) columns = JSON.parse(new TextDecoder().decode(chunk))
-      else if (index > 1 && chunk.length > END_MARKER) yield decodeRows(chunk, columns, json)
-      index++
+    let columns: calls.Column[] = []
+    for await (const { part, bytes } of this.#chunks(query)) {
+      if (part.kind === 'schema') columns = part.columns
+      else if (part.kind === 'batch') yield decodeRows(bytes, columns, query.json ?? false)
     }
   }
 
-  /** The columns as JSON, then the IPC schema, the batches and the end marker. */
-  async *#chunks(query: Query): AsyncGenerator<Uint8Array, void> {
-    const { connection, table } = query.target
-    yield* stream(connection, { table, call: { read: query.read } }, this.#callOptions(query))
+  /** The messages of an Arrow IPC stream: its schema, its batches and its end. */
+  #chunks(query: Query): AsyncGenerator<Chunk, void> {
+    return stream(tableCall(query, { read: query.source }), callOptions(this.#metered(query)))
   }
 
-  #callOptions(query: Query): CallOptions {
-    return callOptions(query, metrics => {
+  #metered({ signal, onProgress }: Query): Metered {
+    const onMetrics = (metrics: calls.Metrics) => {
       this.#metrics = metrics
-    })
+    }
+    return { signal, onProgress, onMetrics }
   }
 }
 
@@ -225,6 +220,6 @@ export function readTask(task: Task, options?: ReadTaskOptions): Scan {
     const { root, work } = checkOptions('readTask: task', task, members, ['root', 'work'])
     const { storage, ...rest } = checkOptions('readTask', options, { ...WATCHABLE, storage: anything, json: flag })
     const connection = Connection.forTask(root, storage as StorageOptions)
-    return { ...rest, target: { connection, table: { root: connection.root } }, read: { source: { task: { work } } } }
+    return { ...rest, connection, root: connection.root, source: { task: { work } } }
   })
 }

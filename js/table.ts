@@ -1,6 +1,8 @@
 import * as check from './arguments.js'
 import { ABORTABLE, READ, WATCHABLE, WRITE } from './arguments.js'
-import { ask, callOptions, commit, list, pinned, type TableState, type Target } from './calls.js'
+import { ask, list, type ReplyOf } from './calls.js'
+import type * as calls from './engine/calls.generated.js'
+import type { Connection, TableCall } from './engine/index.js'
 import { LakeError } from './errors.js'
 import { Input } from './input/index.js'
 import {
@@ -68,33 +70,63 @@ const UPSERT = {
 /** As `DEFAULT_ATTEMPTS` in `src/commit/publish.rs`. */
 const DEFAULT_ATTEMPTS = 100
 
-/** The checked options of a write. */
-type WriteArguments = Watchable & { maxAttempts?: number } & Record<string, unknown>
+/** The checked options that every write takes. */
+type WriteArguments = Watchable & calls.WriteOptions
+
+/** A call that commits, given the handle as it is when the call's turn has come. */
+type Commit = (table: calls.Handle) => calls.Call
+
+/** The replies to those calls. */
+type Committed = 'table' | 'written' | 'compacted' | 'vacuumed'
+
+/** A write's data that is a scan of the same table, or the stream of one. */
+interface OwnScan {
+  data: Data
+  origin: ScanOrigin
+}
 
 /**
- * The branch that a handle follows, or null if it stays at a point in history.
+ * How a table was opened.
  * @internal
  */
-export type Branch = string | null
+export interface Origin {
+  connection: Connection
+  settings: calls.Settings
+}
 
-/** @internal */
-export const MAIN = 'main'
+/** A handle's state, in the forms that users get. */
+interface State extends calls.TableState {
+  schema: Schema
+  propertyRecord: Record<string, string>
+}
+
+function stateOf(state: calls.TableState): State {
+  return { ...state, schema: { fields: state.fields }, propertyRecord: Object.fromEntries(state.properties) }
+}
+
+function withPartitionRecord<T extends { partition: Map<string, string | null> }>(item: T) {
+  return { ...item, partition: Object.fromEntries(item.partition) }
+}
+
+/** Splits the checked options of a write into those that every write takes, and its own. */
+function split<T extends WriteArguments>(checked: T) {
+  const { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts, ...own } = checked
+  return { write: { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts }, own }
+}
 
 /**
  * A Delta, Iceberg or Hudi table at one version. The handle moves when you write through it or call `refresh`.
  * Each write is one atomic commit, and writes through one handle run in the order of their calls.
  */
 export class Table {
-  readonly #origin: Target
-  readonly #branch: Branch
+  readonly #origin: Origin
   readonly #writes = new Queue()
-  #state: TableState
+  #state: State
 
   /** @internal */
-  constructor(origin: Target, state: TableState, branch: Branch = MAIN) {
+  constructor(origin: Origin, state: calls.TableState) {
     this.#origin = origin
-    this.#state = state
-    this.#branch = branch
+    this.#state = stateOf(state)
   }
 
   /** The table's root, without any query string or secret. */
@@ -129,7 +161,7 @@ export class Table {
 
   /** The format's own table properties. */
   get properties(): Record<string, string> {
-    return this.#state.properties
+    return this.#state.propertyRecord
   }
 
   /** Queries the rows of the present version, whatever happens to the handle afterwards. */
@@ -144,8 +176,9 @@ export class Table {
   changes(options: ChangesOptions): Scan {
     return new Scan(() => {
       const checks = { ...READ, from: check.version, to: check.version }
-      const { signal, onProgress, json, from, to, ...read } = checkOptions('changes', options, checks, ['from'])
-      return { target: this.#target, read: { ...read, source: { changes: { from, to } } }, signal, onProgress, json }
+      const { signal, onProgress, json, ...checked } = checkOptions('changes', options, checks, ['from'])
+      const source = { changes: { table: this.#handle(), options: checked } }
+      return { connection: this.#origin.connection, root: this.#state.root, source, signal, onProgress, json }
     })
   }
 
@@ -157,8 +190,9 @@ export class Table {
 
   /** A read-only table at another point, with that point's schema. */
   async at(at: At, options?: Abortable): Promise<Table> {
-    const request = { at: { at: check.at(at, 'at') } }
-    return new Table(this.#origin, await this.#ask(request, checkOptions('at', options, ABORTABLE)), null)
+    const call = { at: { table: this.#handle(), point: check.at(at, 'at') } }
+    const { table } = await ask('table', this.#request(call), checkOptions('at', options, ABORTABLE))
+    return new Table(this.#origin, table)
   }
 
   /** Moves to the newest version, fetching only what is new. */
@@ -168,7 +202,8 @@ export class Table {
     // A call that moves it during the second try began after this one did, and is fresh enough.
     for (let tries = 0; tries < 2; tries++) {
       const from = this.#state
-      if (this.#move(from, await this.#ask({ refresh: {} }, abortable))) break
+      const { table } = await ask('table', this.#request({ refresh: { table: this.#handle() } }), abortable)
+      if (this.#move(from, table)) break
     }
     return this
   }
@@ -186,68 +221,76 @@ export class Table {
 
   /** Adds rows. */
   async append(data: Data, options?: AppendOptions): Promise<WriteResult> {
-    return this.#writeData('append', checkOptions('append', options, { ...WRITE, mergeSchema: flag }), data)
+    const { write, own } = split(checkOptions('append', options, { ...WRITE, mergeSchema: flag }))
+    return this.#writeData({ append: own }, write, data)
   }
 
   /** Replaces all rows, or those that match `filter`. */
   async overwrite(data: Data, options?: OverwriteOptions): Promise<WriteResult> {
-    const checked = checkOptions('overwrite', options, { ...WRITE, filter: check.filter })
+    const { write, own } = split(checkOptions('overwrite', options, { ...WRITE, filter: check.filter }))
     check.refuseUndefinedFilter('overwrite', options)
-    return this.#writeData('overwrite', checked, data)
+    return this.#writeData({ overwrite: own }, write, data)
   }
 
   /** Removes the rows for which the filter is true. `'TRUE'` removes them all. */
   async delete(filter: Filter, options?: WriteOptions): Promise<WriteResult> {
-    const checked = checkOptions('delete', options, WRITE)
-    return this.#write('delete', { ...checked, filter: check.filter(filter, 'delete: filter') })
+    const write = checkOptions('delete', options, WRITE)
+    return this.#write({ delete: check.filter(filter, 'delete: filter') }, write)
   }
 
   /** Sets columns of all rows, or of those that match `filter`. */
   async update(options: UpdateOptions): Promise<WriteResult> {
     const checks = { ...WRITE, set: recordOf(anything), filter: check.filter }
-    const { set, ...checked } = checkOptions('update', options, checks, ['set'])
+    const { write, own } = split(checkOptions('update', options, checks, ['set']))
     check.refuseUndefinedFilter('update', options)
-    const entries = Object.entries(set)
+    const entries = Object.entries(own.set)
     if (entries.length === 0) throw invalid('update: set names no column')
     const computed = Object.fromEntries(entries.filter(([, value]) => value instanceof Sql))
     const values = Object.fromEntries(entries.filter(([, value]) => !(value instanceof Sql)))
     const expressions = recordOf(check.filter)(computed, 'update: set')
-    return this.#write('update', { ...checked, expressions }, new Input([values]))
+    return this.#write({ update: { filter: own.filter, expressions } }, write, new Input([values]))
   }
 
   /** Replaces the rows whose key is in `data`, and adds the others. */
   async upsert(data: Data, options?: UpsertOptions): Promise<WriteResult> {
-    return this.#writeData('upsert', checkOptions('upsert', options, UPSERT), data)
+    const { write, own } = split(checkOptions('upsert', options, UPSERT))
+    return this.#writeData({ upsert: own }, write, data)
   }
 
   /** Changes columns, partitioning or properties in one commit, without rewriting data. */
   async alter(changes: Alteration | readonly Alteration[], options?: WriteOptions): Promise<WriteResult> {
-    const checked = listOf(check.alteration)(Array.isArray(changes) ? changes : [changes], 'alter: changes')
-    return this.#write('alter', { ...checkOptions('alter', options, WRITE), changes: checked })
+    const alter = listOf(check.alteration)(Array.isArray(changes) ? changes : [changes], 'alter: changes')
+    return this.#write({ alter }, checkOptions('alter', options, WRITE))
   }
 
   /** Commits an earlier state as the newest version. */
   async restore(at: At, options?: WriteOptions): Promise<WriteResult> {
-    return this.#write('restore', { ...checkOptions('restore', options, WRITE), at: check.at(at, 'restore') })
+    const write = checkOptions('restore', options, WRITE)
+    return this.#write({ restore: check.at(at, 'restore') }, write)
   }
 
   /** Rewrites small files and files with deletes into fewer. The rows stay the same. */
   async compact(options?: CompactOptions): Promise<CompactResult> {
     const checks = { ...WRITE, filter: check.filter, sortBy: texts, zOrderBy: texts, maxBytes: wholeFrom(1) }
-    return this.#write('compact', checkOptions('compact', options, checks))
+    const { write, own } = split(checkOptions('compact', options, checks))
+    const commit: Commit = table => ({ compact: { table, compact: own, options: write } })
+    const { result } = await this.#commit('compacted', commit, write)
+    return { rowsAdded: 0, rowsRemoved: 0, rowsUpdated: 0, ...result }
   }
 
   /** Expires old versions and deletes the files that no retained version needs. */
   async vacuum(options?: VacuumOptions): Promise<VacuumResult> {
     const checks = { ...WATCHABLE, retainHours: amount, dryRun: flag, force: flag }
-    const { signal, onProgress, ...vacuum } = checkOptions('vacuum', options, checks)
-    return this.#commit({ vacuum }, { signal, onProgress })
+    const { signal, onProgress, ...own } = checkOptions('vacuum', options, checks)
+    const commit: Commit = table => ({ vacuum: { table, options: own } })
+    return (await this.#commit('vacuumed', commit, { signal, onProgress })).result
   }
 
   /** A handle that reads and writes an Iceberg branch. */
   async branch(name: string, options?: Abortable): Promise<Table> {
-    const request = { branch: { name: text(name, 'branch: name') } }
-    return new Table(this.#origin, await this.#ask(request, checkOptions('branch', options, ABORTABLE)), name)
+    const call = { branch: { table: this.#handle(), name: text(name, 'branch: name') } }
+    const { table } = await ask('table', this.#request(call), checkOptions('branch', options, ABORTABLE))
+    return new Table(this.#origin, table)
   }
 
   /** Starts an Iceberg branch. */
@@ -275,54 +318,58 @@ export class Table {
 
   /** Makes a Delta table that shares this version's data files, with the same storage options. */
   async clone(location: string | URL, options?: Watchable): Promise<Table> {
-    const watched = callOptions(checkOptions('clone', options, WATCHABLE))
+    const watched = checkOptions('clone', options, WATCHABLE)
     const connection = this.#origin.connection.sibling(location)
-    const request = { clone: { target: connection.root } }
-    const state = await ask<TableState>(this.#target, request, watched)
-    return new Table({ connection, table: { root: connection.root } }, state)
+    const call = { clone: { table: this.#handle(), location: connection.root } }
+    const { table } = await ask('table', this.#request(call), watched)
+    return new Table({ connection, settings: {} }, table)
   }
 
   /** The data files of this version, or those that may hold a row matching `filter`. */
   async files(options?: InspectOptions): Promise<FileInfo[]> {
-    const { filter, ...watched } = checkOptions('files', options, INSPECT)
-    return list(this.#target, { files: { filter } }, callOptions(watched))
+    const { filter = null, ...watched } = checkOptions('files', options, INSPECT)
+    const files = await list('files', this.#request({ files: { table: this.#handle(), filter } }), watched)
+    return files.map(withPartitionRecord)
   }
 
   /** What `files` gives, summed by partition. */
   async partitions(options?: InspectOptions): Promise<PartitionInfo[]> {
-    const { filter, ...watched } = checkOptions('partitions', options, INSPECT)
-    return list(this.#target, { partitions: { filter } }, callOptions(watched))
+    const { filter = null, ...watched } = checkOptions('partitions', options, INSPECT)
+    const sums = await list('partitions', this.#request({ partitions: { table: this.#handle(), filter } }), watched)
+    return sums.map(withPartitionRecord)
   }
 
   /** Iceberg's branches and tags, Hudi's savepoints, or Delta's clones. */
   async refs(options?: Abortable): Promise<RefInfo[]> {
-    return this.#ask({ refs: {} }, checkOptions('refs', options, ABORTABLE))
+    const request = this.#request({ refs: { table: this.#handle() } })
+    return (await ask('refs', request, checkOptions('refs', options, ABORTABLE))).refs
   }
 
   /** Figures that say whether `compact` would help. */
   async health(options?: Watchable): Promise<Health> {
-    return this.#ask({ health: {} }, checkOptions('health', options, WATCHABLE))
+    const request = this.#request({ health: { table: this.#handle() } })
+    return (await ask('health', request, checkOptions('health', options, WATCHABLE))).health
   }
 
-  get #target(): Target {
-    return pinned(this.#origin, this.#state)
+  #handle({ root, format, pin, branch }: calls.TableState = this.#state): calls.Handle {
+    return { root, format, pin, branch, settings: this.#origin.settings }
   }
 
-  #ask<T>(request: object, watched: Watchable): Promise<T> {
-    return ask(this.#target, request, callOptions(watched))
+  #request(call: calls.Call): TableCall {
+    return { connection: this.#origin.connection, root: this.#state.root, call }
   }
 
-  #scan(state: TableState, options?: ScanOptions): Scan {
+  #scan(state: calls.TableState, options?: ScanOptions): Scan {
     return new Scan(() => {
       const checked = checkOptions('scan', options, SCAN)
-      const { signal, onProgress, json, baseFilesOnly, ...read } = checked
-      const { root, format, pin } = state
-      const at = (other: TableState) => this.#scan(other, checked)
+      const { signal, onProgress, json, ...own } = checked
+      const { root, format, pin, branch } = state
+      const at = (other: calls.TableState) => this.#scan(other, checked)
       return {
-        target: pinned(this.#origin, state),
-        read: { ...read, source: { table: { baseFilesOnly } } },
-        origin:
-          this.#branch === null ? undefined : { root, format, branch: this.#branch, pin, filter: read.filter, at },
+        connection: this.#origin.connection,
+        root,
+        source: { scan: { table: this.#handle(state), options: own } },
+        origin: branch === null ? undefined : { root, format, branch, pin, filter: own.filter ?? null, at },
         signal,
         onProgress,
         json,
@@ -330,82 +377,75 @@ export class Table {
     })
   }
 
-  async #history(state: TableState, limit?: number, signal?: AbortSignal): Promise<History> {
-    const { entries, predecessor } = await ask<History>(pinned(this.#origin, state), { history: { limit } }, { signal })
-    return { entries: entries.map(entry => ({ ...entry, timestamp: new Date(entry.timestamp) })), predecessor }
+  async #history(state: calls.TableState, limit?: number, signal?: AbortSignal): Promise<History> {
+    const call = { history: { table: this.#handle(state), limit: limit ?? null } }
+    const { history } = await ask('history', this.#request(call), { signal })
+    const entries = history.entries.map(({ version, timestamp, operation, summary }) => {
+      return { version, timestamp: new Date(timestamp), operation, summary: Object.fromEntries(summary) }
+    })
+    return { entries, predecessor: history.predecessor }
   }
 
   /** Takes on the state that a call reached, unless another call has moved the handle elsewhere since it began. */
-  #move(from: TableState, to: TableState): boolean {
+  #move(from: State, to: calls.TableState): boolean {
     if (this.#state.pin !== from.pin && this.#state.pin !== to.pin) return false
-    this.#state = to
+    this.#state = stateOf(to)
     return true
   }
 
-  #write<T>(name: string, checked: WriteArguments, input?: Input): Promise<T> {
-    return this.#commit(writeRequest(name, checked), checked, input)
+  async #write(change: calls.RowChange, options: WriteArguments, input?: Input): Promise<WriteResult> {
+    const commit: Commit = table => ({ write: { table, change, options, scanned: null } })
+    return (await this.#commit('written', commit, options, input)).result
   }
 
-  #writeData(name: string, checked: WriteArguments, data: Data): Promise<WriteResult> {
+  #writeData(change: calls.RowChange, options: WriteArguments, data: Data): Promise<WriteResult> {
     const origin = originOf(data)
-    const { root, format, pin } = this.#state
-    if (origin?.root !== root || origin.format !== format || origin.branch !== this.#branch) {
-      return this.#write(name, checked, new Input(data))
+    const { root, format, branch, pin } = this.#state
+    if (origin?.root !== root || origin.format !== format || origin.branch !== branch) {
+      return this.#write(change, options, new Input(data))
     }
     // An older scan was kept for the rows of its own version, so newer ones must not stand in for them.
-    const attempts =
-      origin.pin === pin && checked.ifVersion === undefined ? (checked.maxAttempts ?? DEFAULT_ATTEMPTS) : 1
-    return this.#inTurn(() => this.#writeOwnScan(name, checked, data, origin, attempts), checked.signal)
+    const mayScanAgain = origin.pin === pin && options.ifVersion === undefined
+    const attempts = mayScanAgain ? (options.maxAttempts ?? DEFAULT_ATTEMPTS) : 1
+    return this.#writes.run(() => this.#writeOwnScan(change, options, { data, origin }, attempts), options.signal)
   }
 
   /** Writes a scan of this table, and scans again whenever another writer has changed what it read. */
-  async #writeOwnScan(name: string, checked: WriteArguments, data: Data, origin: ScanOrigin, attempts: number) {
-    let { pin } = origin
-    let rows = data
+  async #writeOwnScan(change: calls.RowChange, options: WriteArguments, first: OwnScan, attempts: number) {
+    let { data, origin } = first
     for (let attempt = 1; ; attempt++) {
-      const request = writeRequest(name, { ...checked, scanned: { pin, filter: origin.filter } })
+      const commit: Commit = table => ({ write: { table, change, options, scanned: origin } })
       try {
-        return await this.#commitNow<WriteResult>(request, checked, new Input(rows))
+        return (await this.#commitNow('written', commit, options, new Input(data))).result
       } catch (error) {
         if (!(error instanceof LakeError && error.code === 'CONFLICT') || attempt >= attempts) throw error
-        await this.refresh({ signal: checked.signal })
-        if (this.#state.pin === pin) throw error
+        await this.refresh({ signal: options.signal })
+        if (this.#state.pin === origin.pin) throw error
       }
-      pin = this.#state.pin
-      rows = origin.at(this.#state)
+      origin = { ...origin, pin: this.#state.pin }
+      data = origin.at(this.#state)
     }
   }
 
-  #editRef(edit: object, abortable: Abortable): Promise<unknown> {
-    return this.#commit({ editRef: { edit } }, abortable)
-  }
-
-  #commit<T>(request: object, watched: Watchable, input?: Input): Promise<T> {
-    return this.#inTurn(() => this.#commitNow(request, watched, input), watched.signal)
+  #editRef(edit: calls.RefEdit, abortable: Abortable): Promise<unknown> {
+    return this.#commit('table', table => ({ editRef: { table, edit } }), abortable)
   }
 
   /** Runs a write once those that were called before it have ended. */
-  #inTurn<T>(write: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    if (this.#branch === null) {
-      throw invalid('This table was opened at a point in its history and is read-only. Open it without "at" to write')
-    }
-    return this.#writes.run(write, signal)
+  #commit<K extends Committed>(kind: K, commit: Commit, watched: Watchable, input?: Input): Promise<ReplyOf<K>> {
+    return this.#writes.run(() => this.#commitNow(kind, commit, watched, input), watched.signal)
   }
 
-  async #commitNow<T>(request: object, watched: Watchable, input?: Input): Promise<T> {
+  async #commitNow<K extends Committed>(kind: K, commit: Commit, watched: Watchable, input?: Input) {
     const from = this.#state
-    const { table, result } = await commit<T>(this.#target, request, watched, input)
+    const reply = await ask(kind, this.#request(commit(this.#handle())), watched, input)
+    const { table } = reply as ReplyOf<Committed>
     if (!this.#move(from, table)) {
       // The commit stands whether or not the newest version can be found out, and the handle must show it.
       await this.refresh().catch(() => {
-        this.#state = table
+        this.#state = stateOf(table)
       })
     }
-    return result
+    return reply
   }
-}
-
-function writeRequest(name: string, checked: WriteArguments): object {
-  const { signal: _, onProgress: __, txn, ifVersion, targetFileSize, maxAttempts, ...rest } = checked
-  return { [name]: { ...rest, options: { txn, ifVersion, targetFileSize, maxAttempts } } }
 }

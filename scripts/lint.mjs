@@ -57,6 +57,10 @@ function imports() {
 }
 
 async function declarations() {
+  if (fix) {
+    await ensureRust()
+    await run('cargo', ['test', '--lib', 'typescript'], { env: { ...process.env, LAKELET_ACCEPT: '1' } })
+  }
   await buildJs()
   const [path, built] = [join(root, DECLARATIONS), publicDeclarations()]
   if (fix) return writeFileSync(path, built)

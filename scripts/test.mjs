@@ -29,6 +29,7 @@ function testFiles(folder) {
 async function rust() {
   await ensureRust()
   await run('cargo', ['test', '--lib', '-p', 'lakelet', '-p', 'crc-fast', '--', '--quiet'])
+  await run('cargo', ['run', '--quiet', '--example', 'table'])
 }
 
 async function wasm() {

@@ -1,32 +1,68 @@
-//! Reads and writes Delta Lake, Apache Iceberg and Apache Hudi tables.
+//! Reads and writes Delta Lake, Apache Iceberg and Apache Hudi tables, straight from object storage.
 //!
-//! A module imports only from those declared before it; `docs/architecture.md` has the map.
+//! Start at [`Table`]. It runs over any [`object_store`] store through [`store::connect`], on one thread and with
+//! any executor. Without the feature `write`, which is on by default, the crate only reads.
+//!
+//! ```no_run
+#![cfg_attr(feature = "write", doc = include_str!("../docs/examples/table.rs"))]
+//! ```
 
-pub mod error;
+// A module imports only from those declared before it; `docs/architecture.md` has the map.
 
-pub mod limits;
+mod error;
+
+mod limits;
 
 pub mod io;
 
-pub mod model;
+mod model;
 
-pub mod codec;
+mod codec;
 
-pub mod expr;
+mod expr;
 
-pub mod read;
+mod read;
 
-pub mod write;
+mod write;
 
-pub mod format;
+mod format;
 
-pub mod commit;
+mod query;
 
-pub mod rewrite;
+#[cfg(feature = "write")]
+mod commit;
 
-pub mod ops;
+#[cfg(feature = "write")]
+mod rewrite;
 
-pub mod table;
+#[cfg(feature = "write")]
+mod change;
 
-#[cfg(target_arch = "wasm32")]
+mod table;
+
+pub mod store;
+
+#[cfg(any(target_arch = "wasm32", test))]
+#[doc(hidden)]
 pub mod wasm;
+
+#[cfg(feature = "write")]
+pub use change::{
+    Alteration, AppendOptions, ColumnDefinition, CompactOptions, CompactResult, CreateOptions, NewRef,
+    OverwriteOptions, RefEdit, UpdateOptions, UpsertOptions, VacuumOptions, VacuumResult, WhenLate, WhenMatched,
+    WriteResult,
+};
+#[cfg(feature = "write")]
+pub use commit::{Txn, WriteOptions};
+pub use error::{Code, Error, Result};
+pub use format::{HistoryEntry, HudiSettings, Properties, RefInfo, RefKind, Settings};
+pub use model::Value;
+pub use query::{
+    ChangesOptions, FileInfo, FileVerdict, Health, PartitionInfo, PartitionValues, Point, ScanOptions, SkippedBy, Task,
+};
+#[cfg(feature = "write")]
+pub use table::Data;
+#[cfg(any(test, feature = "testing"))]
+#[doc(hidden)]
+pub use table::fuzz;
+pub use table::{History, OpenOptions, Scan, Table, TableFormat};

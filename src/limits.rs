@@ -7,6 +7,7 @@ pub const METADATA_BYTES: usize = 128 << 20;
 pub const DECOMPRESSED_BYTES: usize = 256 << 20;
 
 /// What the heap may hold beyond twice the memory budget.
+#[cfg(target_arch = "wasm32")]
 pub const UNBUDGETED_BYTES: usize = 256 << 20;
 
 /// One Avro block after decompression. Writers start a new one at about 64 kB.

@@ -1,28 +1,29 @@
 // Runs calls in the wasm engine; `src/wasm` is the other half.
 import { untilAborted } from '../storage/operation.js'
 import { checkAbort } from '../waiting.js'
+import type { Call, Reply } from './calls.generated.js'
 import type { Connection } from './connection.js'
 import { instance } from './instance.js'
 import { droppedStreams, keepAlive } from './orphans.js'
-import { type CallOptions, Session } from './session.js'
+import { type CallOptions, type Chunk, Session } from './session.js'
 
 export { Connection } from './connection.js'
 export { setLoader } from './instance.js'
-export type { EngineMetrics } from './protocol.js'
-export type { CallOptions }
+export type { CallOptions, Chunk }
 
-/** What `table::execute` takes. */
-interface EngineRequest {
-  table: { root: string }
-  call: object
+/** A call, and the table that it is about. */
+export interface TableCall {
+  connection: Connection
+  root: string
+  call: Call
 }
 
-async function begin(connection: Connection, request: EngineRequest, options: CallOptions, onAbort: 'abort' | 'close') {
-  connection.router.checkRoot(request.table.root)
+async function begin({ connection, root, call }: TableCall, options: CallOptions, onAbort: 'abort' | 'close') {
+  connection.router.checkRoot(root)
   const { signal } = options
   const engine = await untilAborted(instance, signal)
   checkAbort(signal)
-  const session = new Session(engine, connection, request, options)
+  const session = new Session(engine, connection, call, options)
   const listener = () => session[onAbort]()
   signal?.addEventListener('abort', listener)
   const signOff = keepAlive(session)
@@ -35,27 +36,26 @@ async function begin(connection: Connection, request: EngineRequest, options: Ca
 }
 
 /** Runs a call to its reply. After an abort it still cleans up, and a commit that is under way is finished. */
-export async function call<T>(connection: Connection, request: EngineRequest, options: CallOptions): Promise<T> {
-  const { session, end } = await begin(connection, request, options, 'abort')
+export async function call(request: TableCall, options: CallOptions): Promise<Reply> {
+  const { session, end } = await begin(request, options, 'abort')
   try {
-    return JSON.parse((await session.advance()) as string)
+    for (;;) {
+      const next = await session.advance()
+      if ('reply' in next) return next.reply
+    }
   } finally {
     end()
   }
 }
 
 /** Gives the chunks that a call sends, each made when it is asked for. */
-export async function* stream(
-  connection: Connection,
-  request: EngineRequest,
-  options: CallOptions,
-): AsyncGenerator<Uint8Array, void> {
-  const running = await begin(connection, request, options, 'close')
+export async function* stream(request: TableCall, options: CallOptions): AsyncGenerator<Chunk, void> {
+  const running = await begin(request, options, 'close')
   droppedStreams?.register(running, running.session, running)
   try {
     for (;;) {
       const next = await running.session.advance()
-      if (typeof next === 'string') return
+      if ('reply' in next) return
       yield next
     }
   } finally {

@@ -1,5 +1,6 @@
 // The messages between a call's future and its session. `src/wasm/bridge.rs` declares the same ones.
 import type { CatalogCall } from '../storage/backend.js'
+import type { Part } from './calls.generated.js'
 
 export type Request =
   | StorageRequest
@@ -7,7 +8,7 @@ export type Request =
   | { op: 'sleep'; ms: number }
   | { op: 'turn' }
   | { op: 'receive' }
-  | { op: 'send' }
+  | { op: 'send'; part: Part }
 
 export type StorageRequest = { path: string } & (
   | { op: 'read'; limit: number }
@@ -18,18 +19,3 @@ export type StorageRequest = { path: string } & (
   | { op: 'delete' | 'deleteBatch' | 'beginUpload' | 'writePart' | 'completeUpload' | 'abortUpload' }
   | { op: 'forward'; method: 'GET' | 'PUT' | 'POST' | 'DELETE'; query: string; headers: [string, string][] }
 )
-
-/** In the order in which `src/wasm/host.rs` reports them. */
-export const COUNTS = [
-  'rows',
-  'filesDone',
-  'filesTotal',
-  'filesRead',
-  'filesSkipped',
-  'rowGroupsRead',
-  'rowGroupsSkipped',
-  'pagesRead',
-  'pagesSkipped',
-] as const
-
-export type EngineMetrics = Record<(typeof COUNTS)[number] | 'requests' | 'bytes', number>

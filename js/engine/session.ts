@@ -1,19 +1,31 @@
 // One call's side in JavaScript. The engine calls the members under "Imports" while it is polled, so they only take
 // notes: requests start, and the caller's code runs, once the poll has returned.
-import { type ErrorCode, LakeError } from '../errors.js'
+import { LakeError } from '../errors.js'
 import type { Guarantee, Reply } from '../storage/backend.js'
 import { lengthOf } from '../storage/body.js'
 import { Call, type Operation } from '../storage/operation.js'
+import type * as calls from './calls.generated.js'
 import { zoneOffset } from './clock.js'
 import type { Connection } from './connection.js'
 import type { Instance } from './instance.js'
-import { COUNTS, type EngineMetrics, type Request } from './protocol.js'
+import type { Request } from './protocol.js'
 import { failure, mayCommit, perform, type Source } from './requests.js'
 
 export interface CallOptions {
   signal?: AbortSignal
   input?: Source
-  onMetrics?: (metrics: EngineMetrics) => void
+  onMetrics?: (metrics: calls.Metrics) => void
+}
+
+/** One part of a long answer. */
+export interface Chunk {
+  part: calls.Part
+  bytes: Uint8Array
+}
+
+/** The end of a call that went well. */
+interface Finished {
+  reply: calls.Reply
 }
 
 interface Pending {
@@ -49,34 +61,34 @@ export class Session {
   #inFlight = 0
   #staged = NO_BYTES
   #stagedLength = 0
-  #counts: number[] = []
-  #hasNews = false
+  /** The counts that the caller has not been given yet. */
+  #metrics: calls.Metrics | undefined
   #lastTurn = performance.now()
   #mayHaveCommitted = false
-  /** Causes cannot cross the engine, so they are found again by their errors' messages. */
-  readonly #causes = new Map<string, unknown>()
-  #result: string | LakeError | undefined
+  /** Errors cannot cross into the engine, so it knows each by its place here. */
+  readonly #causes: unknown[] = []
+  #result: Finished | LakeError | undefined
   #wake: (() => void) | undefined
 
-  constructor(instance: Instance, connection: Connection, request: object, options: CallOptions) {
+  constructor(instance: Instance, connection: Connection, call: calls.Call, options: CallOptions) {
     this.#instance = instance
     this.#connection = connection
     this.#options = options
-    const text = JSON.stringify(request)
     this.#result = instance.crash
     instance.dependants.add(this)
-    instance.enter(glue => glue.start(this.#id, this, connection.scope, text))
+    instance.enter(glue => glue.start(this.#id, this, connection.scope, call))
   }
 
   /** Runs the call up to its next chunk, or to its reply. Nothing is decoded between two calls of this. */
-  async advance(): Promise<Uint8Array | string> {
+  async advance(): Promise<Chunk | Finished> {
     const taken = this.#chunks.shift()
     if (taken) this.#answer(taken, {})
     for (;;) {
       if (this.#result === undefined) this.#poll()
       if (this.#result instanceof LakeError) throw this.#result
-      const next = this.#chunks[0]?.body ?? this.#result
-      if (next !== undefined) return next
+      const [next] = this.#chunks
+      if (next?.request.op === 'send') return { part: next.request.part, bytes: next.body }
+      if (this.#result) return this.#result
       if (this.#ready.length > 0) continue
       await new Promise<void>(resolve => {
         this.#wake = resolve
@@ -111,7 +123,7 @@ export class Session {
     this.#end(new LakeError(code, message, { cause: error.cause }))
   }
 
-  #end(result: string | LakeError): void {
+  #end(result: Finished | LakeError): void {
     this.#result ??= result
     this.#wake?.()
   }
@@ -137,10 +149,9 @@ export class Session {
     this.#cancelled = []
     for (const controller of cancelled) controller.abort()
     this.#fillSlots()
-    if (!this.#hasNews) return
-    this.#hasNews = false
-    const counts = Object.fromEntries(COUNTS.map((name, i) => [name, this.#counts[i]]))
-    this.#options.onMetrics?.({ ...counts, requests: this.requests, bytes: this.bytes } as EngineMetrics)
+    const metrics = this.#metrics
+    this.#metrics = undefined
+    if (metrics) this.#options.onMetrics?.({ ...metrics, requests: this.requests, bytes: this.bytes })
   }
 
   #fillSlots(): void {
@@ -165,8 +176,8 @@ export class Session {
     } catch (cause) {
       const isKnown = cause instanceof LakeError
       const error = isKnown ? cause : new LakeError('NETWORK', `A request (${request.op}) failed`, { cause })
-      if (error.cause !== undefined && error.code !== 'ABORTED') this.#causes.set(error.message, error.cause)
       reply = failure(request, error, operation.unsure || !isKnown)
+      if (error.cause !== undefined && error.code !== 'ABORTED') reply.cause = this.#causes.push(error.cause) - 1
     }
     if (request.op === 'turn') this.#lastTurn = performance.now()
     this.#answer(pending, reply)
@@ -238,19 +249,17 @@ export class Session {
     this.#leaveSlot(pending)
   }
 
-  succeed(reply: string): void {
-    this.#end(reply)
+  succeed(reply: calls.Reply): void {
+    this.#end({ reply })
   }
 
-  fail(code: ErrorCode, message: string): void {
-    const known = [...this.#causes].find(([text]) => message.includes(text))
-    const cause = code === 'ABORTED' ? this.#options.signal?.reason : known?.[1]
+  fail({ code, message, cause: number }: calls.Failure): void {
+    const cause = code === 'ABORTED' ? this.#options.signal?.reason : this.#causes[number ?? -1]
     this.#end(new LakeError(code, message, cause === undefined ? undefined : { cause }))
   }
 
-  report(counts: Float64Array): void {
-    this.#counts = Array.from(counts)
-    this.#hasNews = true
+  report(metrics: calls.Metrics): void {
+    this.#metrics = metrics
   }
 
   get aborted(): boolean {

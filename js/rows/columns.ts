@@ -1,4 +1,5 @@
 // Turns a record batch into JavaScript values.
+import type { Column } from '../engine/calls.generated.js'
 import { LakeError } from '../errors.js'
 import type { Row } from '../types.js'
 import { Batch } from './batch.js'
@@ -14,15 +15,6 @@ import {
   timeText,
   uuidText,
 } from './text.js'
-
-/** The engine's description of a column. */
-export interface Column {
-  name: string
-  kind: string
-  scale?: number
-  width?: number
-  children?: Column[]
-}
 
 const utf8 = new TextDecoder('utf-8', { ignoreBOM: true })
 const WORD = 2 ** 32

@@ -43,6 +43,8 @@ export interface Reply {
   outcome?: 'missing' | 'refused' | 'failed' | 'doubtful'
   code?: ErrorCode
   message?: string
+  /** The session's number for the error's cause. */
+  cause?: number
   /** As it arrived: the chunks are copied once, into the engine. */
   body?: Uint8Array[]
   status?: number

@@ -11,36 +11,65 @@ use std::rc::Rc;
 use arrow_array::RecordBatch;
 use async_trait::async_trait;
 use futures::join;
+use serde::Deserialize;
 
 pub use reads::Reads;
 
 use crate::error::{Code, Error, Result};
-use crate::format::{ChangeSet, Definition, Format, Intent, Operation, Settings, Snapshot, Table, Transaction};
+use crate::format::{
+    ChangeSet, Definition, Format, FormatWriter, Intent, Operation, Settings, Snapshot, TableView, Transaction,
+};
 use crate::io::Io;
 use crate::write::{DataWriter, Lane, Layout};
 use crate::{bail, err};
-use publish::{Attempt, Ending, Tries};
+use publish::{Attempt, Base, Ending, Tries};
 
 /// After staging for this long, look at the table again: its log may have been cleaned meanwhile, and
 /// a commit on a cleaned version would collide with nothing.
 const FRESH_MS: i64 = 2000;
 
-#[derive(Clone, Default)]
-pub struct Options {
-    pub app_version: Option<(String, i64)>,
-    pub target_file_size: Option<u64>,
-    pub max_attempts: Option<u32>,
-    /// Commit only on this version.
+/// What any write may ask for.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(default, rename_all = "camelCase")]
+pub struct WriteOptions {
+    /// Makes a repeat of this write, or of an older one by the same application, a no-op.
+    pub txn: Option<Txn>,
+    /// Commits only if the table is still at this version.
     pub if_version: Option<String>,
+    /// The bytes at which a new data file is started.
+    pub target_file_size: Option<u64>,
+    /// How often the commit is tried before it fails with a conflict.
+    pub max_attempts: Option<u64>,
 }
 
-impl Options {
+/// Names one write of one application.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Txn {
+    /// The application.
+    pub app_id: String,
+    /// A number that rises with each of its writes.
+    #[cfg_attr(test, ts(type = "bigint"))]
+    pub version: i64,
+}
+
+impl WriteOptions {
+    /// Whether `snapshot` has this write's `txn`, or a later one.
+    async fn was_applied(&self, io: &Io, snapshot: &Rc<dyn Snapshot>) -> Result<bool> {
+        let Some(Txn { app_id, version }) = &self.txn else { return Ok(false) };
+        Ok(snapshot.app_version(io, app_id).await?.is_some_and(|committed| committed >= *version))
+    }
+
     fn require_version(&self, base: &Rc<dyn Snapshot>) -> Result<()> {
-        let Some(expected) = self.if_version.as_ref().filter(|expected| base.info().version.as_ref() != Some(expected))
-        else {
-            return Ok(());
-        };
-        Err(err!(Conflict, "the table is no longer at version {expected} (ifVersion). Nothing was committed").lasting())
+        match &self.if_version {
+            Some(expected) if base.info().version.as_ref() != Some(expected) => {
+                let error = err!(Conflict, "the table is no longer at version {expected} (ifVersion)");
+                Err(error.lasting())
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -48,9 +77,9 @@ impl Options {
 #[async_trait(?Send)]
 pub trait Change {
     /// The operation, and the table's new definition if it has one.
-    async fn declare(&mut self, base: &Table) -> Result<(Operation, Option<Definition>)>;
+    async fn declare(&mut self, base: &TableView) -> Result<(Operation, Option<Definition>)>;
 
-    async fn stage(&mut self, _base: &Table, _draft: &mut Draft) -> Result<()> {
+    async fn stage(&mut self, _base: &TableView, _draft: &mut Draft) -> Result<()> {
         Ok(())
     }
 
@@ -68,7 +97,7 @@ pub trait Change {
 /// An operation that writes no files and leaves the definition is a whole change.
 #[async_trait(?Send)]
 impl Change for Operation {
-    async fn declare(&mut self, _: &Table) -> Result<(Operation, Option<Definition>)> {
+    async fn declare(&mut self, _: &TableView) -> Result<(Operation, Option<Definition>)> {
         Ok((self.clone(), None))
     }
 }
@@ -92,6 +121,7 @@ impl Draft {
     }
 }
 
+/// How a write ended well.
 pub struct Committed {
     /// At the commit, or after it.
     pub snapshot: Rc<dyn Snapshot>,
@@ -106,109 +136,149 @@ impl Committed {
     }
 }
 
-pub async fn commit(table: &Table, change: &mut dyn Change, options: &Options) -> Result<Committed> {
-    let (io, mut base, mut tries) = (&table.io, table.snapshot.clone(), Tries::new(options));
-    let mut reruns = 0;
-    loop {
-        let stale =
-            reruns == 0 && options.app_version.is_none() && options.if_version.is_none() && change.starts_at_once();
-        if !stale {
-            base = catch_up(io, &base).await?;
-        }
-        let started_ms = io.now_ms();
-        let conflict = match run_once(table, &mut base, stale, change, options, reruns, &mut tries).await {
-            Err(error) if error.code() == Code::Conflict && !error.is_lasting() => error,
-            ended => return ended,
-        };
-        if tries.are_spent() {
-            bail!(
-                Conflict,
-                "{conflict}. Nothing was committed in {} attempts; try again, or raise maxAttempts",
-                tries.made
-            );
-        }
-        if !change.restart() {
-            bail!(Conflict, "{conflict}. Nothing was committed, and a stream cannot be read twice; write it again");
-        }
-        reruns += 1;
-        io.sleep(tries.back_off_ms(io, started_ms)).await?;
-    }
+/// Makes `change` one commit on the newest version of `table`.
+pub async fn commit(
+    table: &TableView,
+    writer: &dyn FormatWriter,
+    change: &mut dyn Change,
+    options: &WriteOptions,
+) -> Result<Committed> {
+    let base = table.snapshot.clone();
+    CommitLoop { table, writer, change, options, base, tries: Tries::new(options), reruns: 0 }.run().await
 }
 
-/// Leaves `base` at the newest snapshot that it staged on or fetched beside that.
-async fn run_once(
-    table: &Table,
-    base: &mut Rc<dyn Snapshot>,
-    stale: bool,
-    change: &mut dyn Change,
-    options: &Options,
+struct CommitLoop<'a> {
+    table: &'a TableView,
+    writer: &'a dyn FormatWriter,
+    change: &'a mut dyn Change,
+    options: &'a WriteOptions,
+    /// The newest snapshot that has been seen.
+    base: Rc<dyn Snapshot>,
+    tries: Tries,
+    /// How many times the change has had to start again.
     reruns: u32,
-    tries: &mut Tries,
-) -> Result<Committed> {
-    let io = &table.io;
-    if was_applied(io, base, options).await? {
-        return Ok(Committed::nothing(base.clone()));
+}
+
+/// An attempt whose files are stored.
+struct Staged {
+    attempt: Attempt,
+    /// The snapshot that they were made from.
+    on: Rc<dyn Snapshot>,
+}
+
+impl CommitLoop<'_> {
+    async fn run(mut self) -> Result<Committed> {
+        let io = &self.table.io;
+        loop {
+            // A change that reads nothing saves a round trip by not waiting for the newest version.
+            let depends_on_version = self.options.txn.is_some() || self.options.if_version.is_some();
+            let is_base_stale = self.reruns == 0 && !depends_on_version && self.change.starts_at_once();
+            if !is_base_stale {
+                self.base = catch_up(io, &self.base).await?;
+            }
+
+            let started_ms = io.now_ms();
+            let tries_before = self.tries.made;
+            let conflict = match self.run_once(is_base_stale).await {
+                Err(error) if error.code() == Code::Conflict && !error.is_lasting() => error,
+                ended => return ended,
+            };
+            // Refreshing a stale handle is not a conflict, so it does not count towards max_attempts.
+            self.tries.made = self.tries.made.max(tries_before + u32::from(!is_base_stale));
+
+            if self.tries.are_spent() {
+                let made = self.tries.made;
+                bail!(
+                    Conflict,
+                    "{conflict}. Nothing was committed in {made} attempts; try again, or raise maxAttempts"
+                );
+            }
+            if !self.change.restart() {
+                bail!(Conflict, "{conflict}. Nothing was committed, and a stream cannot be read twice; write it again");
+            }
+            self.reruns += 1;
+            io.sleep(self.tries.back_off_ms(io, started_ms)).await?;
+        }
     }
-    options.require_version(base)?;
-    let (declared_on, started_ms, made) = (base.clone(), io.now_ms(), tries.made);
-    let refreshing = async { if stale { catch_up(io, &declared_on).await } else { Ok(declared_on.clone()) } };
-    let (staged, newest) = join!(stage(table.with(base), change, options, reruns), refreshing);
-    let ended = match (staged, newest) {
+
+    /// Stages the change once, and publishes it for as long as that holds.
+    async fn run_once(&mut self, is_base_stale: bool) -> Result<Committed> {
+        let io = &self.table.io;
+        if self.options.was_applied(io, &self.base).await? {
+            return Ok(Committed::nothing(self.base.clone()));
+        }
+        self.options.require_version(&self.base)?;
+
+        let declared_on = self.base.clone();
+        let started_ms = io.now_ms();
+        let refreshing =
+            async { if is_base_stale { catch_up(io, &declared_on).await } else { Ok(declared_on.clone()) } };
+        match join!(self.stage(), refreshing) {
+            (Ok(Staged { attempt, on }), Ok(newest)) => {
+                self.base = if is_base_stale { newest } else { on.clone() };
+                let refresh_first = io.now_ms() - started_ms > FRESH_MS;
+                attempt.publish_on(on, &mut self.base, refresh_first, self.options, &mut self.tries).await
+            }
+            (Ok(staged), Err(error)) => Err(staged.attempt.fail(error).await),
+            (Err(error), Ok(newest)) => Err(self.blame_on_base(error, &declared_on, newest).await),
+            (Err(error), Err(_)) => Err(error),
+        }
+    }
+
+    /// Turns a failure to stage into a conflict, if a newer snapshot may not have it.
+    async fn blame_on_base(&mut self, error: Error, declared_on: &Rc<dyn Snapshot>, newest: Rc<dyn Snapshot>) -> Error {
         // What an old schema refused, the new one may take.
-        (Err(error), Ok(newest)) if error.code() != Code::Aborted && rules_differ(&declared_on, &newest) => {
-            *base = newest;
-            Err(changed_rules())
+        if error.code() != Code::Aborted && rules_differ(declared_on, &newest) {
+            self.base = newest;
+            return changed_rules();
         }
         // A vacuum may have taken a file that only the old snapshot needed.
-        (Err(error), Ok(newest)) if error.code() == Code::NotFound && reruns == 0 => {
-            *base = newest.clone().refresh(io).await.unwrap_or(newest);
-            Err(if base.pin() == declared_on.pin() { error } else { error.with_code(Code::Conflict) })
+        if error.code() == Code::NotFound && self.reruns == 0 {
+            self.base = newest.clone().refresh(&self.table.io).await.unwrap_or(newest);
+            if self.base.pin() != declared_on.pin() {
+                return error.with_code(Code::Conflict);
+            }
         }
-        (Err(error), _) => Err(error),
-        (Ok((attempt, _)), Err(error)) => Err(attempt.fail(error).await),
-        (Ok((attempt, staged_on)), Ok(newest)) => {
-            *base = if stale { newest } else { staged_on.clone() };
-            let is_old = io.now_ms() - started_ms > FRESH_MS;
-            attempt.publish_on(staged_on, base, is_old, options, tries).await
-        }
-    };
-    // That a handle had fallen behind is no other writer's doing.
-    tries.made = tries.made.max(made + u32::from(!stale));
-    ended
-}
+        error
+    }
 
-/// Gives the snapshot that the files were staged on.
-async fn stage(
-    table: Table,
-    change: &mut dyn Change,
-    options: &Options,
-    reruns: u32,
-) -> Result<(Attempt, Rc<dyn Snapshot>)> {
-    let (io, base) = (&table.io, &table.snapshot);
-    let (operation, definition) = change.declare(&table).await?;
-    let intent = Intent { definition, app_version: options.app_version.clone(), reruns, ..Intent::new(operation) };
-    let mut attempt = Attempt::new(io, base.clone().begin(io, &intent).await?, intent, options);
-    let redefines = attempt.intent.definition.is_some();
-    let staged = attempt.stage(async |draft| {
-        // A format may have waited for a lock in `begin`, and others have committed meanwhile.
-        let newest = if reruns > 0 { base.clone().refresh(io).await? } else { base.clone() };
-        require_same_rules(base, &newest, redefines)?;
-        if reruns == 0 || !was_applied(io, &newest, options).await? {
-            options.require_version(&newest)?;
-            change.stage(&table.with(&newest), draft).await?;
-            return Ok(newest);
+    /// Begins the format's transaction, and has the change store its files.
+    async fn stage(&mut self) -> Result<Staged> {
+        let CommitLoop { table, options, reruns, .. } = *self;
+        let io = &table.io;
+        let base = &self.base;
+        let (operation, definition) = self.change.declare(&table.with(base)).await?;
+        let redefines = definition.is_some();
+        let app_version = options.txn.clone().map(|txn| (txn.app_id, txn.version));
+        let intent = Intent { definition, app_version, reruns, ..Intent::new(operation) };
+
+        let transaction = self.writer.begin(io, base, &intent).await?;
+        let mut attempt = Attempt::new(io, transaction, intent, options);
+        let staging = attempt.stage(async |draft| {
+            let mut newest = base.clone();
+            // On a rerun a format may have waited for a lock in `begin`, and others have committed meanwhile.
+            if reruns > 0 {
+                newest = newest.refresh(io).await?;
+                require_same_rules(base, &newest, redefines)?;
+                if options.was_applied(io, &newest).await? {
+                    bail!(Conflict, "another writer committed the same txn");
+                }
+                options.require_version(&newest)?;
+            }
+            self.change.stage(&table.with(&newest), draft).await?;
+            Ok(newest)
+        });
+        match staging.await {
+            Ok(on) => Ok(Staged { attempt, on }),
+            Err(error) => Err(attempt.fail(error).await),
         }
-        Err(err!(Conflict, "another writer committed the same txn"))
-    });
-    match staged.await {
-        Ok(staged_on) => Ok((attempt, staged_on)),
-        Err(error) => Err(attempt.fail(error).await),
     }
 }
 
-/// Where a table is, or is about to be.
+/// Where a table is about to be.
 pub struct Site<'a> {
     pub format: &'a dyn Format,
+    pub writer: &'a dyn FormatWriter,
     pub root: &'a str,
     pub settings: &'a Settings,
 }
@@ -217,11 +287,12 @@ pub struct Site<'a> {
 pub async fn commit_first(
     io: &Io,
     site: &Site<'_>,
-    (transaction, intent): (Box<dyn Transaction>, Intent),
+    transaction: Box<dyn Transaction>,
+    intent: Intent,
     stage: impl AsyncFnOnce(&mut Draft) -> Result<()>,
 ) -> Result<Rc<dyn Snapshot>> {
-    let options = Options::default();
-    let (mut attempt, mut tries) = (Attempt::new(io, transaction, intent, &options), Tries::new(&options));
+    let options = WriteOptions::default();
+    let mut attempt = Attempt::new(io, transaction, intent, &options);
     let staged = match require_arbiter(io, site.root).await {
         Ok(()) => attempt.stage(stage).await,
         refused => refused,
@@ -229,8 +300,10 @@ pub async fn commit_first(
     if let Err(error) = staged {
         return Err(attempt.fail(error).await);
     }
+
+    let mut tries = Tries::new(&options);
     loop {
-        let error = match attempt.publish(Err(site), &mut tries).await {
+        let error = match attempt.publish(Base::NewTable(site), &mut tries).await {
             Ending::Landed(snapshot, version) => return Ok(attempt.succeed(snapshot, version).await.snapshot),
             Ending::Unknown(cause) => return Err(attempt.abandon(cause).await),
             Ending::Lost(None) if !tries.are_spent() => continue,
@@ -250,11 +323,6 @@ async fn catch_up(io: &Io, snapshot: &Rc<dyn Snapshot>) -> Result<Rc<dyn Snapsho
 /// Something has to choose between two commits: a catalog, or else the store.
 async fn require_arbiter(io: &Io, root: &str) -> Result<()> {
     if io.has_catalog() { Ok(()) } else { io.require_conditions(root).await }
-}
-
-async fn was_applied(io: &Io, snapshot: &Rc<dyn Snapshot>, options: &Options) -> Result<bool> {
-    let Some((app_id, version)) = &options.app_version else { return Ok(false) };
-    Ok(snapshot.app_version(io, app_id).await?.is_some_and(|committed| committed >= *version))
 }
 
 fn rules_differ(a: &Rc<dyn Snapshot>, b: &Rc<dyn Snapshot>) -> bool {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use futures::join;
 
-use super::{Committed, Draft, Options, Reads, Site, require_same_rules, was_applied};
+use super::{Committed, Draft, Reads, Site, WriteOptions, require_same_rules};
 use crate::err;
 use crate::error::{Error, Result};
 use crate::format::{At, ChangeSet, Intent, Landed, Operation, Outcome, Snapshot, Transaction};
@@ -21,14 +21,16 @@ const INQUIRIES: u32 = 5;
 const MIN_BACK_OFF_MS: u64 = 10;
 const MAX_BACK_OFF_MS: u64 = 3000;
 
+/// Counts the tries of one write.
 pub struct Tries {
     pub made: u32,
     allowed: u32,
 }
 
 impl Tries {
-    pub fn new(options: &Options) -> Tries {
-        Tries { made: 0, allowed: options.max_attempts.unwrap_or(DEFAULT_ATTEMPTS) }
+    pub fn new(options: &WriteOptions) -> Tries {
+        let allowed = options.max_attempts.map_or(DEFAULT_ATTEMPTS, |asked| u32::try_from(asked).unwrap_or(u32::MAX));
+        Tries { made: 0, allowed }
     }
 
     pub fn are_spent(&self) -> bool {
@@ -43,6 +45,7 @@ impl Tries {
     }
 }
 
+/// How one try at publishing ended, once that is known or cannot be.
 pub enum Ending {
     /// With a snapshot that has the commit, and the commit's version.
     Landed(Rc<dyn Snapshot>, Option<String>),
@@ -52,9 +55,23 @@ pub enum Ending {
     Unknown(Error),
 }
 
-/// The snapshot to commit on, or the place where there is none yet.
-type Ground<'a> = Result<&'a Rc<dyn Snapshot>, &'a Site<'a>>;
+/// What a commit goes on top of.
+#[derive(Clone, Copy)]
+pub enum Base<'a> {
+    Snapshot(&'a Rc<dyn Snapshot>),
+    NewTable(&'a Site<'a>),
+}
 
+impl<'a> Base<'a> {
+    fn snapshot(self) -> Option<&'a Rc<dyn Snapshot>> {
+        match self {
+            Base::Snapshot(snapshot) => Some(snapshot),
+            Base::NewTable(_) => None,
+        }
+    }
+}
+
+/// One run of a change: the format's transaction, and the files written for it.
 pub struct Attempt {
     pub intent: Intent,
     transaction: Box<dyn Transaction>,
@@ -64,7 +81,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(io: &Io, transaction: Box<dyn Transaction>, intent: Intent, options: &Options) -> Attempt {
+    pub fn new(io: &Io, transaction: Box<dyn Transaction>, intent: Intent, options: &WriteOptions) -> Attempt {
         let draft = Draft {
             io: io.clone(),
             layout: transaction.layout(),
@@ -78,7 +95,8 @@ impl Attempt {
 
     /// Runs `work` and stores its files, beside whatever else a commit needs to know.
     pub async fn stage<T>(&mut self, work: impl AsyncFnOnce(&mut Draft) -> Result<T>) -> Result<T> {
-        let (io, draft) = (self.draft.io.clone(), &mut self.draft);
+        let io = self.draft.io.clone();
+        let draft = &mut self.draft;
         let writing = async {
             let done = work(draft).await?;
             draft.changes.written = draft.writer.finish().await?;
@@ -93,8 +111,8 @@ impl Attempt {
         mut self,
         mut checked: Rc<dyn Snapshot>,
         base: &mut Rc<dyn Snapshot>,
-        mut is_old: bool,
-        options: &Options,
+        mut refresh_first: bool,
+        options: &WriteOptions,
         tries: &mut Tries,
     ) -> Result<Committed> {
         if self.is_empty() {
@@ -102,7 +120,7 @@ impl Attempt {
             return Ok(Committed::nothing(base.clone()));
         }
         let error = loop {
-            match self.holds_on(&checked, base, std::mem::take(&mut is_old), options).await {
+            match self.holds_on(&checked, base, std::mem::take(&mut refresh_first), options).await {
                 Ok(true) => checked = base.clone(),
                 Ok(false) => {
                     self.withdraw().await;
@@ -110,7 +128,7 @@ impl Attempt {
                 }
                 Err(error) => break error,
             }
-            match self.publish(Ok(&checked), tries).await {
+            match self.publish(Base::Snapshot(&checked), tries).await {
                 Ending::Landed(snapshot, version) => return Ok(self.succeed(snapshot, version).await),
                 Ending::Unknown(cause) => return Err(self.abandon(cause).await),
                 Ending::Failed(error) => break error,
@@ -127,14 +145,14 @@ impl Attempt {
         checked: &Rc<dyn Snapshot>,
         base: &mut Rc<dyn Snapshot>,
         refresh: bool,
-        options: &Options,
+        options: &WriteOptions,
     ) -> Result<bool> {
         let io = &self.draft.io;
         if refresh {
             *base = base.clone().refresh(io).await?;
         }
         if base.pin() != checked.pin() {
-            if was_applied(io, base, options).await? {
+            if options.was_applied(io, base).await? {
                 return Ok(false);
             }
             options.require_version(base)?;
@@ -157,18 +175,19 @@ impl Attempt {
     }
 
     /// One try, and what it takes to learn how that ended.
-    pub async fn publish(&mut self, ground: Ground<'_>, tries: &mut Tries) -> Ending {
+    pub async fn publish(&mut self, base: Base<'_>, tries: &mut Tries) -> Ending {
         if let Err(error) = self.draft.io.check_abort() {
             return Ending::Failed(error);
         }
         let io = self.shielded.clone();
         let started_ms = io.now_ms();
         tries.made += 1;
-        let (mut inquiries, mut send) = (0, true);
+        let mut inquiries = 0;
+        let mut send = true;
         let mut cause = err!(Network, "the table does not show it yet");
         loop {
             if send {
-                match self.transaction.publish(&io, ground.ok(), &self.draft.changes).await {
+                match self.transaction.publish(&io, base.snapshot(), &self.draft.changes).await {
                     Ok(Outcome::Won(snapshot)) => {
                         let version = snapshot.info().version.clone();
                         return Ending::Landed(snapshot, version);
@@ -185,7 +204,7 @@ impl Attempt {
                 io.sleep(wait_ms).await.unwrap_or_default();
             }
             send = false;
-            match self.inquire(ground).await {
+            match self.inquire(base).await {
                 Ok((Landed::Yes(version), Some(newest))) => return Ending::Landed(newest, version),
                 Ok((Landed::No, newest)) => return Ending::Lost(newest),
                 Ok((Landed::Undecided, _)) => send = true,
@@ -199,15 +218,16 @@ impl Attempt {
         }
     }
 
-    async fn inquire(&mut self, ground: Ground<'_>) -> Result<(Landed, Option<Rc<dyn Snapshot>>)> {
+    async fn inquire(&mut self, base: Base<'_>) -> Result<(Landed, Option<Rc<dyn Snapshot>>)> {
         let io = &self.shielded;
-        let newest = match ground {
-            Ok(base) => Some(base.clone().refresh(io).await?),
-            Err(site) => site.format.open(io, site.root, &At::Newest, site.settings).await?,
+        let newest = match base {
+            Base::Snapshot(snapshot) => Some(snapshot.clone().refresh(io).await?),
+            Base::NewTable(site) => site.format.open(io, site.root, &At::Newest, site.settings).await?,
         };
         Ok((self.transaction.landed(io, newest.as_ref()).await?, newest))
     }
 
+    /// For a commit that landed.
     pub async fn succeed(mut self, snapshot: Rc<dyn Snapshot>, version: Option<String>) -> Committed {
         self.transaction.finish(&self.shielded, &snapshot).await;
         Committed { snapshot, version, changes: self.draft.changes }
@@ -219,6 +239,7 @@ impl Attempt {
         error
     }
 
+    /// For a commit that may have landed.
     pub async fn abandon(mut self, cause: Error) -> Error {
         self.transaction.abandon(&self.shielded).await;
         err!(
@@ -226,6 +247,7 @@ impl Attempt {
             "the commit may or may not have landed ({cause}). Refresh the table and look, or repeat the write with \
              the same txn"
         )
+        .caused_by(cause)
     }
 
     async fn withdraw(&mut self) {

@@ -96,17 +96,31 @@ impl Snapshot for Version {
         unreachable!()
     }
 
-    async fn retained(self: Rc<Self>, _: &Io, _: Expiry, _: &[Entry]) -> Result<Retained> {
+    async fn app_version(&self, _: &Io, _: &str) -> Result<Option<i64>> {
+        Ok(self.1.app_version)
+    }
+}
+
+struct Writer;
+
+#[async_trait(?Send)]
+impl FormatWriter for Writer {
+    async fn create(&self, _: &Io, _: &str, _: &Intent, _: &Settings) -> Result<Box<dyn Transaction>> {
         unreachable!()
     }
 
-    async fn begin(self: Rc<Self>, _: &Io, _: &Intent) -> Result<Box<dyn Transaction>> {
-        self.0.calls.borrow_mut().push("begin");
-        Ok(Box::new(Scripted { script: self.0.clone(), base: 0 }))
+    async fn begin(&self, _: &Io, base: &Rc<dyn Snapshot>, _: &Intent) -> Result<Box<dyn Transaction>> {
+        let script = base.downcast::<Version>()?.0.clone();
+        script.calls.borrow_mut().push("begin");
+        Ok(Box::new(Scripted { script, base: 0 }))
     }
 
-    async fn app_version(&self, _: &Io, _: &str) -> Result<Option<i64>> {
-        Ok(self.1.app_version)
+    async fn retained(&self, _: &Io, _: &Rc<dyn Snapshot>, _: Expiry, _: &[Entry]) -> Result<Retained> {
+        unreachable!()
+    }
+
+    fn named_file(&self, _: &str) -> bool {
+        false
     }
 }
 
@@ -191,11 +205,11 @@ enum Verb {
 
 #[async_trait(?Send)]
 impl Change for Verb {
-    async fn declare(&mut self, _: &Table) -> Result<(Operation, Option<Definition>)> {
+    async fn declare(&mut self, _: &TableView) -> Result<(Operation, Option<Definition>)> {
         Ok((Operation::Append, None))
     }
 
-    async fn stage(&mut self, base: &Table, draft: &mut Draft) -> Result<()> {
+    async fn stage(&mut self, base: &TableView, draft: &mut Draft) -> Result<()> {
         let slices = base.plan(&Selection::default()).await?.slices;
         match self {
             Verb::Update => draft.reads.require_exactly(Selection::default(), &slices),
@@ -211,17 +225,20 @@ impl Change for Verb {
 }
 
 /// The version or the error's code, the format's calls, and how many data files are left.
-fn play(mut verb: Verb, steps: &[Step], options: &Options) -> String {
+fn play(mut verb: Verb, steps: &[Step], options: &WriteOptions) -> String {
     let script = Rc::new(Script { steps: RefCell::new(steps.iter().copied().collect()), ..Script::default() });
     script.state.borrow_mut().files = vec!["a"];
-    let table = Table { io: script.world.io(), snapshot: newest(&script), keyed: None };
-    let ended = block_on(commit(&table, &mut verb, options));
-    let ending = ended.map_or_else(|error| error.code().name().to_owned(), |committed| committed.version.unwrap());
+    let table = TableView { io: script.world.io(), snapshot: newest(&script), keyed: None };
+    let ended = block_on(commit(&table, &Writer, &mut verb, options));
+    let ending = ended.map_or_else(
+        |error| serde_json::json!(error.code()).as_str().unwrap().to_owned(),
+        |committed| committed.version.unwrap(),
+    );
     format!("{ending}: {}; {} kept", script.calls.take().join(" "), script.world.paths().len())
 }
 
 fn story(verb: Verb, steps: &[Step]) -> String {
-    play(verb, steps, &Options::default())
+    play(verb, steps, &WriteOptions::default())
 }
 
 const ADDS: Step = Step::Loses(|state| state.files.push("b"));
@@ -247,7 +264,7 @@ fn a_conflict_takes_the_files_back_and_runs_again() {
 
 #[test]
 fn attempts_are_counted() {
-    let options = Options { max_attempts: Some(2), ..Options::default() };
+    let options = WriteOptions { max_attempts: Some(2), ..WriteOptions::default() };
     assert_eq!(play(Verb::Append, &[ADDS; 3], &options), "CONFLICT: begin publish publish abort; 0 kept");
     assert_eq!(
         play(Verb::Update, &[REMOVES, ADDS], &options),
@@ -277,7 +294,7 @@ fn a_certain_failure_leaves_nothing() {
 
 #[test]
 fn a_txn_that_another_writer_committed_is_not_repeated() {
-    let options = Options { app_version: Some(("job".to_owned(), 7)), ..Options::default() };
+    let options = WriteOptions { txn: Some(Txn { app_id: "job".to_owned(), version: 7 }), ..WriteOptions::default() };
     let commits = |state: &mut State| state.app_version = Some(7);
     assert_eq!(play(Verb::Append, &[Step::Loses(commits)], &options), "1: begin publish abort; 0 kept");
     let older = Step::Loses(|state| state.app_version = Some(6));

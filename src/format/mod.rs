@@ -4,24 +4,47 @@ pub mod delta;
 pub mod hudi;
 pub mod iceberg;
 mod snapshot;
-mod table;
 mod transaction;
+mod view;
+mod writer;
 
 use std::rc::Rc;
 
 use async_trait::async_trait;
+use serde::Deserialize;
 
 pub use snapshot::*;
-pub use table::Table;
 pub use transaction::*;
+pub use view::TableView;
+pub use writer::*;
 
 use crate::error::Result;
 use crate::io::Io;
 use crate::read::KeyedSource;
 
-/// The caller's options that only one format reads, by that format's name.
-pub type Settings = serde_json::Map<String, serde_json::Value>;
+/// The caller's choices that only one format reads.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    /// For a Hudi table.
+    pub hudi: HudiSettings,
+    /// For a new Iceberg table that is built in one place to be served from another: the root that it records.
+    pub recorded_location: Option<String>,
+}
 
+/// Choices that only Hudi tables need.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(default, rename_all = "camelCase")]
+pub struct HudiSettings {
+    /// Lets a write remove the metadata table, which Spark builds again on its next write.
+    pub remove_metadata_table: bool,
+    /// The IANA zone that the table's other writers run in, for a timeline that is not in UTC.
+    pub timeline_zone: Option<String>,
+}
+
+/// Which version of a table to load.
 #[derive(Clone, Debug, PartialEq)]
 pub enum At {
     /// The newest version, to read and write.
@@ -37,6 +60,7 @@ pub enum At {
     Pinned(String),
 }
 
+/// Finds and loads the tables of one format.
 #[async_trait(?Send)]
 pub trait Format {
     /// `None` if there is no table of this format. Every format is asked at once when the caller
@@ -60,16 +84,8 @@ pub trait Format {
     async fn open_after(&self, io: &Io, root: &str, pin: &str, settings: &Settings)
     -> Result<Option<Rc<dyn Snapshot>>>;
 
-    /// Starts the transaction that makes a table. The caller has seen that none is there.
-    async fn create(&self, io: &Io, root: &str, intent: &Intent, settings: &Settings) -> Result<Box<dyn Transaction>>;
-
     /// If a file is part of a table's metadata, where in its path that table's root ends.
     fn root_end(&self, file: &str) -> Option<usize>;
-
-    /// Whether we give this name to a file of a new table, in a way that other engines do not.
-    fn named_file(&self, _name: &str) -> bool {
-        false
-    }
 
     /// Decodes this format's keyed overlays, if it has any.
     fn keyed_source(&self) -> Option<Rc<dyn KeyedSource>> {

@@ -1,19 +1,20 @@
 //! One version of a table: immutable, and holding no `Io`, so that calls can share it.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use futures::stream::LocalBoxStream;
 use serde::Serialize;
 
-use super::{At, Intent, Transaction};
+use super::At;
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::io::{Entry, Io};
+use crate::io::Io;
 use crate::model::{Bounds, ColumnBounds, PartitionField, PartitionSpec, Schema, Slice, SortKey, Value};
 
+/// Text by name, such as a table's properties.
 pub type Properties = BTreeMap<String, String>;
 
 /// All that a table's owner declares.
@@ -98,22 +99,47 @@ impl Selection {
     }
 }
 
-#[derive(Clone, Serialize)]
+/// One commit.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct HistoryEntry {
+    /// The Delta version, Iceberg snapshot id or Hudi instant.
     pub version: String,
-    /// Milliseconds.
+    /// Milliseconds since 1970.
     pub timestamp: i64,
+    /// In the format's own words.
     pub operation: String,
+    /// Likewise.
+    #[cfg_attr(test, ts(type = "Map<string, string>"))]
     pub summary: Properties,
 }
 
-#[derive(Clone, Serialize)]
+/// A named version.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct RefInfo {
+    /// For a clone, its location.
     pub name: String,
-    /// `branch`, `tag`, `savepoint` or `clone`.
+    /// What it is.
     #[serde(rename = "type")]
-    pub kind: &'static str,
+    pub kind: RefKind,
+    /// The version that it names.
     pub version: String,
+}
+
+/// The ways in which a version is named, and so kept from a vacuum.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum RefKind {
+    /// An Iceberg branch.
+    Branch,
+    /// An Iceberg tag.
+    Tag,
+    /// A Hudi savepoint.
+    Savepoint,
+    /// A shallow clone of a Delta table.
+    Clone,
 }
 
 /// What one commit did to the rows, in slices that this snapshot's schema can read.
@@ -132,32 +158,6 @@ pub struct CommitFiles {
     /// Top-level fields that identify a row, hidden ones too, so that a delete and an insert pair up
     /// as an update.
     pub identity: Vec<i32>,
-}
-
-/// Which old versions a vacuum gives up.
-#[derive(Clone, Copy)]
-pub struct Expiry {
-    /// Versions that had been superseded by this time go. It is by the store's clock, as a listing's times are.
-    pub cutoff_ms: i64,
-    /// The caller chose a retention below the table's own: metadata that outlives data by default
-    /// goes too, so that no trace of a deleted value is left.
-    pub forced: bool,
-}
-
-/// What a vacuum must leave. Paths are relative to the root.
-#[derive(Default)]
-pub struct Retained {
-    /// Files that a retained version or a pending write needs, and those that may not be this table's.
-    pub keep: HashSet<String>,
-    /// Files that only expired versions needed. They go whatever their age, many at a time.
-    /// Any file in no list is an orphan, and goes once it is older than the cutoff.
-    pub release: Vec<String>,
-    /// Files that go after all others have, one at a time and in this order.
-    pub release_in_order: Vec<String>,
-    pub versions_expired: u64,
-    /// When the table was made, by the store's clock where that is known. An orphan that is older is not
-    /// the table's, and stays.
-    pub created_ms: i64,
 }
 
 #[async_trait(?Send)]
@@ -206,13 +206,6 @@ pub trait Snapshot: Any {
     async fn refs(&self, _io: &Io) -> Result<Vec<RefInfo>> {
         Ok(Vec::new())
     }
-
-    /// What must stay once `expiry` is applied, whether or not it has been committed yet. `listing`
-    /// has every file under the root. Any doubt is an error.
-    async fn retained(self: Rc<Self>, io: &Io, expiry: Expiry, listing: &[Entry]) -> Result<Retained>;
-
-    /// Refuses what the table or the format does not allow, before anything is uploaded.
-    async fn begin(self: Rc<Self>, io: &Io, intent: &Intent) -> Result<Box<dyn Transaction>>;
 
     /// The newest version that this application has committed.
     async fn app_version(&self, io: &Io, app_id: &str) -> Result<Option<i64>>;

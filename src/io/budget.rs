@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::cache::Cache;
-use super::{Call, Io};
+use super::{Call, Io, Share};
 use crate::err;
 use crate::error::{Error, Result};
 
@@ -45,7 +45,7 @@ impl Memory {
     }
 
     pub(super) fn cache_capacity(&self) -> usize {
-        self.free().min(self.budget.get() / 4)
+        self.free().min(Share::Cache.of(self.budget.get()))
     }
 
     fn free(&self) -> usize {
@@ -135,7 +135,7 @@ impl Io {
             let own = self.call.reserved.get();
             let hopeless = bytes > self.budget().saturating_sub(own) || idle_ms >= PATIENCE_MS;
             // Growth cannot wait, so leave the other calls some room for it.
-            let headroom = if idle_ms < COURTESY_MS { self.budget() / 4 } else { 0 };
+            let headroom = if idle_ms < COURTESY_MS { self.share(Share::Headroom) } else { 0 };
             if hopeless || own == memory.reserved() || bytes <= memory.free().saturating_sub(headroom) {
                 let mut reservation = self.reservation(what);
                 return reservation.grow(bytes).map(|()| reservation);
@@ -148,7 +148,7 @@ impl Io {
 
     /// For optional read-ahead: succeeds only while half of the budget stays free.
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
-        if bytes > self.call.memory.free().checked_sub(self.budget() / 2)? {
+        if bytes > self.call.memory.free().checked_sub(self.share(Share::FreeOfReadAhead))? {
             return None;
         }
         let mut reservation = self.reservation("reading ahead");

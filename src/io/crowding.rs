@@ -1,6 +1,6 @@
 //! How a call shares the memory budget with other calls: it gives back what it can, and waits for the rest.
 
-use super::{Io, Reservation};
+use super::{Io, Reservation, Share};
 use crate::error::Result;
 
 impl Io {
@@ -12,7 +12,7 @@ impl Io {
 
     /// [`Reservation::resize`], which waits while other calls hold the room. A large step leaves them some.
     pub async fn resize(&self, held: &mut Reservation, bytes: usize, what: &'static str) -> Result<()> {
-        if bytes.saturating_sub(held.bytes()) > self.budget() / 4 || held.resize(bytes).is_err() {
+        if bytes.saturating_sub(held.bytes()) > self.share(Share::Growth) || held.resize(bytes).is_err() {
             held.resize(0)?;
             *held = self.reserve(bytes, what).await?;
         }

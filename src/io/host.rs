@@ -4,11 +4,15 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::Serialize;
 
 use super::Store;
 use crate::error::Result;
 
-#[derive(Clone, Copy, Debug, Default)]
+/// What a call has done so far.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Metrics {
     pub requests: u64,
     pub bytes: u64,
@@ -21,14 +25,6 @@ pub struct Metrics {
     pub row_groups_skipped: u64,
     pub pages_read: u64,
     pub pages_skipped: u64,
-}
-
-#[derive(Clone)]
-pub enum Input {
-    /// Tagged values, one object for each row.
-    Values(Bytes),
-    /// Any piece of one or more Arrow IPC streams.
-    Arrow(Bytes),
 }
 
 /// A request about the opened table, with its REST body.
@@ -66,7 +62,4 @@ pub trait Host {
     /// Requests made and bytes moved so far, retries included.
     fn traffic(&self) -> (u64, u64);
     fn report(&self, metrics: &Metrics);
-    async fn receive(&self) -> Result<Option<Input>>;
-    fn rewind_input(&self) -> bool;
-    async fn send(&self, parts: &[&[u8]]) -> Result<()>;
 }

@@ -1,4 +1,4 @@
-//! Everything that the core asks of the outside world: files, time, memory and the call's own data.
+//! Everything that the core asks of the outside world: files, time and memory.
 //!
 //! A path is a full location with a literal key and no query, such as `s3://bucket/a b/c`. A request
 //! starts when its future is first polled and is cancelled when the future is dropped. The [`Host`]
@@ -11,6 +11,7 @@ mod deleting;
 mod host;
 mod listing;
 pub mod path;
+mod policy;
 mod reading;
 mod store;
 #[cfg(any(test, feature = "testing"))]
@@ -26,7 +27,8 @@ use std::rc::Rc;
 use futures::future::LocalBoxFuture;
 
 pub use budget::{DEFAULT_BUDGET, Memory, Reservation};
-pub use host::{CatalogCall, CatalogReply, Host, Input, Metrics};
+pub use host::{CatalogCall, CatalogReply, Host, Metrics};
+pub(crate) use policy::Share;
 pub use store::{
     Condition, Entry, Fetched, Guarantee, Listing, Multipart, Object, Page, PageRequest, Span, Store, Tag, Written,
 };
@@ -145,23 +147,6 @@ impl Io {
     pub fn report_progress(&self) {
         let metrics = *self.metrics();
         self.host.report(&metrics);
-    }
-
-    /// The next piece of the data being written.
-    pub async fn receive(&self) -> Result<Option<Input>> {
-        self.check_abort()?;
-        self.host.receive().await
-    }
-
-    /// Starts the input again; false when it can be read only once.
-    pub fn rewind_input(&self) -> bool {
-        self.host.rewind_input()
-    }
-
-    /// Hands the parts to the consumer as one chunk, and resolves when it wants the next.
-    pub async fn send(&self, parts: &[&[u8]]) -> Result<()> {
-        self.check_abort()?;
-        self.host.send(parts).await
     }
 
     /// The last refusal that `find` took for a missing file, or `list` for a store without listing.

@@ -31,11 +31,7 @@ struct World {
     clock_ms: Cell<i64>,
     seed: Cell<u64>,
     aborted: Cell<bool>,
-    input: RefCell<Vec<Input>>,
-    next_input: Cell<usize>,
-    streams_input: Cell<bool>,
     interleaves: Cell<bool>,
-    output: RefCell<Vec<Bytes>>,
 }
 
 impl Default for Sandbox {
@@ -68,26 +64,9 @@ impl Sandbox {
         self.world.files.borrow().keys().cloned().collect()
     }
 
-    /// Sets what `receive` gives.
-    pub fn feed(&self, input: Vec<Input>) {
-        self.world.input.replace(input);
-        self.world.next_input.set(0);
-    }
-
-    /// Like [`Sandbox::feed`], for input that can be read only once.
-    pub fn stream(&self, input: Vec<Input>) {
-        self.feed(input);
-        self.world.streams_input.set(true);
-    }
-
     /// Makes pauses, sleeps and writes yield, so that joined calls take turns.
     pub fn interleave(&self) {
         self.world.interleaves.set(true);
-    }
-
-    /// Takes the chunks sent so far.
-    pub fn output(&self) -> Vec<Bytes> {
-        self.world.output.take()
     }
 
     pub fn memory(&self) -> &Memory {
@@ -185,24 +164,6 @@ impl Host for Sandbox {
     }
 
     fn report(&self, _: &Metrics) {}
-
-    async fn receive(&self) -> Result<Option<Input>> {
-        let index = self.world.next_input.replace(self.world.next_input.get() + 1);
-        Ok(self.world.input.borrow().get(index).cloned())
-    }
-
-    fn rewind_input(&self) -> bool {
-        if self.world.streams_input.get() {
-            return false;
-        }
-        self.world.next_input.set(0);
-        true
-    }
-
-    async fn send(&self, parts: &[&[u8]]) -> Result<()> {
-        self.world.output.borrow_mut().push(parts.concat().into());
-        Ok(())
-    }
 }
 
 #[async_trait(?Send)]

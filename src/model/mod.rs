@@ -21,3 +21,6 @@ pub(crate) use value::compare_floats;
 
 #[cfg(test)]
 mod tests;
+
+/// The column that says what happened to a row, in a change feed and in Delta's change files.
+pub const CHANGE_TYPE: &str = "_change_type";

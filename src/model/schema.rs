@@ -182,6 +182,7 @@ impl Field {
 
 /// How a field finds its column in a data file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::enum_variant_names)]
 pub enum Matching {
     /// By stored name, in any case if there is no exact match.
     #[default]

@@ -10,7 +10,7 @@ use futures::stream::{self, StreamExt};
 
 use super::Stream;
 use crate::error::Result;
-use crate::io::{Io, Reservation};
+use crate::io::{Io, Reservation, Share};
 
 /// A job's place in the queue. Its waits set no waker, because [`in_order`] polls every job whenever
 /// it is polled itself; so await them directly, not inside a combinator that waits to be woken.
@@ -31,7 +31,7 @@ impl Turn {
     pub async fn reserve(&self, io: &Io, bytes: u64, what: &'static str) -> Result<Reservation> {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
         // A quarter of the budget keeps the decoder busy for several round trips. More only delays the first rows.
-        let is_near = || bytes.saturating_mul(self.distance().saturating_sub(1)) <= io.budget() / 4;
+        let is_near = || bytes.saturating_mul(self.distance().saturating_sub(1)) <= io.share(Share::ReadAhead);
         let spare = poll_fn(|_| match is_near().then(|| io.try_reserve(bytes)).flatten() {
             None if self.distance() > 0 => Poll::Pending,
             spare => Poll::Ready(spare),

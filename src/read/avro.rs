@@ -9,7 +9,7 @@ use super::conform::{conform_value, find_stored};
 use super::{BATCH_BYTES, BATCH_ROWS, Positioned, Stream, generate};
 use crate::codec::avro::{Container, Decoder};
 use crate::error::{Context, Result};
-use crate::io::Io;
+use crate::io::{Io, Share};
 use crate::model::arrow::batch_from_rows;
 use crate::model::{DataFile, Field, Schema, Value};
 use crate::{bail, err};
@@ -42,7 +42,7 @@ pub fn scan(
 ) -> Stream<Positioned> {
     generate(|out| async move {
         let size = if file.size > 0 { file.size } else { io.get_tail(&file.path, 1).await?.1 };
-        let window = size.min(io.budget() as u64 / 16).max(1);
+        let window = size.min(io.share(Share::AvroWindow) as u64).max(1);
         let mut reserved = turn.reserve(&io, 2 * window, "an Avro file").await?;
         let (mut header, mut unread, mut fetched, mut position) = (Bytes::new(), Bytes::new(), 0, 0);
         while fetched < size {

@@ -17,7 +17,7 @@ use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use futures::stream::LocalBoxStream;
 
-pub use conform::{conform_field, conform_value, is_converted, java_float_text, project};
+pub use conform::{conform_field, is_converted, java_float_text, project};
 pub use generate::{Emitter, generate};
 pub use keyed::{KeyedSource, KeyedUpdates};
 pub use parquet::ParquetFile;

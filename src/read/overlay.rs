@@ -15,7 +15,7 @@ use roaring::RoaringTreemap;
 use super::{Positioned, ReadSpec, read_slice};
 use crate::codec::bitmap;
 use crate::error::{Context, Result};
-use crate::io::{Io, Reservation};
+use crate::io::{Io, Reservation, Share};
 use crate::model::arrow::tuples_of;
 use crate::model::{DataFile, Field, Matching, Overlay, Schema, Slice, Type, Value};
 use crate::{bail, err};
@@ -52,7 +52,7 @@ impl DeleteFiles {
             Some(Ok(deletes)) if Rc::strong_count(deletes) == 1 => deletes.reserved.bytes(),
             _ => 0,
         };
-        if known.values().map(idle_bytes).sum::<usize>() > io.budget() / 8 {
+        if known.values().map(idle_bytes).sum::<usize>() > io.share(Share::IdleDeletes) {
             known.retain(|_, loading| idle_bytes(loading) == 0);
         }
         let loading = decode(io.clone(), file.clone(), keys.cloned()).boxed_local().shared();

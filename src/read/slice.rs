@@ -16,7 +16,7 @@ use super::parquet::FileQuery;
 use super::{Emitter, KeyedSource, KeyedUpdates, ParquetFile, Positioned, Stream, avro, generate, keep_rows, project};
 use crate::error::{Context, Result};
 use crate::expr::{Predicate, Verdict};
-use crate::io::Io;
+use crate::io::{Io, Share};
 use crate::model::arrow::{batch_of, repeat};
 use crate::model::{FileKind, Inherited, Overlay, Schema, Slice};
 use crate::{bail, err};
@@ -139,7 +139,9 @@ impl Reader {
         }
         // Overlays charge the budget themselves; this only keeps them from loading too far ahead.
         if overlay_bytes > 0 {
-            turn.reserve(io, overlay_bytes.saturating_mul(8).min(io.budget() as u64 / 2), "deletes").await.ok();
+            turn.reserve(io, overlay_bytes.saturating_mul(8).min(io.share(Share::Deletes) as u64), "deletes")
+                .await
+                .ok();
         }
         io.metrics().files_read += u64::from(self.spec.counted);
         let open = async {

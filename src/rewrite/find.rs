@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::commit::Reads;
 use crate::error::Result;
 use crate::expr::{Predicate, Verdict};
-use crate::format::{Selection, Table};
+use crate::format::{Selection, TableView};
 use crate::model::Slice;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Matches {
 
 impl Matches {
     /// Notes in `reads` that no other row may come to match.
-    pub async fn find(table: &Table, predicate: &Rc<Predicate>, reads: &mut Reads) -> Result<Matches> {
+    pub async fn find(table: &TableView, predicate: &Rc<Predicate>, reads: &mut Reads) -> Result<Matches> {
         let selection = Selection { predicate: predicate.clone(), ..Selection::default() };
         let plan = table.plan(&selection).await?;
         reads.require_exactly(selection, &plan.slices);

@@ -19,7 +19,7 @@ pub use sort::{Order, write_sorted};
 use crate::commit::Draft;
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::format::{Selection, Table};
+use crate::format::{Selection, TableView};
 use crate::model::{Slice, Transform, Value, arrow};
 use crate::read::keep_rows;
 use crate::write::gather::Picks;
@@ -42,7 +42,7 @@ impl Edit {
 pub type Editor<'a> = dyn Fn(&RecordBatch) -> Result<Edit> + 'a;
 
 pub struct Rewriter<'a> {
-    table: &'a Table,
+    table: &'a TableView,
     draft: &'a mut Draft,
     /// Readers take a commit's changes from its change files alone, if it has any, so they hold all or none.
     records_changes: bool,
@@ -50,7 +50,7 @@ pub struct Rewriter<'a> {
 
 impl<'a> Rewriter<'a> {
     /// Without `copies_rows`, the files added and removed tell the whole story of the commit.
-    pub fn new(table: &'a Table, draft: &'a mut Draft, copies_rows: bool) -> Rewriter<'a> {
+    pub fn new(table: &'a TableView, draft: &'a mut Draft, copies_rows: bool) -> Rewriter<'a> {
         Rewriter { records_changes: copies_rows && draft.layout.change_files, table, draft }
     }
 

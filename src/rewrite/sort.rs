@@ -9,7 +9,7 @@ use super::curve::{Curve, Seed};
 use super::spill::Spill;
 use crate::commit::Draft;
 use crate::error::Result;
-use crate::format::Table;
+use crate::format::TableView;
 use crate::io::Reservation;
 use crate::model::{Schema, Slice, SortKey, arrow};
 use crate::read::Stream;
@@ -29,7 +29,7 @@ pub struct Order {
 }
 
 struct Sorter<'a> {
-    table: &'a Table,
+    table: &'a TableView,
     draft: &'a mut Draft,
     slices: &'a [Rc<Slice>],
     order: &'a Order,
@@ -42,7 +42,7 @@ struct Sorter<'a> {
 
 /// Writes the rows of `slices`, which `batches` gives next as [`Table::read_each`] does.
 pub async fn write_sorted(
-    table: &Table,
+    table: &TableView,
     draft: &mut Draft,
     slices: &[Rc<Slice>],
     batches: &mut Stream<Option<RecordBatch>>,

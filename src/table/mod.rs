@@ -1,230 +1,224 @@
-//! The crate's front door: one JSON request in, one JSON reply out. `js/calls.ts` is the other half.
+//! The crate's front door: a handle on a table, and the calls that read through it. `writing` adds those that commit.
 
 mod formats;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
-mod reply;
+mod handle;
+mod scan;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "write")]
+mod vacancy;
+#[cfg(feature = "write")]
+mod writing;
 
 use std::rc::Rc;
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value as Json, json};
+use arrow_schema::SchemaRef;
+use futures::stream::LocalBoxStream;
+use serde::Serialize;
 
-use crate::commit::Site;
-use crate::error::{Code, Result};
-use crate::format::{At, Settings, Snapshot, Table};
+pub use formats::TableFormat;
+pub(crate) use handle::Handle;
+pub use scan::Scan;
+pub(crate) use scan::ScanOrigin;
+#[cfg(feature = "write")]
+pub use writing::Data;
+
+use crate::error::Result;
+use crate::format::{At, Definition, HistoryEntry, Properties, RefInfo, Settings, Snapshot, TableView};
 use crate::io::Io;
-use crate::ops::change::OwnScan;
-use crate::ops::{self, Point, Query, Source, Work};
-use crate::{bail, err};
-use formats::Named;
+use crate::model::Schema;
+use crate::model::arrow::arrow_schema;
+use crate::query::{
+    self, ChangesOptions, FileInfo, FileVerdict, Health, PartitionInfo, Point, ScanOptions, Task, Work,
+};
+use formats::Found;
 
-#[derive(Deserialize)]
-struct Request {
-    /// `root`, `format` and `pin`, beside the formats' own options.
-    table: Settings,
-    /// One verb and its arguments.
-    call: Settings,
-}
+/// The branch that a table has unless it has several.
+const MAIN: &str = "main";
 
-/// The arguments of the verbs that take few.
-#[derive(Deserialize)]
-struct Arguments {
-    at: Option<Point>,
-    name: Option<String>,
-    limit: Option<u64>,
-    filter: Option<String>,
-}
-
-fn parse<T: DeserializeOwned>(json: Json) -> Result<T> {
-    serde_json::from_value(json).map_err(|error| err!(InvalidArgument, "invalid request: {error}"))
-}
-
-pub async fn execute(io: Io, request: &str) -> Result<String> {
-    let Request { table, call } = parse(serde_json::from_str(request)?)?;
-    let (verb, arguments) = call.into_iter().next().ok_or_else(|| err!(InvalidArgument, "the request has no verb"))?;
-    Ok(Call { io, settings: table }.run(&verb, arguments).await?.to_string())
-}
-
-struct Call {
-    io: Io,
+/// A Delta, Iceberg or Hudi table at one version.
+///
+/// The handle moves when you write through it or [refresh](Table::refresh) it, and never backwards. It is not
+/// `Send`: nothing here spawns a task, and dropping a future or a stream cancels its requests.
+#[derive(Clone)]
+pub struct Table {
+    view: TableView,
+    format: TableFormat,
     settings: Settings,
+    /// The branch that the handle follows. `None` if it stays at a point in history, where it only reads.
+    branch: Option<String>,
 }
 
-impl Call {
-    fn setting(&self, name: &str) -> Option<&str> {
-        self.settings.get(name)?.as_str()
-    }
-
-    fn root(&self) -> &str {
-        self.setting("root").unwrap_or_default()
-    }
-
-    async fn run(&self, verb: &str, arguments: Json) -> Result<Json> {
-        match verb {
-            "read" | "count" | "plan" | "explain" => self.query(verb, parse(arguments)?).await,
-            "open" => {
-                let at = parse::<Arguments>(arguments)?.at.map_or(Ok(At::Newest), |point| point.to_at())?;
-                let (named, snapshot) = self.open(&at).await?;
-                Ok(self.state(&snapshot, named.name))
-            }
-            "at" | "branch" | "refresh" | "history" | "refs" | "files" | "partitions" | "health" => {
-                self.look(verb, parse(arguments)?).await
-            }
-            "create" => self.create(arguments).await,
-            _ => self.change(verb, arguments).await,
-        }
-    }
-
-    async fn open(&self, at: &At) -> Result<(Named, Rc<dyn Snapshot>)> {
-        formats::open(&self.io, self.setting("format"), self.root(), at, &self.settings).await
-    }
-
-    /// The snapshot that the request pins, from the cache if it is still there. A call that `moves_on`
-    /// to the newest version in any case does not need the pinned one to be left.
-    async fn table(&self, moves_on: bool) -> Result<(Table, Named)> {
-        let (Some(pin), Some(name)) = (self.setting("pin"), self.setting("format")) else {
-            bail!(InvalidArgument, "the request names no version of a table");
-        };
-        let named = formats::by_name(name)?;
-        let snapshot = match self.pinned(pin).await {
-            Err(gone) if moves_on && gone.code() == Code::NotFound => {
-                named.format.open_after(&self.io, self.root(), pin, &self.settings).await?.ok_or(gone)?
-            }
-            snapshot => snapshot?,
-        };
-        Ok((Table::new(&self.io, named.format.as_ref(), snapshot), named))
-    }
-
-    async fn pinned(&self, pin: &str) -> Result<Rc<dyn Snapshot>> {
-        if let Some(snapshot) = self.io.cached::<Rc<dyn Snapshot>>(&cache_key(pin)) {
-            return Ok(Rc::clone(&*snapshot));
-        }
-        let (_, snapshot) = self.open(&At::Pinned(pin.to_owned())).await?;
-        self.remember(&snapshot);
-        Ok(snapshot)
-    }
-
-    /// The scan that is a write's data, if it is a scan of this very table. A root does not settle that, since
-    /// two stores may have a table at the same path.
-    async fn own_scan(&self, named: &Named, scanned: &Json) -> Result<Option<OwnScan>> {
-        let Some(pin) = scanned["pin"].as_str() else { return Ok(None) };
-        let filter = scanned["filter"].as_str().map(String::from);
-        match self.pinned(pin).await {
-            Ok(snapshot) => Ok(Some(OwnScan { snapshot, filter })),
-            Err(gone) if gone.code() == Code::NotFound => {
-                match named.format.open_after(&self.io, self.root(), pin, &self.settings).await {
-                    Ok(Some(_)) => {
-                        bail!(Conflict, "the scan that is this write's data is of a version that has expired")
-                    }
-                    Err(error) if error.code() != Code::NotFound => Err(error),
-                    _ => Ok(None),
-                }
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    fn remember(&self, snapshot: &Rc<dyn Snapshot>) {
-        self.io.cache(&cache_key(&snapshot.pin()), Rc::new(snapshot.clone()), snapshot.memory_size());
-    }
-
-    fn state(&self, snapshot: &Rc<dyn Snapshot>, format: &str) -> Json {
-        self.remember(snapshot);
-        reply::state(snapshot.as_ref(), format)
-    }
-
-    async fn query(&self, verb: &str, query: Query) -> Result<Json> {
-        let rows = match (&query.source, verb) {
-            (Source::Table { .. }, _) => {
-                let (table, Named { name: format, .. }) = self.table(false).await?;
-                match verb {
-                    "count" => return Ok(ops::count(&table, &query).await?.into()),
-                    "plan" => return self.list(ops::plan(&table, &query, format)?).await,
-                    "explain" => return self.list(ops::explain(&table, &query)?).await,
-                    _ => ops::scan(&table, &query)?,
-                }
-            }
-            (_, "plan" | "explain") => {
-                bail!(Unsupported, "{verb}() takes a scan of a table, not its changes or a task")
-            }
-            (Source::Changes { from, to }, _) => {
-                ops::changes(&self.table(false).await?.0, &query, from.clone(), to.clone())?
-            }
-            (Source::Task { work }, _) => {
-                let work = Work::parse(work)?;
-                let keyed = formats::by_name(&work.format)?.format.keyed_source();
-                work.rows(&self.io, keyed)?
-            }
-        };
-        if verb == "count" {
-            return Ok(rows.count().await?.into());
-        }
-        reply::send_rows(&self.io, rows).await.map(|()| Json::Null)
-    }
-
-    async fn list(&self, items: crate::read::Stream<Json>) -> Result<Json> {
-        reply::send_list(&self.io, items).await.map(|()| Json::Null)
-    }
-
-    async fn look(&self, verb: &str, Arguments { at, name, limit, filter }: Arguments) -> Result<Json> {
-        let (table, Named { name: format, .. }) = self.table(verb == "refresh").await?;
-        let (io, snapshot) = (&self.io, table.snapshot.clone());
-        let at = at.map_or_else(|| Ok(At::Branch(name.unwrap_or_default())), |point| point.to_at())?;
-        Ok(match verb {
-            "at" | "branch" => self.state(&snapshot.at(io, &at).await?, format),
-            "refresh" => self.state(&snapshot.refresh(io).await?, format),
-            "history" => {
-                let entries = snapshot.history(io, limit.and_then(|n| n.try_into().ok()).unwrap_or(usize::MAX)).await?;
-                let predecessor = entries.last().and_then(|oldest| snapshot.predecessor(&oldest.version));
-                json!({ "entries": entries, "predecessor": predecessor })
-            }
-            "refs" => json!(snapshot.refs(io).await?),
-            "files" => self.list(ops::files(&table, filter.as_deref())?).await?,
-            "partitions" => self.list(ops::partitions(&table, filter.as_deref()).await?).await?,
-            _ => json!(ops::health(&table).await?),
-        })
-    }
-
-    /// A place for a new table. A catalog refuses a name that is taken.
-    async fn vacant<'a>(&'a self, named: &'a Named, root: &'a str) -> Result<Site<'a>> {
-        if !self.io.has_catalog() {
-            formats::require_vacant(&self.io, root, &self.settings).await?;
-        }
-        Ok(Site { format: named.format.as_ref(), root, settings: &self.settings })
-    }
-
-    async fn create(&self, arguments: Json) -> Result<Json> {
-        let named = formats::by_name(self.setting("format").unwrap_or_default())?;
-        let site = self.vacant(&named, self.root()).await?;
-        let snapshot = ops::change::create(&self.io, &site, arguments).await?;
-        Ok(json!({ "table": self.state(&snapshot, named.name) }))
-    }
-
-    async fn change(&self, verb: &str, arguments: Json) -> Result<Json> {
-        let (table, named) = self.table(!matches!(verb, "clone" | "editRef")).await?;
-        let (snapshot, result) = match (verb, arguments["target"].as_str()) {
-            ("clone", Some(target)) => {
-                let cloned = ops::change::clone(&table, &self.vacant(&named, target).await?).await?;
-                // The clone has a cache of its own, where its pin cannot be taken for one of ours.
-                return Ok(reply::state(cloned.as_ref(), named.name));
-            }
-            ("vacuum", _) => {
-                let all: Vec<_> = formats::all().into_iter().map(|named| named.format).collect();
-                ops::change::vacuum(&table, named.format.as_ref(), &all, &arguments).await?
-            }
-            _ => {
-                let own_scan = self.own_scan(&named, &arguments["scanned"]).await?;
-                ops::change::run(&table, verb, arguments, own_scan).await?
-            }
-        };
-        Ok(json!({ "table": self.state(&snapshot, named.name), "result": result }))
-    }
+/// How to open a table.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// Detected by default.
+    pub format: Option<TableFormat>,
+    /// Opens the table at this point, and only for reading.
+    pub at: Option<Point>,
+    /// What only one format reads.
+    pub settings: Settings,
 }
 
-fn cache_key(pin: &str) -> String {
-    format!("snapshot {pin}")
+/// A stretch of a table's history.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct History {
+    /// Newest first.
+    pub entries: Vec<HistoryEntry>,
+    /// The version that the oldest entry was committed on, where there is one and the format records it.
+    pub predecessor: Option<String>,
+}
+
+impl Table {
+    /// Opens the table whose root, or Iceberg `*.metadata.json`, is at `location`.
+    pub async fn open(io: &Io, location: &str, options: OpenOptions) -> Result<Table> {
+        let at = options.at.as_ref().map_or(Ok(At::Newest), Point::to_at)?;
+        let found = formats::open(io, options.format, location, &at, &options.settings).await?;
+        let branch = options.at.is_none().then(|| MAIN.to_owned());
+        Ok(Table::new(io, found, options.settings, branch))
+    }
+
+    fn new(io: &Io, Found { format, snapshot }: Found, settings: Settings, branch: Option<String>) -> Table {
+        Table { view: TableView::new(io, format.reader(), snapshot), format, settings, branch }
+    }
+
+    /// The table's root.
+    pub fn location(&self) -> &str {
+        &self.view.info().root
+    }
+
+    /// Which of the formats the table is in.
+    pub fn format(&self) -> TableFormat {
+        self.format
+    }
+
+    /// The Delta version, Iceberg snapshot id or Hudi instant. `None` before the first snapshot.
+    pub fn version(&self) -> Option<&str> {
+        self.view.info().version.as_deref()
+    }
+
+    /// The columns that a scan gives by default.
+    pub fn schema(&self) -> SchemaRef {
+        let schema = self.view.schema();
+        arrow_schema(&Schema::new(schema.visible().cloned().collect(), schema.matching))
+    }
+
+    /// Terms such as `city` and `day(ts)`.
+    pub fn partitioning(&self) -> Vec<String> {
+        self.definition().spec.iter().map(|field| field.describe(self.view.schema())).collect()
+    }
+
+    /// The columns that an upsert matches on by default. Empty if the table declares none.
+    pub fn primary_key(&self) -> Vec<String> {
+        self.definition().primary_key.iter().filter_map(|id| self.view.schema().full_name(*id)).collect()
+    }
+
+    /// The format's own table properties.
+    pub fn properties(&self) -> &Properties {
+        &self.definition().properties
+    }
+
+    /// Moves to the newest version, fetching only what is new.
+    pub async fn refresh(&mut self) -> Result<()> {
+        self.view.snapshot = self.snapshot().refresh(self.io()).await?;
+        Ok(())
+    }
+
+    /// A handle that reads the table at another point, with that point's schema.
+    pub async fn at(&self, point: &Point) -> Result<Table> {
+        self.other(&point.to_at()?, None).await
+    }
+
+    /// A handle that reads and writes an Iceberg branch.
+    pub async fn branch(&self, name: &str) -> Result<Table> {
+        self.other(&At::Branch(name.to_owned()), Some(name.to_owned())).await
+    }
+
+    /// This version and those before it, `limit` of them at most.
+    pub async fn history(&self, limit: Option<usize>) -> Result<History> {
+        let snapshot = &self.view.snapshot;
+        let entries = snapshot.history(self.io(), limit.unwrap_or(usize::MAX)).await?;
+        let predecessor = entries.last().and_then(|oldest| snapshot.predecessor(&oldest.version));
+        Ok(History { entries, predecessor })
+    }
+
+    /// Iceberg's branches and tags, Hudi's savepoints, or Delta's clones.
+    pub async fn refs(&self) -> Result<Vec<RefInfo>> {
+        self.view.snapshot.refs(self.io()).await
+    }
+
+    /// The rows of this version, in no promised order. Nothing is fetched until the stream is polled.
+    pub fn scan(&self, options: &ScanOptions) -> Result<Scan> {
+        let rows = query::scan(&self.view, options)?;
+        let origin = self.branch.clone().map(|branch| ScanOrigin {
+            root: self.location().to_owned(),
+            branch,
+            pin: self.view.snapshot.pin(),
+            filter: options.filter.clone(),
+        });
+        Ok(Scan { rows, origin })
+    }
+
+    /// The number of rows that [`Table::scan`] would give, from metadata alone where that is exact.
+    pub async fn count(&self, options: &ScanOptions) -> Result<u64> {
+        query::count(&self.view, options).await
+    }
+
+    /// The rows that changed in a range of versions. Each has the table's columns and `_change_type`,
+    /// `_commit_version` and `_commit_timestamp`.
+    pub fn changes(&self, options: ChangesOptions) -> Result<Scan> {
+        Ok(Scan { rows: query::changes(&self.view, options)?, origin: None })
+    }
+
+    /// Splits a scan into tasks, which [`Table::read_task`] runs on any thread or machine.
+    pub fn plan(&self, options: &ScanOptions) -> Result<LocalBoxStream<'static, Result<Task>>> {
+        query::plan(&self.view, options, self.format.name())
+    }
+
+    /// The rows of one task, given its [`Task::work`]. The table is not opened.
+    pub fn read_task(io: &Io, work: &str) -> Result<Scan> {
+        let work = Work::parse(work)?;
+        let keyed = TableFormat::by_name(&work.format)?.reader().keyed_source();
+        Ok(Scan { rows: work.rows(io, keyed)?, origin: None })
+    }
+
+    /// Every data file, and what rules it out if the scan skips it. No rows are read.
+    pub fn explain(&self, options: &ScanOptions) -> Result<LocalBoxStream<'static, Result<FileVerdict>>> {
+        query::explain(&self.view, options)
+    }
+
+    /// The data files of this version, or those that may hold a row which matches `filter`.
+    pub fn files(&self, filter: Option<&str>) -> Result<LocalBoxStream<'static, Result<FileInfo>>> {
+        query::files(&self.view, filter)
+    }
+
+    /// What [`Table::files`] gives, summed by partition.
+    pub async fn partitions(&self, filter: Option<&str>) -> Result<LocalBoxStream<'static, Result<PartitionInfo>>> {
+        query::partitions(&self.view, filter).await
+    }
+
+    /// Figures that say whether a compaction would help.
+    pub async fn health(&self) -> Result<Health> {
+        query::health(&self.view).await
+    }
+
+    pub(crate) fn definition(&self) -> &Definition {
+        &self.view.info().definition
+    }
+
+    fn io(&self) -> &Io {
+        &self.view.io
+    }
+
+    fn snapshot(&self) -> Rc<dyn Snapshot> {
+        self.view.snapshot.clone()
+    }
+
+    async fn other(&self, at: &At, branch: Option<String>) -> Result<Table> {
+        let snapshot = self.snapshot().at(self.io(), at).await?;
+        Ok(Table { view: self.view.with(&snapshot), branch, ..self.clone() })
+    }
 }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
+use super::calls::Part;
 use crate::err;
 use crate::error::{Code, Error, Result};
 
@@ -33,11 +34,11 @@ extern "C" {
     fn release(this: &Session, id: u32);
 
     #[wasm_bindgen(method)]
-    pub fn succeed(this: &Session, reply: &str);
+    pub fn succeed(this: &Session, reply: JsValue);
     #[wasm_bindgen(method)]
-    pub fn fail(this: &Session, code: &str, message: &str);
+    pub fn fail(this: &Session, failure: JsValue);
     #[wasm_bindgen(method)]
-    pub fn report(this: &Session, metrics: &[f64]);
+    pub fn report(this: &Session, metrics: JsValue);
 
     #[wasm_bindgen(method, getter)]
     pub fn aborted(this: &Session) -> bool;
@@ -68,7 +69,7 @@ extern "C" {
 
 #[derive(Serialize)]
 #[serde(tag = "op", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Request<'a> {
+pub(super) enum Request<'a> {
     Read {
         path: &'a str,
         limit: usize,
@@ -128,7 +129,9 @@ pub enum Request<'a> {
     },
     Turn,
     Receive,
-    Send,
+    Send {
+        part: Part,
+    },
 }
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
@@ -149,8 +152,10 @@ pub enum Outcome {
 #[serde(default, rename_all = "camelCase")]
 pub struct Reply {
     pub outcome: Outcome,
-    code: String,
+    code: Option<Code>,
     message: String,
+    /// See [`JsCause`].
+    cause: Option<u32>,
     length: usize,
     #[serde(skip)]
     pub body: Bytes,
@@ -170,8 +175,32 @@ pub struct Reply {
 
 impl Reply {
     pub fn error(&self) -> Error {
-        Error::new(Code::from_name(&self.code).unwrap_or(Code::Network), self.message.as_str())
+        let error = Error::new(self.code.unwrap_or(Code::Network), self.message.as_str());
+        match self.cause {
+            Some(number) => error.caused_by(JsCause { number }),
+            None => error,
+        }
     }
+}
+
+/// Stands for an error that was thrown in JavaScript, which the session keeps under this number.
+#[derive(Debug)]
+pub struct JsCause {
+    pub number: u32,
+}
+
+impl std::fmt::Display for JsCause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an error in JavaScript")
+    }
+}
+
+impl std::error::Error for JsCause {}
+
+/// `None` becomes `null`. A map becomes a `Map`, since an object cannot take every text as a key.
+pub fn to_js(value: &impl Serialize) -> Result<JsValue> {
+    let serializer = serde_wasm_bindgen::Serializer::new().serialize_missing_as_null(true);
+    value.serialize(&serializer).map_err(|_| err!(Corrupt, "the table holds a number too large for JavaScript"))
 }
 
 pub struct Bridge {
@@ -203,7 +232,7 @@ impl Bridge {
     }
 
     /// JavaScript copies `body` at once, so the caller need not hold it while it waits.
-    pub fn ask<'a>(
+    pub(super) fn ask<'a>(
         &'a self,
         request: Request<'_>,
         body: &[&[u8]],
@@ -227,8 +256,7 @@ impl Bridge {
     }
 
     fn begin(&self, request: &Request<'_>, body: &[&[u8]], shielded: bool) -> Result<Pending<'_>> {
-        let request = request.serialize(&serde_wasm_bindgen::Serializer::json_compatible());
-        let request = request.map_err(|_| err!(Corrupt, "a request holds a number too large for JavaScript"))?;
+        let request = to_js(request)?;
         if !body.is_empty() {
             self.session.stage(body.iter().map(|part| part.len()).sum());
             body.iter().for_each(|part| self.session.append(part));

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use wasm_bindgen::prelude::*;
 
-use super::bridge::{Bridge, Outcome, Reply, Request, Session};
+use super::bridge::{Bridge, Reply, Request, Session, to_js};
+use super::calls::Part;
 use crate::error::Result;
-use crate::io::{CatalogCall, CatalogReply, Host, Input, Metrics, Store};
+use crate::io::{CatalogCall, CatalogReply, Host, Metrics, Store};
 
 #[wasm_bindgen]
 extern "C" {
@@ -34,7 +35,16 @@ impl JsHost {
         &self.bridge.session
     }
 
-    pub fn ask<'a>(&'a self, request: Request<'_>, body: &[&[u8]]) -> impl Future<Output = Result<Reply>> + use<'a> {
+    /// Hands a part of the answer to JavaScript, and resolves when that wants the next.
+    pub(super) async fn send(&self, part: Part, bytes: &[&[u8]]) -> Result<()> {
+        self.ask(Request::Send { part }, bytes).await.map(drop)
+    }
+
+    pub(super) fn ask<'a>(
+        &'a self,
+        request: Request<'_>,
+        body: &[&[u8]],
+    ) -> impl Future<Output = Result<Reply>> + use<'a> {
         self.bridge.ask(request, body, self.shielded)
     }
 }
@@ -102,34 +112,25 @@ impl Host for JsHost {
     }
 
     fn report(&self, metrics: &Metrics) {
-        let counts = [
-            metrics.rows,
-            metrics.files_done,
-            metrics.files_total,
-            metrics.files_read,
-            metrics.files_skipped,
-            metrics.row_groups_read,
-            metrics.row_groups_skipped,
-            metrics.pages_read,
-            metrics.pages_skipped,
-        ];
-        self.session().report(&counts.map(|count| count as f64));
+        self.session().report(to_js(metrics).unwrap_or_default());
     }
+}
 
-    async fn receive(&self) -> Result<Option<Input>> {
+/// The data of a write, which the session has.
+#[cfg(feature = "write")]
+#[async_trait(?Send)]
+impl crate::write::Pieces for JsHost {
+    async fn next(&mut self) -> Result<Option<crate::write::Piece>> {
+        use crate::write::Piece;
         let reply = self.ask(Request::Receive, &[]).await?;
         Ok(match reply.outcome {
-            Outcome::Missing => None,
-            _ if reply.is_arrow => Some(Input::Arrow(reply.body)),
-            _ => Some(Input::Values(reply.body)),
+            super::bridge::Outcome::Missing => None,
+            _ if reply.is_arrow => Some(Piece::Arrow(reply.body)),
+            _ => Some(Piece::Values(reply.body)),
         })
     }
 
-    fn rewind_input(&self) -> bool {
+    fn rewind(&mut self) -> bool {
         self.session().rewind()
-    }
-
-    async fn send(&self, parts: &[&[u8]]) -> Result<()> {
-        self.ask(Request::Send, parts).await.map(drop)
     }
 }

@@ -1,129 +1,27 @@
 //! The only module that touches JavaScript; `js/engine` is its other half.
 //!
-//! JavaScript polls each call's future itself, inside a `try`, so a trap cannot strand a promise. No
-//! waker is shared between calls, and nothing here outlives its call but the cache.
+//! `calls` also compiles natively, where a test makes the TypeScript types from it.
 
+#[cfg(target_arch = "wasm32")]
 mod bridge;
+#[cfg_attr(not(target_arch = "wasm32"), expect(dead_code))]
+mod calls;
+#[cfg(target_arch = "wasm32")]
 mod cloud;
+#[cfg(target_arch = "wasm32")]
 mod heap;
+#[cfg(target_arch = "wasm32")]
 mod host;
+#[cfg(target_arch = "wasm32")]
 mod listing;
+#[cfg(target_arch = "wasm32")]
+mod runtime;
+#[cfg(target_arch = "wasm32")]
 mod signing;
+#[cfg(target_arch = "wasm32")]
 mod store;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
-
-use futures::FutureExt;
-use futures::future::LocalBoxFuture;
-use wasm_bindgen::prelude::*;
-
-use crate::error::Result;
-use crate::io::{DEFAULT_BUDGET, Io, Memory};
-use bridge::Bridge;
+#[cfg(target_arch = "wasm32")]
 pub use bridge::Session;
-use host::JsHost;
-
-struct Call {
-    future: LocalBoxFuture<'static, Result<String>>,
-    bridge: Rc<Bridge>,
-    io: Io,
-}
-
-thread_local! {
-    static CALLS: RefCell<HashMap<u32, Call>> = RefCell::default();
-    static MEMORY: Rc<Memory> = Rc::new(Memory::new(DEFAULT_BUDGET));
-}
-
-#[derive(Default)]
-struct Woken(AtomicBool);
-
-impl Wake for Woken {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Registers a call; `poll` runs it.
-#[wasm_bindgen]
-pub fn start(id: u32, session: Session, scope: u32, request: String) {
-    spawn(id, session, scope, async move |io| crate::table::execute(io, &request).await);
-}
-
-/// As `start`, for any work.
-pub fn spawn(id: u32, session: Session, scope: u32, run: impl AsyncFnOnce(Io) -> Result<String> + 'static) {
-    let bridge = Rc::new(Bridge::new(session));
-    let io = Io::new(Rc::new(JsHost::new(bridge.clone())), MEMORY.with(Rc::clone), scope);
-    let own = io.clone();
-    let future = async move {
-        let result = run(own.clone()).await;
-        own.settle().await;
-        result
-    };
-    CALLS.with_borrow_mut(|calls| calls.insert(id, Call { future: future.boxed_local(), bridge, io }));
-}
-
-/// Runs a call until it waits again. `ready` names the requests that have been answered since.
-#[wasm_bindgen]
-pub fn poll(id: u32, ready: &[u32]) {
-    let Some(mut call) = CALLS.with_borrow_mut(|calls| calls.remove(&id)) else { return };
-    call.bridge.wake(ready);
-    let woken = Arc::new(Woken::default());
-    let waker = Waker::from(woken.clone());
-    loop {
-        if let Poll::Ready(result) = call.future.poll_unpin(&mut Context::from_waker(&waker)) {
-            call.io.report_progress();
-            return match result {
-                Ok(reply) => call.bridge.session.succeed(&reply),
-                Err(error) => call.bridge.session.fail(error.code().name(), error.message()),
-            };
-        }
-        if !woken.0.swap(false, Ordering::Relaxed) {
-            break;
-        }
-    }
-    CALLS.with_borrow_mut(|calls| calls.insert(id, call));
-}
-
-/// Drops a call where it stands.
-#[wasm_bindgen]
-pub fn cancel(id: u32) {
-    if let Some(call) = CALLS.with_borrow_mut(|calls| calls.remove(&id)) {
-        call.io.report_progress();
-    }
-}
-
-#[wasm_bindgen(js_name = setBudget)]
-pub fn set_budget(bytes: usize) {
-    heap::set_budget(bytes);
-    MEMORY.with(|memory| memory.set_budget(bytes));
-}
-
-#[wasm_bindgen(js_name = reservedBytes)]
-pub fn reserved_bytes() -> usize {
-    MEMORY.with(|memory| memory.reserved())
-}
-
-#[wasm_bindgen(js_name = cachedBytes)]
-pub fn cached_bytes() -> usize {
-    MEMORY.with(|memory| memory.cached())
-}
-
-#[wasm_bindgen]
-extern "C" {
-    pub type PanicListener;
-
-    #[wasm_bindgen(method)]
-    fn panicked(this: &PanicListener, message: &str);
-}
-
-/// A trap carries no message, so the panic's is handed over first.
-#[wasm_bindgen(js_name = reportPanics)]
-pub fn report_panics(listener: PanicListener) {
-    let listener = send_wrapper::SendWrapper::new(listener);
-    std::panic::set_hook(Box::new(move |panic| listener.panicked(&panic.to_string())));
-}
+#[cfg(target_arch = "wasm32")]
+pub use runtime::*;

@@ -8,17 +8,16 @@ use arrow_ipc::writer::{FileWriter, StreamWriter};
 use bytes::Bytes;
 use futures::executor::block_on;
 
-use super::{Fitter, Source, settle_types};
+use super::{Fitter, Fixed, Piece, Source, settle_types};
 use crate::error::Result;
-use crate::io::Input;
 use crate::io::testing::Sandbox;
 use crate::model::{Schema, Value, arrow};
 
 /// The types that the pieces give, and their rows in those types.
-pub fn read_input(pieces: Vec<Input>) -> Result<(Schema, Vec<RecordBatch>)> {
+pub fn read_input(pieces: Vec<Piece>) -> Result<(Schema, Vec<RecordBatch>)> {
     let world = Sandbox::new();
-    world.feed(pieces);
-    let (mut source, mut schema, mut batches) = (Source::new(&world.io()), Schema::default(), Vec::new());
+    let (mut source, mut schema, mut batches) =
+        (Source::new(&world.io(), Fixed::held(pieces)), Schema::default(), Vec::new());
     block_on(source.extend(&mut schema.fields))?;
     settle_types(&mut schema, true)?;
     schema.assign_ids(&mut 0);
@@ -30,11 +29,11 @@ pub fn read_input(pieces: Vec<Input>) -> Result<(Schema, Vec<RecordBatch>)> {
 }
 
 pub fn ipc(bytes: &[u8]) {
-    drop(read_input(vec![Input::Arrow(Bytes::copy_from_slice(bytes))]));
+    drop(read_input(vec![Piece::Arrow(Bytes::copy_from_slice(bytes))]));
 }
 
 pub fn tagged(bytes: &[u8]) {
-    drop(read_input(vec![Input::Values(Bytes::copy_from_slice(bytes))]));
+    drop(read_input(vec![Piece::Values(Bytes::copy_from_slice(bytes))]));
 }
 
 /// A stream and a file of the same three rows.

@@ -17,9 +17,6 @@ pub const DEFAULT_TARGET_FILE_SIZE: u64 = 128 << 20;
 /// The table property that gives [`Layout::session_zone`].
 pub const TIME_ZONE_PROPERTY: &str = "lakelet.timeZone";
 
-/// The column of a change file that says what happened to each row.
-pub const CHANGE_TYPE: &str = "_change_type";
-
 #[derive(Clone)]
 pub struct Layout {
     /// Files hold these columns under their stored names. Hidden ones are null in a new row, and
@@ -120,7 +117,7 @@ pub enum FileRole {
     Copy(Rc<Slice>),
     /// Takes this slice's place in its file group.
     Successor(Rc<Slice>),
-    /// Holds changed rows, with [`CHANGE_TYPE`] as an extra last column.
+    /// Holds changed rows, with [`crate::model::CHANGE_TYPE`] as an extra last column.
     Changes,
 }
 

@@ -19,7 +19,9 @@ mod stored;
 pub(crate) mod tests;
 mod writer;
 
-pub use input::{Chunk, Fitter, Source, fit_given, in_row, settle_types};
+#[cfg(any(test, feature = "testing"))]
+pub use input::Fixed;
+pub use input::{Chunk, Fitter, Piece, Pieces, Source, batches, fit_given, in_row, settle_types};
 pub use layout::*;
 pub use partition::Partitioned;
 pub use rules::Rules;

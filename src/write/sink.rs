@@ -14,7 +14,7 @@ use super::{FieldIds, WrittenFile, stored};
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::{Context, Result};
-use crate::io::{Io, Reservation, Upload};
+use crate::io::{Io, Reservation, Share, Upload};
 use crate::model::{Schema, Type};
 
 const PURPOSE: &str = "a Parquet file being written";
@@ -55,7 +55,7 @@ impl Default for ParquetOptions {
 
 /// How many bytes of Arrow a write may hold back, to make row groups of a useful size.
 pub fn buffer_limit(io: &Io) -> usize {
-    (io.budget() / 4).min(MAX_ROW_GROUP_BYTES)
+    io.share(Share::RowGroup).min(MAX_ROW_GROUP_BYTES)
 }
 
 /// Roughly the memory that a batch's rows take.
@@ -185,7 +185,7 @@ impl ParquetSink {
     fn crowds_others(&mut self) -> bool {
         let bytes = self.memory_size();
         let fits = self.memory.resize(bytes).is_ok();
-        (!fits || bytes > self.io.budget() / 32) && self.io.is_crowded(bytes - self.memory.bytes())
+        (!fits || bytes > self.io.share(Share::LeastRowGroup)) && self.io.is_crowded(bytes - self.memory.bytes())
     }
 
     /// Writes the footer with these keys and values. On failure nothing is left behind, unless the

@@ -15,8 +15,8 @@ use super::order::write_sort_key;
 use super::*;
 use crate::error::{Code, Result};
 use crate::expr::{Predicate, parse_partition_field, parse_sort_key};
+use crate::io::Host;
 use crate::io::testing::Sandbox;
-use crate::io::{Host, Input};
 use crate::model::arrow::{batch_from_rows, tuples_of};
 use crate::model::{DataFile, Schema, Value};
 use crate::read::ParquetFile;
@@ -261,7 +261,7 @@ fn rules_fill_generated_columns_and_name_the_row() {
 
 #[test]
 fn types_come_from_every_row() {
-    let (schema, batches) = read_input(vec![Input::Values(fuzz::tagged_seeds().concat().into())]).unwrap();
+    let (schema, batches) = read_input(vec![Piece::Values(fuzz::tagged_seeds().concat().into())]).unwrap();
     assert_eq!(schema, Schema::parse("a: double, b: list<string>").unwrap());
     let expected = [[Value::Float(1.0), Value::List(vec![text("x")])], [Value::Float(2.5), Value::Null]];
     assert_eq!(rows_of(&batches, &schema), expected);
@@ -272,32 +272,32 @@ fn ipc_files_and_streams_may_follow_each_other_cut_anywhere() {
     let [stream, file] = &fuzz::ipc_seeds()[..] else { panic!("two seeds") };
     let bytes = [&file[..], stream, file].concat();
     for size in [1, 7, bytes.len()] {
-        let pieces = bytes.chunks(size).map(|piece| Input::Arrow(Bytes::copy_from_slice(piece))).collect();
+        let pieces = bytes.chunks(size).map(|piece| Piece::Arrow(Bytes::copy_from_slice(piece))).collect();
         let (schema, batches) = read_input(pieces).unwrap();
         let rows = rows_of(&batches, &schema);
         assert_eq!((rows.len(), &rows[0], &rows[1]), (9, &rows[6], &vec![Value::Null; 7]));
         assert_eq!((&rows[5][0], &rows[5][5..]), (&Value::Int(7), &[text("a"), text("a")][..]));
     }
-    let cut = read_input(vec![Input::Arrow(Bytes::copy_from_slice(&stream[..stream.len() - 20]))]);
+    let cut = read_input(vec![Piece::Arrow(Bytes::copy_from_slice(&stream[..stream.len() - 20]))]);
     assert_eq!(cut.unwrap_err().code(), Code::InvalidArgument);
 }
 
-fn ipc_of_longs(rows: i64) -> Input {
+fn ipc_of_longs(rows: i64) -> Piece {
     let rows: Vec<_> = (0..rows).map(|n| vec![Value::Int(n)]).collect();
     let batch = batch_from_rows(&Schema::parse("n: long").unwrap(), &rows).unwrap();
     let mut stream = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
     stream.write(&batch).unwrap();
-    Input::Arrow(stream.into_inner().unwrap().into())
+    Piece::Arrow(stream.into_inner().unwrap().into())
 }
 
 #[test]
 fn input_waits_for_room_that_another_call_holds() {
-    for feed in [Sandbox::feed, Sandbox::stream] {
+    for feed in [Fixed::held, Fixed::streamed] {
         let world = Sandbox::new();
         world.interleave();
-        feed(&world, vec![ipc_of_longs(1000)]);
         let other = block_on(world.io().reserve(world.io().budget() - 4000, "a test")).unwrap();
-        let (mut source, mut fitter) = (Source::new(&world.io()), Fitter::new(&Schema::parse("n: long").unwrap()));
+        let (mut source, mut fitter) =
+            (Source::new(&world.io(), feed(vec![ipc_of_longs(1000)])), Fitter::new(&Schema::parse("n: long").unwrap()));
         let mut next = fitter.next(&mut source).boxed_local();
         assert!((0..20).all(|_| (&mut next).now_or_never().is_none()));
         drop(other);
@@ -310,9 +310,8 @@ fn columns_that_the_input_leaves_out_count_towards_a_batch() {
     let many = (0..1000).map(|n| format!("c{n}: long")).collect::<Vec<_>>().join(",");
     for columns in [many.clone(), format!("p: struct<{many}>"), "f: fixed(8000)".to_owned()] {
         let world = Sandbox::new();
-        world.feed(vec![ipc_of_longs(2000)]);
         let mut fitter = Fitter::new(&Schema::parse(&format!("n: long, {columns}")).unwrap());
-        let (mut source, mut rows) = (Source::new(&world.io()), 0);
+        let (mut source, mut rows) = (Source::new(&world.io(), Fixed::held(vec![ipc_of_longs(2000)])), 0);
         while let Some((batch, _)) = block_on(fitter.next(&mut source)).unwrap() {
             assert!(batch_bytes(&batch) < 4 << 20);
             rows += batch.num_rows();

@@ -11,10 +11,10 @@ use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt, poll};
 
 use super::output::{OpenFile, Output};
-use super::{CHANGE_TYPE, FileNaming, FileRole, Layout, ParquetOptions, ParquetSink, Partitioned, WrittenFile};
+use super::{FileNaming, FileRole, Layout, ParquetOptions, ParquetSink, Partitioned, WrittenFile};
 use crate::error::Result;
-use crate::io::{Io, Reservation};
-use crate::model::{Field, Schema, Slice, Type, Value, arrow};
+use crate::io::{Io, Reservation, Share};
+use crate::model::{CHANGE_TYPE, Field, Schema, Slice, Type, Value, arrow};
 
 const MAX_OPEN_FILES: usize = 128;
 const MAX_UPLOADS: usize = 32;
@@ -214,7 +214,7 @@ impl DataWriter {
 
     /// Rows can be written instead of waiting, so they leave some of the budget to what has no such choice.
     fn charge(&mut self, bytes: usize) -> bool {
-        let spare = if bytes > self.waiting.bytes() { self.io.budget() / 8 } else { 0 };
+        let spare = if bytes > self.waiting.bytes() { self.io.share(Share::WriterSpare) } else { 0 };
         self.waiting.resize(bytes + spare).and_then(|()| self.waiting.resize(bytes)).is_ok()
     }
 
@@ -240,7 +240,7 @@ impl DataWriter {
             let closable = self.outputs.iter().filter(|(_, output)| !matches!(output.role, FileRole::Successor(_)));
             let open: Vec<_> = closable.filter_map(|(key, output)| Some((&output.file.as_ref()?.sink, key))).collect();
             let held: usize = open.iter().map(|(sink, _)| sink.memory_size()).sum();
-            let fits = open.len() == 1 || (open.len() <= MAX_OPEN_FILES && held <= self.io.budget() / 4);
+            let fits = open.len() == 1 || (open.len() <= MAX_OPEN_FILES && held <= self.io.share(Share::OpenFiles));
             let largest = open.into_iter().max_by_key(|(sink, _)| sink.size()).map(|(_, key)| key.clone());
             let Some(output) = largest.filter(|_| !fits).and_then(|key| self.outputs.get_mut(&key)) else {
                 return Ok(());
@@ -353,7 +353,7 @@ impl DataWriter {
         self.uploads.push(store.map(move |stored| (place, held, stored.map(describe))).boxed_local());
         self.uploading_bytes += held;
         loop {
-            let is_full = self.uploads.len() >= MAX_UPLOADS || self.uploading_bytes > self.io.budget() / 8;
+            let is_full = self.uploads.len() >= MAX_UPLOADS || self.uploading_bytes > self.io.share(Share::Uploads);
             match if is_full { Poll::Ready(self.uploads.next().await) } else { poll!(self.uploads.next()) } {
                 Poll::Ready(Some(upload)) => self.record(upload)?,
                 _ => return Ok(()),

@@ -11,7 +11,7 @@ mod schema;
 pub use container::{Compression, Container, ContainerWriter, Records};
 pub use decode::Decoder;
 pub use encode::Encoder;
-pub use schema::{Array, Logical, Record, RecordField, Schema};
+pub use schema::{Logical, Record, RecordField, Schema};
 
 #[cfg(test)]
 mod tests;

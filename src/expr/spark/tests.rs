@@ -9,7 +9,7 @@ fn outcome(text: &str) -> String {
     match value {
         Ok(Some(value)) => value.to_string(),
         Ok(None) => "zone".to_owned(),
-        Err(error) => error.code().name().to_owned(),
+        Err(error) => serde_json::json!(error.code()).as_str().unwrap().to_owned(),
     }
 }
 

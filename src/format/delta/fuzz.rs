@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Delta;
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::format::{At, Expiry, Format, Intent, Operation, Selection, Settings};
+use crate::format::{At, Expiry, Format, FormatWriter, Intent, Operation, Selection, Settings};
 use crate::io::testing::Sandbox;
 use crate::io::{Entry, Io};
 
@@ -39,7 +39,7 @@ pub fn log(bytes: &[u8]) {
 }
 
 async fn read(io: &Io) -> Result<()> {
-    let Some(snapshot) = Delta.open(io, ROOT, &At::Newest, &Settings::new()).await? else { return Ok(()) };
+    let Some(snapshot) = Delta.open(io, ROOT, &At::Newest, &Settings::default()).await? else { return Ok(()) };
     let definition = snapshot.info().definition.clone();
     let mut ids = Vec::new();
     definition.schema.walk(&mut |field| ids.push(field.id));
@@ -56,10 +56,10 @@ async fn read(io: &Io) -> Result<()> {
     let _ = snapshot.app_version(io, "app").await;
     let _ = snapshot.clone().at(io, &At::Timestamp(1)).await;
     let listing: Vec<Entry> = io.walk(ROOT).try_collect().await?;
-    let _ = snapshot.clone().retained(io, Expiry { cutoff_ms: io.now_ms(), forced: false }, &listing).await;
+    let _ = Delta.retained(io, &snapshot, Expiry { cutoff_ms: io.now_ms(), forced: false }, &listing).await;
     let operation = Operation::Append;
     let intent = Intent { operation, definition: Some(definition), format_version: None, app_version: None, reruns: 0 };
-    snapshot.begin(io, &intent).await.map(drop)
+    Delta.begin(io, &snapshot, &intent).await.map(drop)
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {

@@ -27,9 +27,9 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::{At, Format, Intent, Settings, Snapshot, Transaction};
+use super::{At, Expiry, Format, FormatWriter, Intent, Retained, Settings, Snapshot, Transaction};
 use crate::error::Result;
-use crate::io::Io;
+use crate::io::{Entry, Io};
 use snapshot::DeltaSnapshot;
 
 pub struct Delta;
@@ -40,10 +40,6 @@ impl Format for Delta {
         file.find("/_delta_log/")
     }
 
-    fn named_file(&self, name: &str) -> bool {
-        write::is_named_by_us(name)
-    }
-
     async fn open(&self, io: &Io, location: &str, at: &At, _: &Settings) -> Result<Option<Rc<dyn Snapshot>>> {
         Ok(DeltaSnapshot::open_at(io, location, at).await?.map(|snapshot| snapshot as Rc<dyn Snapshot>))
     }
@@ -52,8 +48,29 @@ impl Format for Delta {
         let newest = DeltaSnapshot::open_at(io, root, &At::Newest).await?;
         Ok(newest.filter(|newest| newest.is_table_of(pin)).map(|newest| newest as Rc<dyn Snapshot>))
     }
+}
 
+#[async_trait(?Send)]
+impl FormatWriter for Delta {
     async fn create(&self, io: &Io, root: &str, intent: &Intent, _: &Settings) -> Result<Box<dyn Transaction>> {
         write::create(io, root, intent)
+    }
+
+    async fn begin(&self, io: &Io, base: &Rc<dyn Snapshot>, intent: &Intent) -> Result<Box<dyn Transaction>> {
+        write::begin(base.downcast()?, io, intent).await
+    }
+
+    async fn retained(
+        &self,
+        io: &Io,
+        snapshot: &Rc<dyn Snapshot>,
+        expiry: Expiry,
+        listing: &[Entry],
+    ) -> Result<Retained> {
+        write::retained(&snapshot.downcast()?, io, expiry, listing).await
+    }
+
+    fn named_file(&self, name: &str) -> bool {
+        write::is_named_by_us(name)
     }
 }

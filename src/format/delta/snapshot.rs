@@ -18,10 +18,8 @@ use super::stats::StatsReader;
 use super::table::Table;
 use super::{changes, files, history, timing, write};
 use crate::error::{Context, Error, Result};
-use crate::format::{
-    At, CommitFiles, Expiry, HistoryEntry, Intent, RefInfo, Retained, Selection, Snapshot, SnapshotInfo, Transaction,
-};
-use crate::io::{Entry, Io};
+use crate::format::{At, CommitFiles, HistoryEntry, RefInfo, Selection, Snapshot, SnapshotInfo};
+use crate::io::Io;
 use crate::model::{Bounds, Slice, Value};
 use crate::read::generate;
 use crate::{bail, err};
@@ -322,14 +320,6 @@ impl Snapshot for DeltaSnapshot {
 
     async fn refs(&self, io: &Io) -> Result<Vec<RefInfo>> {
         write::clones::refs(io, &self.log.root).await
-    }
-
-    async fn retained(self: Rc<Self>, io: &Io, expiry: Expiry, listing: &[Entry]) -> Result<Retained> {
-        write::retained(&self, io, expiry, listing).await
-    }
-
-    async fn begin(self: Rc<Self>, io: &Io, intent: &Intent) -> Result<Box<dyn Transaction>> {
-        write::begin(self, io, intent).await
     }
 
     async fn app_version(&self, io: &Io, app_id: &str) -> Result<Option<i64>> {

@@ -13,7 +13,8 @@ use crate::codec::bitmap;
 use crate::error::{Code, Result};
 use crate::expr::{Predicate, Verdict};
 use crate::format::{
-    At, ChangeSet, Definition, Expiry, Format, Intent, Operation, Outcome, Selection, Settings, Snapshot, Transaction,
+    At, ChangeSet, Definition, Expiry, Format, FormatWriter, Intent, Operation, Outcome, Selection, Settings, Snapshot,
+    Transaction,
 };
 use crate::io::Entry;
 use crate::io::testing::Sandbox;
@@ -55,7 +56,7 @@ fn table(fields: &[Json], partition_columns: &[&str], actions: &[Json]) -> Sandb
 }
 
 fn open(sandbox: &Sandbox, at: At) -> Result<Rc<dyn Snapshot>> {
-    block_on(Delta.open(&sandbox.io(), ROOT, &at, &Settings::new())).map(Option::unwrap)
+    block_on(Delta.open(&sandbox.io(), ROOT, &at, &Settings::default())).map(Option::unwrap)
 }
 
 fn failure(sandbox: &Sandbox, at: At) -> (Code, String) {
@@ -80,7 +81,7 @@ fn begin(
     new: Option<Definition>,
 ) -> Box<dyn Transaction> {
     let intent = Intent { operation, definition: new, format_version: None, app_version: None, reruns: 0 };
-    block_on(base.clone().begin(&sandbox.io(), &intent)).unwrap()
+    block_on(Delta.begin(&sandbox.io(), base, &intent)).unwrap()
 }
 
 fn listing(sandbox: &Sandbox) -> Vec<Entry> {
@@ -373,7 +374,7 @@ fn a_vacuum_keeps_what_a_commit_that_its_listing_missed_removed() {
     files.retain(|file| !file.path.ends_with("02.json"));
     let keeps = |age_ms| {
         let expiry = Expiry { cutoff_ms: io.now_ms() - age_ms, forced: false };
-        block_on(open(&sandbox, At::Newest).unwrap().retained(&io, expiry, &files)).unwrap().keep.contains("f")
+        block_on(Delta.retained(&io, &open(&sandbox, At::Newest).unwrap(), expiry, &files)).unwrap().keep.contains("f")
     };
     assert_eq!([3 * HOUR_MS / 2, HOUR_MS / 2].map(keeps), [true, false]);
 }
@@ -384,7 +385,7 @@ fn a_vacuum_dates_commits_by_their_content_where_the_listing_has_no_times() {
     let io = sandbox.io();
     let files: Vec<Entry> = listing(&sandbox).into_iter().map(|file| Entry { modified_ms: 0, ..file }).collect();
     let expiry = Expiry { cutoff_ms: io.now_ms() - 3 * HOUR_MS / 2, forced: true };
-    let retained = block_on(open(&sandbox, At::Newest).unwrap().retained(&io, expiry, &files)).unwrap();
+    let retained = block_on(Delta.retained(&io, &open(&sandbox, At::Newest).unwrap(), expiry, &files)).unwrap();
     assert_eq!((retained.versions_expired, retained.keep.contains("f")), (1, true));
 }
 
@@ -395,7 +396,7 @@ fn a_vacuum_writes_nothing_before_its_own_commit() {
     let expiry = Expiry { cutoff_ms: io.now_ms(), forced: true };
     commit(&sandbox, 4, &[add("late", json!({}))]);
     let before = sandbox.paths();
-    let retained = block_on(open(&sandbox, At::Newest).unwrap().retained(&io, expiry, &files)).unwrap();
+    let retained = block_on(Delta.retained(&io, &open(&sandbox, At::Newest).unwrap(), expiry, &files)).unwrap();
     assert_eq!((retained.versions_expired, sandbox.paths()), (3, before));
 }
 

@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use serde::Deserialize;
-
 use super::properties;
 use crate::error::Result;
 use crate::format::{Properties, Settings};
@@ -39,17 +37,11 @@ pub const COMMIT_TIME_STRATEGY: &str = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
 /// Leaves merging to the payload class.
 const PAYLOAD_STRATEGY: &str = "00000000-0000-0000-0000-000000000000";
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Options {
-    pub remove_metadata_table: bool,
-    pub timeline_zone: Option<String>,
-}
+pub type Options = crate::format::HudiSettings;
 
 impl Options {
-    pub fn from_settings(io: &Io, settings: &Settings) -> Result<Options> {
-        let given = settings.get("hudi").filter(|options| !options.is_null()).map(Options::deserialize).transpose();
-        let options = given.map_err(|error| err!(InvalidArgument, "the option hudi: {error}"))?.unwrap_or_default();
+    pub(crate) fn from_settings(io: &Io, settings: &Settings) -> Result<Options> {
+        let options = settings.hudi.clone();
         match &options.timeline_zone {
             Some(zone) if io.zone_offset_ms(zone, 0).is_none() => {
                 bail!(InvalidArgument, "hudi.timelineZone: \"{zone}\" is no IANA time zone")

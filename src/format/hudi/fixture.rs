@@ -98,7 +98,7 @@ impl Table {
     }
 
     pub fn open(&self, at: &At) -> Result<Rc<dyn Snapshot>> {
-        block_on(Hudi.open(&self.world.io(), ROOT, at, &Settings::new()))?.ok_or_else(|| err!(NotFound, "no table"))
+        block_on(Hudi.open(&self.world.io(), ROOT, at, &Settings::default()))?.ok_or_else(|| err!(NotFound, "no table"))
     }
 
     /// Sorted, each as `id=v`.

@@ -1,16 +1,14 @@
 //! Drives arbitrary bytes through the timeline's and the log's parsers. Errors are fine; panics are not.
 
-use std::rc::Rc;
-
 use futures::TryStreamExt;
 use futures::executor::block_on;
 use serde_json::json;
 
 use super::fixture::{self, ROOT, Table, time};
 use super::log::Header;
-use super::{bloom, write};
+use super::{Hudi, bloom, write};
 use crate::error::Result;
-use crate::format::{At, Expiry, Intent, Operation};
+use crate::format::{At, Expiry, FormatWriter, Intent, Operation};
 use crate::model::Value;
 
 const PROPERTIES: &str = "hoodie.table.type=COPY_ON_WRITE\nhoodie.table.partition.fields=city\n\
@@ -104,8 +102,8 @@ fn exercise(table: &Table) -> Result<()> {
         drop(snapshot.history(&io, usize::MAX).await);
         drop(snapshot.app_version(&io, "app").await);
         drop(snapshot.clone().commits(io.clone(), time(2), None).try_collect::<Vec<_>>().await);
-        drop(snapshot.clone().retained(&io, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing).await);
-        let mut transaction = Rc::clone(&snapshot).begin(&io, &Intent::new(Operation::Append)).await?;
+        drop(Hudi.retained(&io, &snapshot, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing).await);
+        let mut transaction = Hudi.begin(&io, &snapshot, &Intent::new(Operation::Append)).await?;
         transaction.publish(&io, Some(&snapshot), &Default::default()).await.map(drop)
     })
 }

@@ -40,9 +40,9 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::{At, Format, Intent, Settings, Snapshot, Transaction};
+use super::{At, Expiry, Format, FormatWriter, Intent, Retained, Settings, Snapshot, Transaction};
 use crate::error::Result;
-use crate::io::{Io, path};
+use crate::io::{Entry, Io, path};
 use crate::read::KeyedSource;
 use config::Options;
 use file_group::FileName;
@@ -101,15 +101,32 @@ impl Format for Hudi {
         open(io, location, &At::Newest, settings, Some(Identity::from_pin(pin)), Hope::Hudi).await
     }
 
+    fn keyed_source(&self) -> Option<Rc<dyn KeyedSource>> {
+        Some(Rc::new(merge::LogSource))
+    }
+}
+
+#[async_trait(?Send)]
+impl FormatWriter for Hudi {
     async fn create(&self, io: &Io, root: &str, intent: &Intent, settings: &Settings) -> Result<Box<dyn Transaction>> {
         write::create(io, &path::normalize(root), intent, &Options::from_settings(io, settings)?).await
     }
 
-    fn named_file(&self, name: &str) -> bool {
-        FileName::parse(name).is_some_and(|name| name.is_like_ours())
+    async fn begin(&self, io: &Io, base: &Rc<dyn Snapshot>, intent: &Intent) -> Result<Box<dyn Transaction>> {
+        write::begin(io, base.downcast()?, intent).await
     }
 
-    fn keyed_source(&self) -> Option<Rc<dyn KeyedSource>> {
-        Some(Rc::new(merge::LogSource))
+    async fn retained(
+        &self,
+        io: &Io,
+        snapshot: &Rc<dyn Snapshot>,
+        expiry: Expiry,
+        listing: &[Entry],
+    ) -> Result<Retained> {
+        write::retained(io, &*snapshot.downcast::<HudiSnapshot>()?, expiry, listing).await
+    }
+
+    fn named_file(&self, name: &str) -> bool {
+        FileName::parse(name).is_some_and(|name| name.is_like_ours())
     }
 }

@@ -16,11 +16,11 @@ use super::metadata::{self, Metadata};
 use super::partition::Partitioning;
 use super::schema::{self, TableSchema};
 use super::timeline::{Timeline, Version};
-use super::{changes, history, keys, plan, write};
+use super::{changes, history, keys, plan};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
 use crate::format::*;
-use crate::io::{Entry, Io};
+use crate::io::Io;
 use crate::model::Slice;
 use crate::{bail, err};
 
@@ -221,15 +221,9 @@ impl Snapshot for HudiSnapshot {
 
     async fn refs(&self, io: &Io) -> Result<Vec<RefInfo>> {
         let savepoints = named_savepoints(io, &self.version.timeline).await?.into_iter();
-        Ok(savepoints.map(|(name, saved)| RefInfo { name, kind: "savepoint", version: saved.time.clone() }).collect())
-    }
-
-    async fn retained(self: Rc<Self>, io: &Io, expiry: Expiry, listing: &[Entry]) -> Result<Retained> {
-        write::retained(io, &self, expiry, listing).await
-    }
-
-    async fn begin(self: Rc<Self>, io: &Io, intent: &Intent) -> Result<Box<dyn Transaction>> {
-        write::begin(io, self, intent).await
+        Ok(savepoints
+            .map(|(name, saved)| RefInfo { name, kind: RefKind::Savepoint, version: saved.time.clone() })
+            .collect())
     }
 
     async fn app_version(&self, io: &Io, app_id: &str) -> Result<Option<i64>> {

@@ -11,10 +11,10 @@ use super::keys::{RecordKeys, java_text};
 use super::log::Header;
 use super::metadata::Metadata;
 use super::partition::Partitioning;
-use super::{instant, properties};
+use super::{Hudi, instant, properties};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
-use crate::format::{At, ChangeSet, Expiry, Intent, Operation, Retained, Selection, Snapshot};
+use crate::format::{At, ChangeSet, Expiry, FormatWriter, Intent, Operation, Retained, Selection, Snapshot};
 use crate::io::testing::Sandbox;
 use crate::model::{Schema, Transform, Type, Value};
 
@@ -315,7 +315,7 @@ const WRITABLE: &str = "hoodie.table.type=COPY_ON_WRITE\nhoodie.table.timeline.t
 fn retained(table: &Table, snapshot: Rc<dyn Snapshot>) -> Result<Retained> {
     let io = table.world.io();
     let listing: Vec<_> = block_on(io.walk(ROOT).try_collect())?;
-    block_on(snapshot.retained(&io, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing))
+    block_on(Hudi.retained(&io, &snapshot, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing))
 }
 
 /// Only files from before the oldest instant count as committed without one, so the timeline must get no gap.
@@ -334,7 +334,8 @@ fn a_commit_cannot_land_among_the_instants_that_a_vacuum_is_deleting() {
     let table = Table::new(8, WRITABLE);
     table.commit(1);
     let io = table.world.io();
-    let mut slow = block_on(table.open(&At::Newest).unwrap().begin(&io, &Intent::new(Operation::Append))).unwrap();
+    let mut slow =
+        block_on(Hudi.begin(&io, &table.open(&At::Newest).unwrap(), &Intent::new(Operation::Append))).unwrap();
     let [commit, clean] = ["20240101000000000", "20240101000000001"];
     table.put(&format!(".hoodie/timeline/{commit}_{commit}.commit"), Table::body(json!({})));
     table.put(

@@ -17,7 +17,7 @@ use super::view::View;
 use crate::codec::avro::{Compression, Container, ContainerWriter};
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::format::{At, ChangeSet, Expiry, Format, Intent, Operation, Selection, Settings};
+use crate::format::{At, ChangeSet, Expiry, Format, FormatWriter, Intent, Operation, Selection, Settings};
 use crate::io::testing::Sandbox;
 use crate::io::{Entry, Io};
 use crate::model::Value;
@@ -77,7 +77,7 @@ pub(super) fn exercise(replaced: usize, bytes: &[u8]) -> Result<usize> {
 }
 
 async fn use_table(io: &Io) -> Result<usize> {
-    let Some(snapshot) = Iceberg.open(io, ROOT, &At::Newest, &Settings::new()).await? else { return Ok(0) };
+    let Some(snapshot) = Iceberg.open(io, ROOT, &At::Newest, &Settings::default()).await? else { return Ok(0) };
     let schema = snapshot.info().definition.schema.clone();
     let mut ids = Vec::new();
     schema.walk(&mut |field| ids.push(field.id));
@@ -89,12 +89,12 @@ async fn use_table(io: &Io) -> Result<usize> {
         _ = snapshot.clone().commits(io.clone(), oldest.version, None).try_collect::<Vec<_>>().await;
     }
     let listing: Vec<Entry> = io.walk(ROOT).try_collect().await?;
-    _ = snapshot.clone().retained(io, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing).await;
+    _ = Iceberg.retained(io, &snapshot, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing).await;
     let plan = snapshot.clone().plan(io.clone(), Selection { predicate, ..Selection::default() });
     let slices: Vec<_> = plan.map_ok(Rc::new).try_collect().await?;
     let intent =
         Intent { operation: Operation::Compact, definition: None, format_version: None, app_version: None, reruns: 0 };
-    if let Ok(mut transaction) = snapshot.clone().begin(io, &intent).await {
+    if let Ok(mut transaction) = Iceberg.begin(io, &snapshot, &intent).await {
         let changes = ChangeSet { removed: slices.iter().take(1).cloned().collect(), ..ChangeSet::default() };
         _ = transaction.publish(io, Some(&snapshot), &changes).await;
     }

@@ -16,7 +16,7 @@ use super::view::View;
 use crate::bail;
 use crate::codec::avro::{Records, Schema};
 use crate::error::{Context, Result};
-use crate::io::{Io, Reservation};
+use crate::io::{Io, Reservation, Share};
 use crate::limits::METADATA_BYTES;
 
 const MOST_AHEAD: usize = 128;
@@ -90,7 +90,7 @@ impl<'a> EntryReader<'a> {
             let length = manifest.length.unwrap_or(1 << 20).min(METADATA_BYTES as u64) as usize;
             let held = match self.fetching.is_empty() {
                 true => Some(self.io.reserve(length, "a manifest").await?),
-                false if self.bytes_ahead + length > self.io.budget() / 8 => None,
+                false if self.bytes_ahead + length > self.io.share(Share::MetadataWave) => None,
                 false => self.io.try_reserve(length),
             };
             let Some(held) = held else { break };

@@ -12,7 +12,7 @@ use super::partition::FIRST_PARTITION_ID;
 use crate::codec::compression::Codec;
 use crate::error::{Context, Result};
 use crate::format::Properties;
-use crate::io::{Io, path};
+use crate::io::{Io, Share, path};
 use crate::{bail, err};
 
 pub const MAIN: &str = "main";
@@ -163,7 +163,7 @@ impl Metadata {
     pub fn decode(io: &Io, path: &str, stored: &[u8]) -> Result<Metadata> {
         let mut inflated = Vec::new();
         if stored.starts_with(&[0x1f, 0x8b]) {
-            Codec::Gzip.decompress_up_to(stored, io.budget() / 2, &mut inflated).within(path)?;
+            Codec::Gzip.decompress_up_to(stored, io.share(Share::InflatedMetadata), &mut inflated).within(path)?;
         }
         let text = std::str::from_utf8(if inflated.is_empty() { stored } else { &inflated });
         let text = text.map_err(|_| err!(Corrupt, "{path} is not UTF-8 text"))?;

@@ -54,10 +54,10 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::{At, Format, Intent, Settings, Snapshot, Transaction};
+use super::{At, Expiry, Format, FormatWriter, Intent, Retained, Settings, Snapshot, Transaction};
 use crate::bail;
 use crate::error::Result;
-use crate::io::{Io, path};
+use crate::io::{Entry, Io, path};
 use metadata::{MAIN, Metadata};
 use transaction::IcebergTransaction;
 use view::View;
@@ -70,10 +70,6 @@ pub struct Iceberg;
 impl Format for Iceberg {
     fn root_end(&self, file: &str) -> Option<usize> {
         file.find("/metadata/").filter(|_| file.contains(".metadata.json"))
-    }
-
-    fn named_file(&self, name: &str) -> bool {
-        ownership::is_our_data_file(name) || ownership::is_manifest_or_list(name)
     }
 
     async fn open(&self, io: &Io, location: &str, at: &At, _: &Settings) -> Result<Option<Rc<dyn Snapshot>>> {
@@ -107,11 +103,6 @@ impl Format for Iceberg {
         let at = pin["branch"].as_str().map_or(At::Newest, |name| At::Branch(name.to_owned()));
         Ok(Some(Rc::new(View::new(newest, root, &at)?)))
     }
-
-    async fn create(&self, io: &Io, root: &str, intent: &Intent, settings: &Settings) -> Result<Box<dyn Transaction>> {
-        let recorded_location = settings.get("recordedLocation").and_then(|location| location.as_str());
-        Ok(Box::new(IcebergTransaction::create(io, root, recorded_location, intent).await?))
-    }
 }
 
 /// The very metadata that a pin names. Another table, or a late writer, may have used the file's name since.
@@ -129,4 +120,29 @@ async fn load_pinned(io: &Io, pin: &str) -> Result<Rc<Metadata>> {
         bail!(NotFound, "another table or version has taken the place of {file}; open the table again");
     }
     Ok(metadata)
+}
+
+#[async_trait(?Send)]
+impl FormatWriter for Iceberg {
+    async fn create(&self, io: &Io, root: &str, intent: &Intent, settings: &Settings) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(IcebergTransaction::create(io, root, settings.recorded_location.as_deref(), intent).await?))
+    }
+
+    async fn begin(&self, io: &Io, base: &Rc<dyn Snapshot>, intent: &Intent) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(IcebergTransaction::begin(io, base.downcast()?, intent).await?))
+    }
+
+    async fn retained(
+        &self,
+        io: &Io,
+        snapshot: &Rc<dyn Snapshot>,
+        expiry: Expiry,
+        listing: &[Entry],
+    ) -> Result<Retained> {
+        retained::retained(&*snapshot.downcast::<View>()?, io, expiry, listing).await
+    }
+
+    fn named_file(&self, name: &str) -> bool {
+        ownership::is_our_data_file(name) || ownership::is_manifest_or_list(name)
+    }
 }

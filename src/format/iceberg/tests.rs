@@ -19,11 +19,11 @@ use super::{Iceberg, fuzz, schema, values};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
 use crate::format::{
-    At, ChangeSet, Definition, Expiry, Format, Intent, Landed, Operation, Outcome, Selection, Settings, Snapshot,
-    Transaction,
+    At, ChangeSet, Definition, Expiry, Format, FormatWriter, Intent, Landed, Operation, Outcome, Selection, Settings,
+    Snapshot, Transaction,
 };
 use crate::io::testing::Sandbox;
-use crate::io::{CatalogCall, CatalogReply, DEFAULT_BUDGET, Host, Input, Io, Memory, Metrics, Store};
+use crate::io::{CatalogCall, CatalogReply, DEFAULT_BUDGET, Host, Io, Memory, Metrics, Store};
 use crate::model::{Schema, Slice, Type, Value};
 use crate::write::{ColumnStats, WrittenFile};
 
@@ -55,7 +55,7 @@ fn create_with(io: &Io, properties: &[(&str, &str)]) -> Rc<dyn Snapshot> {
     let schema = Rc::new(Schema::parse("id: long").unwrap());
     let definition = Definition { schema, properties, ..Definition::default() };
     let transaction =
-        block_on(Iceberg.create(io, ROOT, &intent(Operation::Create, Some(definition)), &Settings::new()));
+        block_on(Iceberg.create(io, ROOT, &intent(Operation::Create, Some(definition)), &Settings::default()));
     land(io, transaction.unwrap(), None, &ChangeSet::default())
 }
 
@@ -68,7 +68,7 @@ fn one_row_files(ids: std::ops::Range<i64>) -> ChangeSet {
 }
 
 fn begin(io: &Io, base: &Rc<dyn Snapshot>, operation: Operation) -> Box<dyn Transaction> {
-    block_on(base.clone().begin(io, &intent(operation, None))).unwrap()
+    block_on(Iceberg.begin(io, base, &intent(operation, None))).unwrap()
 }
 
 fn append(io: &Io, base: &Rc<dyn Snapshot>, ids: std::ops::Range<i64>) -> Rc<dyn Snapshot> {
@@ -76,7 +76,7 @@ fn append(io: &Io, base: &Rc<dyn Snapshot>, ids: std::ops::Range<i64>) -> Rc<dyn
 }
 
 fn open(io: &Io) -> Result<Rc<dyn Snapshot>> {
-    block_on(Iceberg.open(io, ROOT, &At::Newest, &Settings::new())).map(Option::unwrap)
+    block_on(Iceberg.open(io, ROOT, &At::Newest, &Settings::default())).map(Option::unwrap)
 }
 
 fn plan(io: &Io, snapshot: &Rc<dyn Snapshot>, filter: &str) -> Vec<Slice> {
@@ -146,18 +146,6 @@ impl Host for Catalog {
     }
 
     fn report(&self, _: &Metrics) {}
-
-    async fn receive(&self) -> Result<Option<Input>> {
-        Ok(None)
-    }
-
-    fn rewind_input(&self) -> bool {
-        false
-    }
-
-    async fn send(&self, _: &[&[u8]]) -> Result<()> {
-        Ok(())
-    }
 }
 
 #[test]
@@ -335,7 +323,8 @@ fn rows_are_not_written_under_a_spec_whose_column_was_dropped() {
             { "name": "id", "transform": "identity", "source-id": 1 },
         ]);
     });
-    let refusal = block_on(dropped.unwrap().begin(&io, &intent(Operation::Append, None))).err();
+    let refusal =
+        block_on(Iceberg.begin(&io, &(dropped.unwrap() as Rc<dyn Snapshot>), &intent(Operation::Append, None))).err();
     assert_eq!(refusal.map(|error| error.code()), Some(Code::Unsupported));
 }
 
@@ -436,10 +425,13 @@ fn a_copy_of_the_metadata_does_not_vacuum_the_original() {
     let original = create_with(&io, &[("write.metadata.path", &format!("{ROOT}/manifests"))]);
     let copy = "memory://lake/copy/metadata/v1.metadata.json";
     world.put(copy, block_on(io.get(&format!("{ROOT}/metadata/v1.metadata.json"))).unwrap());
-    let copy = block_on(Iceberg.open(&io, copy, &At::Newest, &Settings::new())).unwrap().unwrap();
+    let copy = block_on(Iceberg.open(&io, copy, &At::Newest, &Settings::default())).unwrap().unwrap();
     assert_eq!(copy.info().root, ROOT);
 
     let expiry = Expiry { cutoff_ms: io.now_ms(), forced: false };
-    assert_eq!(block_on(copy.retained(&io, expiry, &[])).err().map(|error| error.code()), Some(Code::Unsupported));
-    assert!(block_on(original.retained(&io, expiry, &[])).is_ok());
+    assert_eq!(
+        block_on(Iceberg.retained(&io, &copy, expiry, &[])).err().map(|error| error.code()),
+        Some(Code::Unsupported)
+    );
+    assert!(block_on(Iceberg.retained(&io, &original, expiry, &[])).is_ok());
 }

@@ -10,15 +10,11 @@ use serde_json::json;
 use super::metadata::{Commit, MAIN, Metadata};
 use super::partition::{self, Spec};
 use super::paths::Paths;
-use super::retained::{self, Survey};
-use super::transaction::IcebergTransaction;
+use super::retained::Survey;
 use super::{catalog, changes, json, locate, names, plan, schema, travel};
 use crate::error::{Code, Context, Result};
-use crate::format::{
-    At, CommitFiles, Definition, Expiry, HistoryEntry, Intent, RefInfo, Retained, Selection, Snapshot, SnapshotInfo,
-    Transaction,
-};
-use crate::io::{Entry, Io, path};
+use crate::format::{At, CommitFiles, Definition, HistoryEntry, RefInfo, RefKind, Selection, Snapshot, SnapshotInfo};
+use crate::io::{Io, path};
 use crate::model::{Schema, Slice, Transform};
 use crate::read::generate;
 use crate::write::DEFAULT_TARGET_FILE_SIZE;
@@ -298,16 +294,12 @@ impl Snapshot for View {
     async fn refs(&self, _io: &Io) -> Result<Vec<RefInfo>> {
         let refs = self.metadata.refs.iter();
         Ok(refs
-            .map(|(name, to)| RefInfo { name: name.clone(), kind: to.kind(), version: to.snapshot.to_string() })
+            .map(|(name, to)| RefInfo {
+                name: name.clone(),
+                kind: if to.kind() == "branch" { RefKind::Branch } else { RefKind::Tag },
+                version: to.snapshot.to_string(),
+            })
             .collect())
-    }
-
-    async fn retained(self: Rc<Self>, io: &Io, expiry: Expiry, listing: &[Entry]) -> Result<Retained> {
-        retained::retained(&self, io, expiry, listing).await
-    }
-
-    async fn begin(self: Rc<Self>, io: &Io, intent: &Intent) -> Result<Box<dyn Transaction>> {
-        Ok(Box::new(IcebergTransaction::begin(io, self, intent).await?))
     }
 
     async fn app_version(&self, _io: &Io, app_id: &str) -> Result<Option<i64>> {

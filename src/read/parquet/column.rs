@@ -20,6 +20,7 @@ use super::{FileScan, Held};
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::Result;
+use crate::io::Share;
 
 /// Bytes that are requested together.
 #[derive(Clone)]
@@ -74,7 +75,7 @@ impl Feed {
         }
         let (codec, max_repetition) = (page::codec(chunk.compression_codec())?, chunk.column_descr().max_rep_level());
         let repeated = max_repetition > 0;
-        let vet = Vet::new(chunk.column_descr_ptr(), scan.io.budget());
+        let vet = Vet::new(chunk.column_descr_ptr(), scan.io.share(Share::Everything));
         let queue =
             Queue { pages: VecDeque::new(), codec, vet, repeated, complete: false, pages_decoded: 0, pages_passed: 0 };
         let mut feed = Feed {

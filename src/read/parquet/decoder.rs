@@ -17,7 +17,7 @@ use super::flat::FlatColumn;
 use super::prune::GroupPlan;
 use super::{FileScan, Held};
 use crate::error::Result;
-use crate::io::Reservation;
+use crate::io::{Reservation, Share};
 use crate::read::projection::Projection;
 use crate::read::{BATCH_BYTES, BATCH_ROWS, Positioned};
 use crate::{bail, err};
@@ -117,7 +117,7 @@ impl<'a> Decoder<'a> {
     }
 
     async fn fill(&mut self, end: u64) -> Result<()> {
-        let room = Cell::new(self.scan.io.budget());
+        let room = Cell::new(self.scan.io.share(Share::Everything));
         try_join_all(self.feeds.iter_mut().map(|feed| feed.fill(self.scan, self.held, end, &room))).await.map(drop)
     }
 
@@ -140,7 +140,7 @@ impl<'a> Decoder<'a> {
         }
         // A dictionary can expand far beyond its size; assume that it does so by a fair part of the worst case.
         let row_bytes = usual.saturating_add(worst / 4);
-        let target = BATCH_BYTES.min(self.scan.io.budget() / 16) as u64;
+        let target = BATCH_BYTES.min(self.scan.io.share(Share::Batch)) as u64;
         let wanted: u64 = self.rows.iter().map(|range| range.end - range.start).sum();
         let most = (target / row_bytes).clamp(1, BATCH_ROWS as u64);
         let rows = wanted.div_ceil(wanted.div_ceil(most)) as usize;

@@ -22,6 +22,7 @@ use super::hybrid::Hybrid;
 use super::page::{Sections, damaged, split};
 use crate::bail;
 use crate::error::Result;
+use crate::io::Share;
 
 /// Values that are decoded in one go, so that their indexes stay in the processor's cache.
 const STEP: usize = 2048;
@@ -98,7 +99,7 @@ impl FlatColumn {
             ty,
             form,
             optional: column.max_def_level() > 0,
-            most_bytes: scan.io.budget().min(i32::MAX as usize),
+            most_bytes: scan.io.share(Share::Everything).min(i32::MAX as usize),
             dictionary: Bytes::new(),
             entries: Vec::new(),
             row: 0,

@@ -14,7 +14,7 @@ use super::sanitize::sanitize;
 use super::{Held, ParquetFile};
 use crate::codec::thrift;
 use crate::error::{Code, Result};
-use crate::io::Io;
+use crate::io::{Io, Share};
 use crate::model::arrow::type_of;
 use crate::model::{DataFile, Field, FileKind, Matching, Schema, Type};
 use crate::read::ahead::Turn;
@@ -58,7 +58,7 @@ pub async fn open(io: &Io, file: &DataFile, turn: &Turn, whole: bool) -> Result<
         let reserved = turn.reserve(io, (footer.memory_size + held.bytes()) as u64, "a Parquet footer").await?;
         return Ok(Rc::new(ParquetFile { path, footer, held, _reserved: Some(reserved) }));
     }
-    let at_once = if whole && !bulky { SMALL_FILE.max(io.budget() as u64 / 12) } else { SMALL_FILE };
+    let at_once = if whole && !bulky { SMALL_FILE.max(io.share(Share::WholeFile) as u64) } else { SMALL_FILE };
     let length = if (1..=at_once).contains(&file.size) { file.size } else { TAIL };
     let mut reserved = turn.reserve(io, length + TAIL, "a Parquet file").await?;
     let (tail, size) = fetch_tail(io, file, length).await?;

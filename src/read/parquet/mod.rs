@@ -30,7 +30,7 @@ use super::projection::Projection;
 use super::{Positioned, Stream, generate, keep_rows};
 use crate::error::{Context, Result};
 use crate::expr::Predicate;
-use crate::io::{Io, Reservation};
+use crate::io::{Io, Reservation, Share};
 use crate::model::{Bounds, ColumnBounds, DataFile, Schema, Value};
 use footer::Footer;
 
@@ -146,7 +146,7 @@ impl ParquetFile {
             let plans = prune::plan(&scan, &turn).await?;
             // Far ahead of its turn, a large file would take the room that earlier ones read ahead in.
             let bytes = plans.iter().fold(0, |bytes: u64, plan| bytes.saturating_add(group::bytes_needed(&scan, plan)));
-            let is_large = bytes > scan.io.budget() as u64 / 8;
+            let is_large = bytes > scan.io.share(Share::SmallRowGroup) as u64;
             let (cautious, file_turn) = (scan.query.cautious, turn.clone());
             let jobs = plans.into_iter().enumerate().map(move |(place, plan)| {
                 let distance = if is_large { usize::from(place == 0) } else { usize::MAX };

@@ -10,6 +10,7 @@ use super::footer::chunk_range;
 use super::{FileScan, bloom, statistics};
 use crate::error::Result;
 use crate::expr::{Evidence, Verdict};
+use crate::io::Share;
 use crate::model::{Bounds, ColumnBounds, Value};
 use crate::read::ahead::Turn;
 use crate::read::projection::Origin;
@@ -96,7 +97,7 @@ pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
     let mut rest = &mut plans[..];
     while !rest.is_empty() {
         let (mut wanted, mut bytes) = (Vec::new(), 0);
-        while let Some(plan) = rest.get(wanted.len()).filter(|_| bytes < scan.io.budget() as u64 / 16) {
+        while let Some(plan) = rest.get(wanted.len()).filter(|_| bytes < scan.io.share(Share::IndexWave) as u64) {
             let indexes = useful_indexes(scan, plan);
             bytes += indexes.iter().map(|(_, range)| range.end - range.start).sum::<u64>();
             wanted.push(indexes);

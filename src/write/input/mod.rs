@@ -1,10 +1,12 @@
 //! The data of a write, pulled piece by piece and fitted to a table's columns.
 
+pub mod batches;
 mod fit;
 mod infer;
 mod ipc;
 mod ipc_arrays;
 mod naming;
+mod pieces;
 mod spelling;
 mod tagged;
 
@@ -12,10 +14,13 @@ use arrow_array::RecordBatch;
 
 pub use fit::{Fitter, in_row};
 pub use infer::settle_types;
+#[cfg(any(test, feature = "testing"))]
+pub use pieces::Fixed;
+pub use pieces::{Piece, Pieces};
 pub use spelling::fit_given;
 
 use crate::error::Result;
-use crate::io::{Input, Io, Reservation};
+use crate::io::{Io, Reservation, Share};
 use crate::model::{Field, Value};
 use ipc::IpcReader;
 use tagged::TaggedReader;
@@ -41,20 +46,22 @@ pub enum Chunk {
 
 pub struct Source {
     io: Io,
+    pieces: Box<dyn Pieces>,
     tagged: TaggedReader,
     ipc: IpcReader,
     repeatable: bool,
     /// Every piece so far, until they outgrow [`TAPE_BYTES`].
-    tape: Option<(Vec<Input>, Reservation)>,
+    tape: Option<(Vec<Piece>, Reservation)>,
     position: usize,
     ended: bool,
 }
 
 impl Source {
-    pub fn new(io: &Io) -> Source {
-        let repeatable = io.rewind_input();
+    pub fn new(io: &Io, mut pieces: Box<dyn Pieces>) -> Source {
+        let repeatable = pieces.rewind();
         Source {
             io: io.clone(),
+            pieces,
             tagged: TaggedReader::default(),
             ipc: IpcReader::new(io),
             repeatable,
@@ -76,7 +83,7 @@ impl Source {
     pub fn rewind(&mut self) -> bool {
         (self.tagged, self.ipc, self.position) = (TaggedReader::default(), IpcReader::new(&self.io), 0);
         if self.repeatable {
-            self.ended = !self.io.rewind_input();
+            self.ended = !self.pieces.rewind();
         }
         self.can_rewind()
     }
@@ -106,8 +113,8 @@ impl Source {
             if let Some(chunk) = self.ipc.next(rows_of(ARROW_CHUNK_VALUES)).await? {
                 return Ok(Some(chunk));
             }
-            let is_full = |(tape, held): &(Vec<Input>, Reservation)| {
-                self.position == tape.len() && held.bytes() >= TAPE_BYTES.min(self.io.budget() / 8)
+            let is_full = |(tape, held): &(Vec<Piece>, Reservation)| {
+                self.position == tape.len() && held.bytes() >= TAPE_BYTES.min(self.io.share(Share::InputTape))
             };
             if self.tape.as_ref().is_some_and(is_full) {
                 if keep_tape {
@@ -116,8 +123,8 @@ impl Source {
                 self.tape = None;
             }
             match self.receive(keep_tape).await? {
-                Some(Input::Arrow(bytes)) => self.ipc.push(bytes),
-                Some(Input::Values(bytes)) => {
+                Some(Piece::Arrow(bytes)) => self.ipc.push(bytes),
+                Some(Piece::Values(bytes)) => {
                     self.ipc.require_boundary()?;
                     self.tagged = TaggedReader::new(bytes);
                 }
@@ -126,17 +133,18 @@ impl Source {
         }
     }
 
-    async fn receive(&mut self, keep_tape: bool) -> Result<Option<Input>> {
+    async fn receive(&mut self, keep_tape: bool) -> Result<Option<Piece>> {
         if let Some(piece) = self.tape.as_ref().and_then(|(tape, _)| tape.get(self.position)) {
             self.position += 1;
             return Ok(Some(piece.clone()));
         }
-        let piece = if self.ended { None } else { self.io.receive().await? };
+        self.io.check_abort()?;
+        let piece = if self.ended { None } else { self.pieces.next().await? };
         self.ended = piece.is_none();
-        if let (Some((tape, held)), Some(piece @ (Input::Values(bytes) | Input::Arrow(bytes)))) =
+        if let (Some((tape, held)), Some(piece @ (Piece::Values(bytes) | Piece::Arrow(bytes)))) =
             (&mut self.tape, &piece)
         {
-            let more = bytes.len() + size_of::<Input>();
+            let more = bytes.len() + size_of::<Piece>();
             if !keep_tape && self.io.is_crowded(more) {
                 self.tape = None;
             } else {

@@ -12,7 +12,7 @@ use super::super::json;
 use super::{Log, LogFile, SIDECARS, commits};
 use crate::error::{Code, Context, Result};
 use crate::expr::Predicate;
-use crate::io::{Io, path};
+use crate::io::{Io, Share, path};
 use crate::model::arrow::values_of;
 use crate::model::{DataFile, Field, Matching, Schema, Type, Value};
 use crate::read::{Emitter, ParquetFile, generate};
@@ -88,7 +88,7 @@ impl Projection {
 
 /// Whether files of this size are fetched whole and cached, rather than read by column.
 pub fn is_small(io: &Io, bytes: u64) -> bool {
-    bytes <= io.budget() as u64 / 6
+    bytes <= io.share(Share::CachedCheckpoint) as u64
 }
 
 pub fn sidecar_file(log: &Log, sidecar: &Sidecar) -> Result<LogFile> {

@@ -9,7 +9,7 @@ use futures::stream::{LocalBoxStream, TryStreamExt};
 use super::super::actions::{Action, Detail, LineParser};
 use super::{Log, LogFile};
 use crate::error::{Code, Context, Result};
-use crate::io::{Io, Object};
+use crate::io::{Io, Object, Share};
 use crate::read::generate;
 use crate::{bail, limits};
 
@@ -81,7 +81,7 @@ pub fn read(io: &Io, log: &Log, files: Vec<LogFile>, detail: Detail) -> LocalBox
         let mut pieces = files.into_iter().flat_map(Piece::of).peekable();
         let mut parser = LineParser::new(detail);
         let mut long_line = io.reservation("a line of the Delta log");
-        let room = WAVE_BYTES.min(io.budget() as u64 / 8);
+        let room = WAVE_BYTES.min(io.share(Share::MetadataWave) as u64);
         while pieces.peek().is_some() {
             let (mut wave, mut bytes) = (Vec::new(), 0);
             while let Some(piece) = pieces.next_if(|piece| bytes == 0 || bytes + piece.weight() <= room) {

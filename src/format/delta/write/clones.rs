@@ -14,7 +14,7 @@ use super::super::files;
 use super::super::snapshot::DeltaSnapshot;
 use super::vacuum;
 use crate::error::{Code, Context, Result};
-use crate::format::{ChangeSet, Landed, Outcome, RefInfo, Snapshot, Transaction};
+use crate::format::{ChangeSet, Landed, Outcome, RefInfo, RefKind, Snapshot, Transaction};
 use crate::io::{Io, path};
 use crate::write::{FileNaming, Layout};
 use crate::{bail, err};
@@ -90,7 +90,7 @@ pub async fn refs(io: &Io, root: &str) -> Result<Vec<RefInfo>> {
     for record in records(io, root).await? {
         let hold = read(io, &record).await?;
         if !hold.released {
-            refs.push(RefInfo { name: hold.location, kind: "clone", version: hold.version.to_string() });
+            refs.push(RefInfo { name: hold.location, kind: RefKind::Clone, version: hold.version.to_string() });
         }
     }
     Ok(refs)

@@ -18,8 +18,8 @@ use crate::error::{Context, Result};
 use crate::expr::spark;
 use crate::format::{Definition, Properties};
 use crate::io::Io;
+use crate::model::CHANGE_TYPE;
 use crate::model::{Field, Schema, Transform, Type};
-use crate::write::CHANGE_TYPE;
 use crate::{bail, err};
 
 /// Spark keeps these names for the change data feed.

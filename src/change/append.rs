@@ -1,0 +1,73 @@
+//! Adds rows. It reads nothing, so it conflicts only with a change of the table's rules.
+
+use async_trait::async_trait;
+use serde::Deserialize;
+
+use crate::commit::{Change, Draft};
+use crate::error::Result;
+use crate::format::{Definition, Operation, TableView};
+use crate::model::Schema;
+use crate::rewrite::Rewriter;
+use crate::write::{Fitter, Rules, Source, settle_types};
+
+/// How to append.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(default, rename_all = "camelCase")]
+pub struct AppendOptions {
+    /// Adds the columns and struct fields of the data that the table lacks.
+    pub merge_schema: bool,
+}
+
+pub struct Append {
+    source: Source,
+    merge_schema: bool,
+}
+
+impl Append {
+    pub fn new(source: Source, options: AppendOptions) -> Append {
+        Append { source, merge_schema: options.merge_schema }
+    }
+}
+
+#[async_trait(?Send)]
+impl Change for Append {
+    async fn declare(&mut self, table: &TableView) -> Result<(Operation, Option<Definition>)> {
+        let current = &table.info().definition;
+        if !self.merge_schema {
+            return Ok((Operation::Append, None));
+        }
+        let mut schema = Schema::clone(&current.schema);
+        self.source.extend(&mut schema.fields).await?;
+        settle_types(&mut schema, false)?;
+        let merged = (schema != *current.schema).then(|| Definition { schema: schema.into(), ..current.clone() });
+        Ok((Operation::Append, merged))
+    }
+
+    async fn stage(&mut self, table: &TableView, draft: &mut Draft) -> Result<()> {
+        insert_all(&mut self.source, draft).await?;
+        // Filling a slice can conflict, and needs its file to have the columns that the new one has.
+        if self.source.can_rewind() && draft.layout.schema == *table.schema() {
+            Rewriter::new(table, draft, false).fill_small_slices().await?;
+        }
+        Ok(())
+    }
+
+    fn restart(&mut self) -> bool {
+        self.source.rewind()
+    }
+
+    fn starts_at_once(&self) -> bool {
+        self.source.is_repeatable()
+    }
+}
+
+/// Fits each row to the table, checks it against the table's rules, and adds it.
+pub async fn insert_all(source: &mut Source, draft: &mut Draft) -> Result<()> {
+    let rules = Rules::new(&draft.layout)?;
+    let mut fitter = Fitter::new(&draft.layout.schema);
+    while let Some((batch, first_row)) = fitter.next(source).await? {
+        draft.insert(&rules.apply(batch, Some(first_row), None)?).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! Starts a table that shares the files of the handle's version.
+
+use std::rc::Rc;
+
+use super::restore::copy_rows;
+use crate::bail;
+use crate::commit::{Site, commit_first};
+use crate::error::Result;
+use crate::format::{Intent, Operation, Selection, Snapshot, TableView};
+use crate::io::path;
+
+pub async fn clone(table: &TableView, target: &Site<'_>) -> Result<Rc<dyn Snapshot>> {
+    let intent = Intent::new(Operation::Clone(target.root.to_owned()));
+    let transaction = target.writer.begin(&table.io, &table.snapshot, &intent).await?;
+    let cloned = commit_first(&table.io, target, transaction, intent, async |draft| {
+        if path::relative(target.root, &table.info().root).is_some() {
+            bail!(InvalidArgument, "a clone cannot lie in a folder above the table that it is made from");
+        }
+        let slices = table.plan(&Selection::default()).await?.slices;
+        draft.changes.rows_added = table.live_rows(&slices).await?;
+        if !draft.adopts_files {
+            return copy_rows(table, slices, draft).await;
+        }
+        draft.changes.adopted = slices;
+        Ok(())
+    });
+    cloned.await
+}

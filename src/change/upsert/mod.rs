@@ -1,0 +1,90 @@
+//! Merges rows by key. The new rows are held in memory; of the table, only keys are read, and the
+//! slices in which a row changes.
+
+mod keys;
+mod late;
+mod matched;
+mod rows;
+mod winners;
+
+use async_trait::async_trait;
+use futures::try_join;
+use serde::Deserialize;
+
+use crate::commit::{Change, Draft};
+use crate::error::Result;
+use crate::format::{Definition, Operation, TableView};
+use crate::rewrite::Rewriter;
+use crate::write::{Rules, Source};
+use keys::Keying;
+use late::DeleteMark;
+pub use late::WhenLate;
+use matched::Merger;
+pub use matched::WhenMatched;
+use rows::NewRows;
+use winners::Winners;
+
+/// How an upsert matches and merges rows.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(default, rename_all = "camelCase")]
+pub struct UpsertOptions {
+    /// The key's columns; the table's primary key by default.
+    pub on: Option<Vec<String>>,
+    /// The row with the greatest value in this column wins, whether stored or new.
+    pub order_by: Option<String>,
+    /// A new row that matches deletes its key. It may name fields that only the data has.
+    pub delete_where: Option<String>,
+    /// By default a stored row is replaced, unless that would erase a value in a column that no new row names.
+    pub when_matched: Option<WhenMatched>,
+    /// By default a late row is refused.
+    pub when_late: Option<WhenLate>,
+}
+
+pub struct Upsert {
+    source: Source,
+    options: UpsertOptions,
+}
+
+impl Upsert {
+    pub fn new(source: Source, options: UpsertOptions) -> Upsert {
+        Upsert { source, options }
+    }
+}
+
+#[async_trait(?Send)]
+impl Change for Upsert {
+    async fn declare(&mut self, _: &TableView) -> Result<(Operation, Option<Definition>)> {
+        Ok((Operation::Upsert, None))
+    }
+
+    async fn stage(&mut self, table: &TableView, draft: &mut Draft) -> Result<()> {
+        let options = &self.options;
+        let layout = draft.layout.clone();
+        let rules = Rules::new(&layout)?;
+        let keying = Keying::new(table, &layout.schema, options)?;
+        let rows = NewRows::receive(table, &mut self.source, &layout.schema, &rules, options).await?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+
+        let mut winners = Winners::choose(&table.io, &rows, keying)?;
+        let mark = DeleteMark::read(table, winners.ranking());
+        let (changing, mark) = try_join!(winners.find_stored(table, &mut draft.reads), mark)?;
+        if let Some(mark) = mark {
+            mark.apply(&mut winners, options.when_late, draft)?;
+        }
+
+        let merger = Merger::new(&winners, &layout, &rules, options.when_matched)?;
+        let mut rewriter = Rewriter::new(table, draft, !changing.is_empty());
+        for batch in merger.inserts() {
+            rewriter.insert(&batch?).await?;
+        }
+        rewriter.rewrite(changing, &|batch| merger.edit(batch)).await?;
+        rewriter.fill_small_slices().await
+    }
+
+    fn restart(&mut self) -> bool {
+        self.source.rewind()
+    }
+}

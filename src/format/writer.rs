@@ -1,0 +1,60 @@
+//! What a format supplies for changing a table. Writers import readers, and never the reverse.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+
+use super::{Intent, Settings, Snapshot, Transaction};
+use crate::error::Result;
+use crate::io::{Entry, Io};
+
+/// The writing half of a [`Format`](super::Format). Each snapshot that it is given is one that format opened.
+#[async_trait(?Send)]
+pub trait FormatWriter {
+    /// Starts the transaction that makes a table. The caller has seen that none is there.
+    async fn create(&self, io: &Io, root: &str, intent: &Intent, settings: &Settings) -> Result<Box<dyn Transaction>>;
+
+    /// Starts a transaction on `base`. It refuses what the table or the format does not allow, before anything
+    /// is uploaded.
+    async fn begin(&self, io: &Io, base: &Rc<dyn Snapshot>, intent: &Intent) -> Result<Box<dyn Transaction>>;
+
+    /// What must stay once `expiry` is applied, whether or not it has been committed yet. `listing` has every
+    /// file under the root. Any doubt is an error.
+    async fn retained(
+        &self,
+        io: &Io,
+        snapshot: &Rc<dyn Snapshot>,
+        expiry: Expiry,
+        listing: &[Entry],
+    ) -> Result<Retained>;
+
+    /// Whether we give this name to a file of a new table, in a way that other engines do not.
+    fn named_file(&self, name: &str) -> bool;
+}
+
+/// Which old versions a vacuum gives up.
+#[derive(Clone, Copy)]
+pub struct Expiry {
+    /// Versions that had been superseded by this time go. It is by the store's clock, as a listing's times are.
+    pub cutoff_ms: i64,
+    /// The caller chose a retention below the table's own: metadata that outlives data by default
+    /// goes too, so that no trace of a deleted value is left.
+    pub forced: bool,
+}
+
+/// What a vacuum must leave. Paths are relative to the root.
+#[derive(Default)]
+pub struct Retained {
+    /// Files that a retained version or a pending write needs, and those that may not be this table's.
+    pub keep: HashSet<String>,
+    /// Files that only expired versions needed. They go whatever their age, many at a time.
+    /// Any file in no list is an orphan, and goes once it is older than the cutoff.
+    pub release: Vec<String>,
+    /// Files that go after all others have, one at a time and in this order.
+    pub release_in_order: Vec<String>,
+    pub versions_expired: u64,
+    /// When the table was made, by the store's clock where that is known. An orphan that is older is not
+    /// the table's, and stays.
+    pub created_ms: i64,
+}

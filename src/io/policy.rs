@@ -1,0 +1,88 @@
+//! The memory policy: how much of the budget each use may take. Nothing else divides the budget.
+//!
+//! A share bounds one buffer or one window. It is not set aside: what a call really holds, it charges with a
+//! [`Reservation`](super::Reservation).
+
+use super::Io;
+
+/// A use of memory whose size follows the budget.
+#[derive(Clone, Copy)]
+pub(crate) enum Share {
+    /// The most that one value or page may claim to need.
+    Everything,
+    /// Metadata that is kept between calls.
+    Cache,
+    /// What a call that waits for room leaves free, since other calls cannot wait when they grow.
+    Headroom,
+    /// What must stay free for optional reading ahead to go on.
+    FreeOfReadAhead,
+
+    /// One metadata file after decompression.
+    InflatedMetadata,
+    /// Commits or manifests that are fetched at once.
+    MetadataWave,
+    /// A Delta checkpoint that is fetched whole and cached.
+    CachedCheckpoint,
+
+    /// Data that is fetched for the files after the one being read.
+    ReadAhead,
+    /// A Parquet file that is fetched whole, with its footer.
+    WholeFile,
+    /// A row group above this is read in windows rather than ahead.
+    SmallRowGroup,
+    /// Page indexes and bloom filters that are fetched at once.
+    IndexWave,
+    /// One stretch of an Avro data file.
+    AvroWindow,
+    /// One decoded batch.
+    Batch,
+    /// What is reserved up front for the deletes of one file.
+    Deletes,
+    /// Decoded delete files that no file is using at the moment.
+    IdleDeletes,
+
+    /// The hashes of a commit's rows, while its changes are derived.
+    ChangeHashes,
+    /// The rows of one side of a commit that are kept for a second pass.
+    ChangeRows,
+
+    /// The start of a stream that is kept to write again.
+    InputTape,
+    /// One row group before it is encoded.
+    RowGroup,
+    /// A row group below this is not worth ending early when calls crowd the budget.
+    LeastRowGroup,
+    /// What new rows leave free while they wait for their file.
+    WriterSpare,
+    /// The files that one write has open together.
+    OpenFiles,
+    /// Finished files that are still being uploaded.
+    Uploads,
+    /// The most that a buffer grows by without waiting for its turn.
+    Growth,
+}
+
+impl Share {
+    /// Its bytes under `budget`.
+    pub(super) fn of(self, budget: usize) -> usize {
+        use Share::*;
+        let divisor = match self {
+            Everything => 1,
+            FreeOfReadAhead | InflatedMetadata | Deletes => 2,
+            Cache | Headroom | ReadAhead | ChangeHashes | RowGroup | OpenFiles | Growth => 4,
+            CachedCheckpoint => 6,
+            MetadataWave | SmallRowGroup | IdleDeletes | InputTape | WriterSpare | Uploads => 8,
+            WholeFile | ChangeRows => 12,
+            IndexWave | AvroWindow | Batch => 16,
+            LeastRowGroup => 32,
+        };
+        budget / divisor
+    }
+}
+
+impl Io {
+    /// The bytes that this use may take.
+    pub(crate) fn share(&self, share: Share) -> usize {
+        share.of(self.budget())
+    }
+}

@@ -1,0 +1,48 @@
+//! The calls that read a table and change nothing, over any format.
+
+mod feed;
+mod inspect;
+mod options;
+mod scan;
+mod tasks;
+
+use serde::Deserialize;
+
+pub use feed::changes;
+pub use inspect::{
+    FileInfo, FileVerdict, Health, PartitionInfo, PartitionValues, SkippedBy, explain, files, health, partitions,
+};
+pub use options::{ChangesOptions, ScanOptions, bind_filter};
+pub use scan::{Rows, count, count_rows, scan};
+pub use tasks::{Task, Work, plan};
+
+use crate::err;
+use crate::error::Result;
+use crate::format::At;
+use crate::model::time;
+
+/// A point in a table's history.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum Point {
+    /// A Delta version, an Iceberg snapshot id or a Hudi instant.
+    Version(String),
+    /// The newest version at this time, which is in ISO 8601.
+    Timestamp(String),
+    /// An Iceberg branch or tag, or a Hudi savepoint.
+    Ref(String),
+}
+
+impl Point {
+    pub(crate) fn to_at(&self) -> Result<At> {
+        Ok(match self {
+            Point::Version(version) => At::Version(version.clone()),
+            Point::Ref(name) => At::Ref(name.clone()),
+            Point::Timestamp(text) => {
+                let millis = time::parse_timestamp(text).and_then(|n| i64::try_from(n.div_euclid(1_000_000)).ok());
+                At::Timestamp(millis.ok_or_else(|| err!(InvalidArgument, "'{text}' is not an ISO 8601 timestamp"))?)
+            }
+        })
+    }
+}

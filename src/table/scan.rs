@@ -1,0 +1,45 @@
+//! The result of a read, as a stream of Arrow batches.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use futures::{Stream, StreamExt};
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::model::arrow::arrow_schema;
+use crate::query::Rows;
+
+/// Rows that are fetched as their batches are asked for, in bounded memory.
+pub struct Scan {
+    pub(crate) rows: Rows,
+    /// `None` if the rows are of a point in history, which no writer can change.
+    pub(crate) origin: Option<ScanOrigin>,
+}
+
+/// Says which state of which table a scan reads, for a write that takes the scan as its data.
+#[derive(Clone, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub(crate) struct ScanOrigin {
+    pub root: String,
+    pub branch: String,
+    pub pin: String,
+    pub filter: Option<String>,
+}
+
+impl Scan {
+    /// The columns of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        arrow_schema(&self.rows.schema)
+    }
+}
+
+impl Stream for Scan {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.rows.batches.poll_next_unpin(context)
+    }
+}

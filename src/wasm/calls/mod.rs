@@ -1,0 +1,261 @@
+//! What JavaScript asks of the engine, and what it gets back. These types cross by `serde-wasm-bindgen`, and
+//! `js/engine/calls.generated.ts` is made from them.
+
+#[cfg(target_arch = "wasm32")]
+mod rows;
+#[cfg(target_arch = "wasm32")]
+mod run;
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod typescript;
+#[cfg(all(target_arch = "wasm32", feature = "write"))]
+mod writing;
+
+use serde::{Deserialize, Serialize};
+
+#[cfg(target_arch = "wasm32")]
+pub(super) use run::run;
+
+#[cfg(feature = "write")]
+use crate::change::{
+    Alteration, AppendOptions, CompactOptions, CompactResult, CreateOptions, OverwriteOptions, RefEdit, UpdateOptions,
+    UpsertOptions, VacuumOptions, VacuumResult, WriteResult,
+};
+#[cfg(feature = "write")]
+use crate::commit::WriteOptions;
+use crate::error::Code;
+use crate::format::{Properties, RefInfo, Settings};
+use crate::query::{ChangesOptions, FileInfo, FileVerdict, Health, PartitionInfo, Point, ScanOptions, Task};
+#[cfg(feature = "write")]
+use crate::table::ScanOrigin;
+use crate::table::{Handle, History, TableFormat};
+
+/// One call. Each gives a [`Reply`], and some give [`Part`]s before it.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Call {
+    Open {
+        root: String,
+        format: Option<TableFormat>,
+        at: Option<Point>,
+        settings: Settings,
+    },
+    Refresh {
+        table: Handle,
+    },
+    At {
+        table: Handle,
+        point: Point,
+    },
+    Branch {
+        table: Handle,
+        name: String,
+    },
+    History {
+        table: Handle,
+        limit: Option<u64>,
+    },
+    Refs {
+        table: Handle,
+    },
+    Health {
+        table: Handle,
+    },
+    Files {
+        table: Handle,
+        filter: Option<String>,
+    },
+    Partitions {
+        table: Handle,
+        filter: Option<String>,
+    },
+    Plan {
+        table: Handle,
+        options: ScanOptions,
+    },
+    Explain {
+        table: Handle,
+        options: ScanOptions,
+    },
+    Read(RowSource),
+    Count(RowSource),
+    /// The rows come from the session.
+    #[cfg(feature = "write")]
+    Create {
+        root: String,
+        format: TableFormat,
+        options: CreateOptions,
+        settings: Settings,
+    },
+    /// So do those of a write.
+    #[cfg(feature = "write")]
+    Write {
+        table: Handle,
+        change: RowChange,
+        options: WriteOptions,
+        scanned: Option<ScanOrigin>,
+    },
+    #[cfg(feature = "write")]
+    Compact {
+        table: Handle,
+        compact: CompactOptions,
+        options: WriteOptions,
+    },
+    #[cfg(feature = "write")]
+    Vacuum {
+        table: Handle,
+        options: VacuumOptions,
+    },
+    #[cfg(feature = "write")]
+    EditRef {
+        table: Handle,
+        edit: RefEdit,
+    },
+    #[cfg(feature = "write")]
+    Clone {
+        table: Handle,
+        location: String,
+    },
+}
+
+/// Where rows are read from.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub(super) enum RowSource {
+    Scan { table: Handle, options: ScanOptions },
+    Changes { table: Handle, options: ChangesOptions },
+    Task { work: String },
+}
+
+/// A write that gives a [`WriteResult`].
+#[cfg(feature = "write")]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub(super) enum RowChange {
+    Append(AppendOptions),
+    Overwrite(OverwriteOptions),
+    Upsert(UpsertOptions),
+    /// With its filter.
+    Delete(String),
+    /// The plain values are the session's one row.
+    Update(UpdateOptions),
+    Alter(Vec<Alteration>),
+    Restore(Point),
+}
+
+/// How a call ended well.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub(super) enum Reply {
+    /// The parts were the whole answer.
+    Done,
+    Table {
+        table: TableState,
+    },
+    Count {
+        rows: f64,
+    },
+    History {
+        history: History,
+    },
+    Refs {
+        refs: Vec<RefInfo>,
+    },
+    Health {
+        health: Health,
+    },
+    #[cfg(feature = "write")]
+    Written {
+        table: TableState,
+        result: WriteResult,
+    },
+    #[cfg(feature = "write")]
+    Compacted {
+        table: TableState,
+        result: CompactResult,
+    },
+    #[cfg(feature = "write")]
+    Vacuumed {
+        table: TableState,
+        result: VacuumResult,
+    },
+}
+
+/// One part of a long answer. The engine makes the next only when JavaScript has taken this one.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub(super) enum Part {
+    /// This and the next two each come with the bytes of one Arrow IPC message.
+    Schema {
+        columns: Vec<Column>,
+    },
+    Batch,
+    End,
+    Files {
+        items: Vec<FileInfo>,
+    },
+    Partitions {
+        items: Vec<PartitionInfo>,
+    },
+    Tasks {
+        items: Vec<Task>,
+    },
+    Verdicts {
+        items: Vec<FileVerdict>,
+    },
+}
+
+/// How a call failed.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub(super) struct Failure {
+    pub code: Code,
+    pub message: String,
+    /// The session's number for the JavaScript error that led to this one.
+    pub cause: Option<u32>,
+}
+
+/// What a handle shows, and what names its snapshot to the engine.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TableState {
+    root: String,
+    format: TableFormat,
+    pin: String,
+    branch: Option<String>,
+    version: Option<String>,
+    fields: Vec<FieldInfo>,
+    partitioning: Vec<String>,
+    primary_key: Vec<String>,
+    #[cfg_attr(test, ts(type = "Map<string, string>"))]
+    properties: Properties,
+}
+
+/// A column as users see it.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub(super) struct FieldInfo {
+    name: String,
+    #[serde(rename = "type")]
+    ty: String,
+    nullable: bool,
+}
+
+/// What `js/rows` needs to turn a column into values.
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub(super) struct Column {
+    name: String,
+    /// The type without its parameters.
+    kind: String,
+    /// Of a decimal.
+    scale: u8,
+    /// Of a `fixed`.
+    width: u32,
+    children: Vec<Column>,
+}

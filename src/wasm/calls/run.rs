@@ -1,0 +1,115 @@
+//! Carries out a [`Call`] on a [`Table`].
+
+use futures::TryStreamExt;
+
+use super::super::host::JsHost;
+use super::rows::send_rows;
+use super::{Call, FieldInfo, Part, Reply, RowSource, TableState};
+use crate::error::Result;
+use crate::io::Io;
+use crate::model::Field;
+use crate::query;
+use crate::read::Stream;
+use crate::table::{OpenOptions, Scan, Table};
+
+/// A long list goes in parts of this many items, so that the engine never holds it whole.
+const ITEMS_PER_PART: usize = 256;
+
+pub(in super::super) async fn run(io: &Io, host: &JsHost, call: Call) -> Result<Reply> {
+    let moved_to = |table: Table| Reply::Table { table: TableState::remembering(&table) };
+    Ok(match call {
+        Call::Open { root, format, at, settings } => {
+            moved_to(Table::open(io, &root, OpenOptions { format, at, settings }).await?)
+        }
+        Call::Refresh { table } => {
+            let mut table = table.resume_or_later(io).await?;
+            table.refresh().await?;
+            moved_to(table)
+        }
+        Call::At { table, point } => moved_to(table.resume(io).await?.at(&point).await?),
+        Call::Branch { table, name } => moved_to(table.resume(io).await?.branch(&name).await?),
+        Call::History { table, limit } => {
+            let limit = limit.and_then(|limit| usize::try_from(limit).ok());
+            Reply::History { history: table.resume(io).await?.history(limit).await? }
+        }
+        Call::Refs { table } => Reply::Refs { refs: table.resume(io).await?.refs().await? },
+        Call::Health { table } => Reply::Health { health: table.resume(io).await?.health().await? },
+        Call::Files { table, filter } => {
+            let files = table.resume(io).await?.files(filter.as_deref())?;
+            send_list(io, host, files, |items| Part::Files { items }).await?
+        }
+        Call::Partitions { table, filter } => {
+            let partitions = table.resume(io).await?.partitions(filter.as_deref()).await?;
+            send_list(io, host, partitions, |items| Part::Partitions { items }).await?
+        }
+        Call::Plan { table, options } => {
+            let tasks = table.resume(io).await?.plan(&options)?;
+            send_list(io, host, tasks, |items| Part::Tasks { items }).await?
+        }
+        Call::Explain { table, options } => {
+            let verdicts = table.resume(io).await?.explain(&options)?;
+            send_list(io, host, verdicts, |items| Part::Verdicts { items }).await?
+        }
+        Call::Read(source) => {
+            send_rows(io, host, scan(io, source).await?.rows).await?;
+            Reply::Done
+        }
+        Call::Count(RowSource::Scan { table, options }) => {
+            Reply::Count { rows: table.resume(io).await?.count(&options).await? as f64 }
+        }
+        Call::Count(source) => {
+            Reply::Count { rows: query::count_rows(scan(io, source).await?.rows.batches).await? as f64 }
+        }
+        #[cfg(feature = "write")]
+        change => super::writing::run(io, host, change).await?,
+    })
+}
+
+async fn scan(io: &Io, source: RowSource) -> Result<Scan> {
+    match source {
+        RowSource::Scan { table, options } => table.resume(io).await?.scan(&options),
+        RowSource::Changes { table, options } => table.resume(io).await?.changes(options),
+        RowSource::Task { work } => Table::read_task(io, &work),
+    }
+}
+
+async fn send_list<T>(io: &Io, host: &JsHost, mut items: Stream<T>, part_of: fn(Vec<T>) -> Part) -> Result<Reply> {
+    let mut waiting = Vec::new();
+    loop {
+        let item = items.try_next().await?;
+        let is_last = item.is_none();
+        waiting.extend(item);
+        if waiting.len() == ITEMS_PER_PART || (is_last && !waiting.is_empty()) {
+            io.report_progress();
+            host.send(part_of(std::mem::take(&mut waiting)), &[]).await?;
+        }
+        if is_last {
+            return Ok(Reply::Done);
+        }
+    }
+}
+
+impl TableState {
+    pub(super) fn of(table: &Table) -> TableState {
+        let handle = table.handle();
+        let describe =
+            |field: &Field| FieldInfo { name: field.name.clone(), ty: field.ty.to_string(), nullable: field.nullable };
+        TableState {
+            root: handle.root,
+            format: handle.format,
+            pin: handle.pin,
+            branch: handle.branch,
+            version: table.version().map(String::from),
+            fields: table.definition().schema.visible().map(describe).collect(),
+            partitioning: table.partitioning(),
+            primary_key: table.primary_key(),
+            properties: table.properties().clone(),
+        }
+    }
+
+    /// Also keeps the snapshot for the handle's next call.
+    pub(super) fn remembering(table: &Table) -> TableState {
+        table.remember();
+        TableState::of(table)
+    }
+}
