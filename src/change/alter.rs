@@ -71,6 +71,7 @@ pub enum Alteration {
     },
 }
 
+/// The change that `alter` commits. Its alterations apply in order.
 pub struct Alter {
     pub changes: Vec<Alteration>,
 }
@@ -80,7 +81,8 @@ impl Change for Alter {
     async fn declare(&mut self, table: &TableView) -> Result<(Operation, Option<Definition>)> {
         let mut definition = table.info().definition.clone();
         for change in &self.changes {
-            change.apply(&mut definition).and_then(|()| change.check_uses(&definition)).within(change.name())?;
+            change.apply(&mut definition).within(change.name())?;
+            change.check_uses(&definition).within(change.name())?;
         }
         if definition.schema != *table.schema() {
             check_names(&definition.schema)?;
@@ -107,13 +109,13 @@ impl Alteration {
     fn apply(&self, definition: &mut Definition) -> Result<()> {
         let schema = &mut definition.schema;
         match self {
-            Alteration::AddColumn { column, ty } => edit_column(schema, column, &|place| place.add(ty))?,
-            Alteration::DropColumn { column } => edit_column(schema, column, &|place| place.take().map(drop))?,
-            Alteration::RenameColumn { column, to } => edit_column(schema, column, &|place| place.rename(to))?,
-            Alteration::WidenColumn { column, ty } => edit_column(schema, column, &|place| place.widen(ty))?,
+            Alteration::AddColumn { column, ty } => edit_column(schema, column, &|slot| slot.add(ty))?,
+            Alteration::DropColumn { column } => edit_column(schema, column, &|slot| slot.take().map(drop))?,
+            Alteration::RenameColumn { column, to } => edit_column(schema, column, &|slot| slot.rename(to))?,
+            Alteration::WidenColumn { column, ty } => edit_column(schema, column, &|slot| slot.widen(ty))?,
             Alteration::MoveColumn { column, after } => {
                 let after = after.as_ref().map(|after| parse_column_path(after, schema)).transpose()?;
-                edit_column(schema, column, &|place| place.move_after(after.as_deref()))?;
+                edit_column(schema, column, &|slot| slot.move_after(after.as_deref()))?;
             }
             Alteration::SetProperties { properties } => {
                 for (key, value) in properties {
@@ -149,7 +151,7 @@ impl Alteration {
 }
 
 /// Where a column is, or is about to be.
-struct Place<'a> {
+struct ColumnSlot<'a> {
     /// The struct, list or map that holds it. The table's own columns count as a struct.
     parent: &'a mut Type,
     /// The names down to the parent.
@@ -159,9 +161,10 @@ struct Place<'a> {
     column: &'a str,
 }
 
-fn edit_column(schema: &mut Rc<Schema>, column: &str, edit: &dyn Fn(&mut Place) -> Result<()>) -> Result<()> {
+fn edit_column(schema: &mut Rc<Schema>, column: &str, edit: &dyn Fn(&mut ColumnSlot) -> Result<()>) -> Result<()> {
     let names = parse_column_path(column, schema)?;
     let Some((name, above)) = names.split_last() else { return Err(missing(column)) };
+
     let schema = Rc::make_mut(schema);
     let mut root = Type::Struct(std::mem::take(&mut schema.fields));
     let mut parent = &mut root;
@@ -169,12 +172,13 @@ fn edit_column(schema: &mut Rc<Schema>, column: &str, edit: &dyn Fn(&mut Place) 
         let index = position(parent.children(), name, column)?;
         parent = &mut parent.children_mut()[index].ty;
     }
-    edit(&mut Place { parent, above, name, column })?;
+
+    edit(&mut ColumnSlot { parent, above, name, column })?;
     schema.fields = root.children().to_vec();
     Ok(())
 }
 
-impl Place<'_> {
+impl ColumnSlot<'_> {
     /// A list's element and a map's key and value can only be widened.
     fn siblings(&mut self) -> Result<&mut Vec<Field>> {
         match self.parent {
@@ -188,7 +192,7 @@ impl Place<'_> {
     }
 
     fn add(&mut self, ty: &str) -> Result<()> {
-        let Place { name, column, .. } = *self;
+        let ColumnSlot { name, column, .. } = *self;
         let siblings = self.siblings()?;
         let field = Field::parse(name, ty)?;
         if find_by_name(siblings, name)?.is_some() {
@@ -213,7 +217,7 @@ impl Place<'_> {
     }
 
     fn move_after(&mut self, after: Option<&[String]>) -> Result<()> {
-        let Place { name, above, .. } = *self;
+        let ColumnSlot { name, above, .. } = *self;
         let moved = self.take()?;
         let siblings = self.siblings()?;
         let index = match after.and_then(<[String]>::split_last) {

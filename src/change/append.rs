@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use crate::commit::{Change, Draft};
+use crate::commit::{Change, StagedCommit};
 use crate::error::Result;
 use crate::format::{Definition, Operation, TableView};
 use crate::model::Schema;
@@ -19,12 +19,14 @@ pub struct AppendOptions {
     pub merge_schema: bool,
 }
 
+/// The change that `append` commits.
 pub struct Append {
     source: Source,
     merge_schema: bool,
 }
 
 impl Append {
+    /// Reads nothing of `source` until the change is declared.
     pub fn new(source: Source, options: AppendOptions) -> Append {
         Append { source, merge_schema: options.merge_schema }
     }
@@ -37,6 +39,7 @@ impl Change for Append {
         if !self.merge_schema {
             return Ok((Operation::Append, None));
         }
+
         let mut schema = Schema::clone(&current.schema);
         self.source.extend(&mut schema.fields).await?;
         settle_types(&mut schema, false)?;
@@ -44,11 +47,11 @@ impl Change for Append {
         Ok((Operation::Append, merged))
     }
 
-    async fn stage(&mut self, table: &TableView, draft: &mut Draft) -> Result<()> {
-        insert_all(&mut self.source, draft).await?;
+    async fn stage(&mut self, table: &TableView, staged: &mut StagedCommit) -> Result<()> {
+        insert_all(&mut self.source, staged).await?;
         // Filling a slice can conflict, and needs its file to have the columns that the new one has.
-        if self.source.can_rewind() && draft.layout.schema == *table.schema() {
-            Rewriter::new(table, draft, false).fill_small_slices().await?;
+        if self.source.can_rewind() && staged.layout.schema == *table.schema() {
+            Rewriter::new(table, staged, false).fill_small_slices().await?;
         }
         Ok(())
     }
@@ -57,17 +60,17 @@ impl Change for Append {
         self.source.rewind()
     }
 
-    fn starts_at_once(&self) -> bool {
+    fn stages_before_refresh(&self) -> bool {
         self.source.is_repeatable()
     }
 }
 
 /// Fits each row to the table, checks it against the table's rules, and adds it.
-pub async fn insert_all(source: &mut Source, draft: &mut Draft) -> Result<()> {
-    let rules = Rules::new(&draft.layout)?;
-    let mut fitter = Fitter::new(&draft.layout.schema);
+pub async fn insert_all(source: &mut Source, staged: &mut StagedCommit) -> Result<()> {
+    let rules = Rules::new(&staged.layout)?;
+    let mut fitter = Fitter::new(&staged.layout.schema);
     while let Some((batch, first_row)) = fitter.next(source).await? {
-        draft.insert(&rules.apply(batch, Some(first_row), None)?).await?;
+        staged.insert(&rules.apply(batch, Some(first_row), None)?).await?;
     }
     Ok(())
 }

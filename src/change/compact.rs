@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::create::sort_order;
 use crate::bail;
-use crate::commit::{Change, Committed, Draft};
+use crate::commit::{Change, Committed, StagedCommit};
 use crate::error::Result;
 use crate::format::{Definition, Operation, Selection, TableView};
 use crate::io::Io;
@@ -18,10 +18,12 @@ use crate::model::{DataFile, FileKind, Schema, Slice, Value};
 use crate::query::bind_filter;
 use crate::read::ParquetFile;
 use crate::rewrite::{Order, write_sorted};
-use crate::write::{Arrangement, Lane};
+use crate::write::{OutputKind, Presorted};
 
 /// The footer key that names the order which a compaction gave a file.
 const ORDER_KEY: &str = "lakelet.order";
+
+const FOOTERS_AT_ONCE: usize = 8;
 
 /// What a compaction rewrites, and in which order.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -53,6 +55,7 @@ pub struct CompactResult {
     pub done: bool,
 }
 
+/// The change that `compact` commits.
 pub struct Compact {
     options: CompactOptions,
     done: bool,
@@ -67,55 +70,70 @@ struct Bin {
     is_due: bool,
 }
 
+impl Bin {
+    fn add(&mut self, slice: &Rc<Slice>, is_due: bool) {
+        self.slices.push(slice.clone());
+        self.bytes = self.bytes.saturating_add(slice.size());
+        self.is_due |= is_due;
+    }
+
+    fn is_worth_rewriting(&self) -> bool {
+        self.is_due || self.slices.len() > 1
+    }
+}
+
 #[async_trait(?Send)]
 impl Change for Compact {
     async fn declare(&mut self, _: &TableView) -> Result<(Operation, Option<Definition>)> {
         Ok((Operation::Compact, None))
     }
 
-    async fn stage(&mut self, table: &TableView, draft: &mut Draft) -> Result<()> {
-        let layout = draft.layout.clone();
-        let asked = self.order(&layout.schema)?;
-        let mark = asked.as_ref().map(describe);
-        let selection = Selection {
-            predicate: bind_filter(self.options.filter.as_deref(), table.schema())?,
-            ..Selection::default()
-        };
-        let plan = table.plan(&selection).await?;
-        let bins = self.choose(table, &plan.slices, mark.as_deref(), draft.writer.target_file_size()).await?;
-        let slices: Vec<Rc<Slice>> = bins.iter().flat_map(|bin| bin.slices.clone()).collect();
-        draft.reads.require_live(selection, &slices);
+    async fn stage(&mut self, table: &TableView, staged: &mut StagedCommit) -> Result<()> {
+        let layout = staged.layout.clone();
+        let asked_order = self.asked_order(&layout.schema)?;
+        let order_name = asked_order.as_ref().map(name_of);
 
-        let order =
-            asked.or_else(|| (!layout.sort.is_empty()).then(|| Order { keys: layout.sort.clone(), clustered: false }));
-        draft.writer.arrangement = order.as_ref().map(|order| Arrangement {
+        let predicate = bind_filter(self.options.filter.as_deref(), table.schema())?;
+        let selection = Selection { predicate, ..Selection::default() };
+        let plan = table.plan(&selection).await?;
+        let bins = self.pack(table, &plan.slices, order_name.as_deref(), staged.writer.target_file_size()).await?;
+        let bins = self.take_within_limit(bins);
+        let slices: Vec<Rc<Slice>> = bins.iter().flat_map(|bin| bin.slices.clone()).collect();
+        staged.reads.require_live(selection, &slices);
+
+        let table_order = || (!layout.sort.is_empty()).then(|| Order { keys: layout.sort.clone(), clustered: false });
+        let order = asked_order.or_else(table_order);
+        staged.writer.presorted = order.as_ref().map(|order| Presorted {
             is_layout_order: !order.clustered && order.keys == layout.sort,
-            mark: mark.map(|mark| (ORDER_KEY.to_owned(), mark)),
+            footer_entry: order_name.map(|name| (ORDER_KEY.to_owned(), name)),
         });
+
         let mut batches = table.read_each(slices.clone(), layout.schema.clone(), Rc::default());
         for bin in &bins {
-            draft.writer.source = bin.slices.first().filter(|slice| !slice.zoneless.is_empty()).cloned();
+            staged.writer.copy_from(bin.slices.first());
             if let Some(order) = &order {
-                write_sorted(table, draft, &bin.slices, &mut batches, order).await?;
+                write_sorted(table, staged, &bin.slices, &mut batches, order).await?;
                 continue;
             }
             for _ in &bin.slices {
                 while let Some(Some(batch)) = batches.try_next().await? {
-                    draft.writer.write(Lane::Rewritten, &batch).await?;
+                    staged.writer.write(OutputKind::Rewritten, &batch).await?;
                 }
             }
-            draft.writer.close_rewritten().await?;
+            staged.writer.close_rewritten().await?;
         }
-        draft.changes.removed = slices;
+        staged.changes.removed = slices;
         Ok(())
     }
 }
 
 impl Compact {
+    /// Chooses no files until it is staged.
     pub fn new(options: CompactOptions) -> Compact {
         Compact { options, done: true }
     }
 
+    /// What the commit of this change did.
     pub fn result(&self, Committed { version, changes, .. }: &Committed) -> CompactResult {
         CompactResult {
             version: version.clone(),
@@ -125,7 +143,7 @@ impl Compact {
         }
     }
 
-    fn order(&self, schema: &Schema) -> Result<Option<Order>> {
+    fn asked_order(&self, schema: &Schema) -> Result<Option<Order>> {
         let CompactOptions { sort_by, z_order_by, .. } = &self.options;
         if !sort_by.is_empty() && !z_order_by.is_empty() {
             bail!(InvalidArgument, "give sortBy or zOrderBy, not both");
@@ -134,27 +152,35 @@ impl Compact {
         Ok((!keys.is_empty()).then_some(Order { keys, clustered: z_order_by.len() > 1 }))
     }
 
-    /// `mark` names the order that was asked for.
-    async fn choose(
-        &mut self,
+    fn max_bytes(&self) -> u64 {
+        self.options.max_bytes.unwrap_or(u64::MAX)
+    }
+
+    /// Packs the slices that are small or due into bins, and gives those worth rewriting. `order_name` names the order
+    /// that was asked for.
+    async fn pack(
+        &self,
         table: &TableView,
         slices: &[Rc<Slice>],
-        mark: Option<&str>,
-        target: u64,
+        order_name: Option<&str>,
+        target_file_size: u64,
     ) -> Result<Vec<Bin>> {
-        let allowance = self.options.max_bytes.unwrap_or(u64::MAX);
-        let target = target.min(allowance);
-        let capacity = if mark.is_some() { allowance } else { target };
+        let max_bytes = self.max_bytes();
+        let target_size = target_file_size.min(max_bytes);
+        let capacity = if order_name.is_some() { max_bytes } else { target_size };
+
         // Without a limit everything is ordered as a whole; with one, each call skips what earlier calls did.
-        let is_unordered = async |slice: &Rc<Slice>| match mark {
-            Some(mark) if allowance < u64::MAX => Result::<bool>::Ok(!has_order(&table.io, slice, mark).await?),
-            _ => Ok(mark.is_some()),
+        let is_unordered = async |slice: &Rc<Slice>| match order_name {
+            Some(name) if max_bytes < u64::MAX => Result::<bool>::Ok(!has_order(&table.io, slice, name).await?),
+            _ => Ok(order_name.is_some()),
         };
-        let unordered: Vec<bool> = stream::iter(slices).map(&is_unordered).buffered(8).try_collect().await?;
+        let unordered: Vec<bool> =
+            stream::iter(slices).map(&is_unordered).buffered(FOOTERS_AT_ONCE).try_collect().await?;
+
         let mut partitions: BTreeMap<Vec<u8>, Vec<Bin>> = BTreeMap::new();
         for (slice, is_unordered) in slices.iter().zip(unordered) {
             let is_due = is_unordered || !slice.overlays.is_empty() || slice.live_rows() == Some(0);
-            if !is_due && !slice.is_small(target) {
+            if !is_due && !slice.is_small(target_size) {
                 continue;
             }
             let bins = partitions.entry(partition_key(slice, table.schema())).or_default();
@@ -162,21 +188,26 @@ impl Compact {
                 bins.push(Bin::default());
             }
             if let Some(bin) = bins.last_mut() {
-                bin.slices.push(slice.clone());
-                (bin.bytes, bin.is_due) = (bin.bytes.saturating_add(slice.size()), bin.is_due || is_due);
+                bin.add(slice, is_due);
             }
         }
-        let (mut chosen, mut bytes) = (Vec::new(), 0u64);
-        self.done = true;
-        for bin in partitions.into_values().flatten().filter(|bin| bin.is_due || bin.slices.len() > 1) {
-            if !chosen.is_empty() && bytes.saturating_add(bin.bytes) > allowance {
-                self.done = false;
-            } else {
-                bytes = bytes.saturating_add(bin.bytes);
-                chosen.push(bin);
+        Ok(partitions.into_values().flatten().filter(Bin::is_worth_rewriting).collect())
+    }
+
+    /// The bins that [`CompactOptions::max_bytes`] allows, and the first one at any rate. Notes whether any are left.
+    fn take_within_limit(&mut self, mut bins: Vec<Bin>) -> Vec<Bin> {
+        let all = bins.len();
+        let mut taken_bytes: Option<u64> = None;
+        bins.retain(|bin| {
+            let total = taken_bytes.unwrap_or(0).saturating_add(bin.bytes);
+            let is_taken = taken_bytes.is_none() || total <= self.max_bytes();
+            if is_taken {
+                taken_bytes = Some(total);
             }
-        }
-        Ok(chosen)
+            is_taken
+        });
+        self.done = bins.len() == all;
+        bins
     }
 }
 
@@ -187,19 +218,22 @@ fn partition_key(slice: &Slice, schema: &Schema) -> Vec<u8> {
     Value::key(&spec.chain(slice.partition.iter().cloned()).chain(zoneless).collect::<Vec<_>>())
 }
 
-/// By field id, so that it outlives a renaming.
-fn describe(order: &Order) -> String {
-    let keys = order.keys.iter().map(|key| {
-        let (direction, nulls) =
-            (if key.descending { "desc" } else { "asc" }, if key.nulls_first { "first" } else { "last" });
-        format!("{} {direction} nulls {nulls}", key.transform.describe(&key.source.to_string()))
-    });
-    format!("{}({})", if order.clustered { "curve" } else { "sort" }, keys.collect::<Vec<_>>().join(", "))
+/// Names the keys by field id, so that the name outlives a renaming.
+fn name_of(order: &Order) -> String {
+    let mut terms = Vec::new();
+    for key in &order.keys {
+        let direction = if key.descending { "desc" } else { "asc" };
+        let nulls = if key.nulls_first { "first" } else { "last" };
+        terms.push(format!("{} {direction} nulls {nulls}", key.transform.describe(&key.source.to_string())));
+    }
+    let kind = if order.clustered { "curve" } else { "sort" };
+    format!("{kind}({})", terms.join(", "))
 }
 
-async fn has_order(io: &Io, slice: &Slice, mark: &str) -> Result<bool> {
+/// Whether the file's footer says that a compaction gave it this order.
+async fn has_order(io: &Io, slice: &Slice, order_name: &str) -> Result<bool> {
     let is_parquet = |file: &&DataFile| matches!(file.kind, FileKind::Parquet | FileKind::ParquetWithBulkyFooter);
     let Some(file) = slice.file.as_ref().filter(is_parquet) else { return Ok(false) };
     let opened = ParquetFile::open(io, &DataFile { kind: FileKind::Parquet, ..file.clone() }).await?;
-    Ok(opened.key_value(ORDER_KEY) == Some(mark))
+    Ok(opened.key_value(ORDER_KEY) == Some(order_name))
 }

@@ -48,6 +48,7 @@ pub struct ColumnDefinition {
     pub nullable: Option<bool>,
 }
 
+/// Commits a new table with the rows of `source`, and gives its first snapshot.
 pub async fn create(io: &Io, site: &Site<'_>, mut source: Source, options: CreateOptions) -> Result<Rc<dyn Snapshot>> {
     let mut schema = Schema::new(Vec::new(), Matching::ByName);
     match &options.schema {
@@ -59,10 +60,13 @@ pub async fn create(io: &Io, site: &Site<'_>, mut source: Source, options: Creat
     }
     check_names(&schema)?;
     schema.assign_ids(&mut 0);
+
     let primary_key = key_columns(&options.primary_key, &schema)?;
+    // A key cannot be null, and so neither can a struct that holds it.
     let required: Vec<i32> =
         primary_key.iter().flat_map(|id| schema.path_to(*id)).flatten().map(|field| field.id).collect();
     schema.walk_mut(&mut |field| field.nullable &= !required.contains(&field.id));
+
     let definition = Definition {
         spec: partitioning(&options.partition_by, &schema)?,
         sort: sort_order(&options.sort_by, &schema)?,
@@ -73,8 +77,9 @@ pub async fn create(io: &Io, site: &Site<'_>, mut source: Source, options: Creat
     };
     let format_version = options.format_version;
     let intent = Intent { definition: Some(definition), format_version, ..Intent::new(Operation::Create) };
+
     let transaction = site.writer.create(io, site.root, &intent, site.settings).await?;
-    commit_first(io, site, transaction, intent, async |draft| insert_all(&mut source, draft).await).await
+    commit_first(io, site, transaction, intent, async |staged| insert_all(&mut source, staged).await).await
 }
 
 impl ColumnDefinition {
@@ -102,6 +107,7 @@ pub fn check_names(schema: &Schema) -> Result<()> {
         }
         Ok(())
     }
+
     if schema.visible().next().is_none() {
         bail!(InvalidArgument, "a table needs at least one column; give a schema, or data that has some");
     }
@@ -109,6 +115,7 @@ pub fn check_names(schema: &Schema) -> Result<()> {
     check(&schema.fields)
 }
 
+/// The ids of columns that may serve as a key.
 pub fn key_columns(names: &[String], schema: &Schema) -> Result<Vec<i32>> {
     let mut ids = Vec::new();
     for name in names {
@@ -121,6 +128,7 @@ pub fn key_columns(names: &[String], schema: &Schema) -> Result<Vec<i32>> {
     Ok(ids)
 }
 
+/// Binds terms such as `day(ts)`.
 pub fn partitioning(terms: &[String], schema: &Schema) -> Result<PartitionSpec> {
     let mut spec: Vec<PartitionField> = Vec::new();
     for term in terms {
@@ -133,6 +141,7 @@ pub fn partitioning(terms: &[String], schema: &Schema) -> Result<PartitionSpec> 
     Ok(spec.into())
 }
 
+/// Binds terms such as `ts desc`.
 pub fn sort_order(terms: &[String], schema: &Schema) -> Result<Vec<SortKey>> {
     terms.iter().map(|term| parse_sort_key(term, schema)).collect()
 }

@@ -2,12 +2,13 @@
 
 use async_trait::async_trait;
 
-use crate::commit::{Change, Draft};
+use crate::commit::{Change, StagedCommit};
 use crate::error::Result;
 use crate::format::{Definition, Operation, TableView};
 use crate::query::bind_filter;
-use crate::rewrite::{Matches, Rewriter};
+use crate::rewrite::{Matches, Rewriter, WholeSlices};
 
+/// The change that `delete` commits.
 pub struct Delete {
     pub filter: String,
 }
@@ -18,9 +19,10 @@ impl Change for Delete {
         Ok((Operation::Delete, None))
     }
 
-    async fn stage(&mut self, table: &TableView, draft: &mut Draft) -> Result<()> {
+    async fn stage(&mut self, table: &TableView, staged: &mut StagedCommit) -> Result<()> {
         let predicate = bind_filter(Some(&self.filter), table.schema())?;
-        let matches = Matches::find(table, &predicate, &mut draft.reads).await?;
-        Rewriter::new(table, draft, !matches.partly.is_empty()).delete(matches, &predicate, false).await
+        let matches = Matches::find(table, &predicate, &mut staged.reads).await?;
+        let mut rewriter = Rewriter::new(table, staged, !matches.partly.is_empty());
+        rewriter.delete(matches, &predicate, WholeSlices::Empty).await
     }
 }

@@ -4,15 +4,17 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use crate::commit::{Change, Draft};
+use crate::commit::{Change, StagedCommit};
 use crate::err;
 use crate::error::{Code, Error, Result};
 use crate::format::{Definition, Operation, Selection, Snapshot, TableView};
 use crate::query::bind_filter;
 
+/// The scan that is the data of a write.
 pub struct OwnScan {
     /// The version that the scan reads.
     pub snapshot: Rc<dyn Snapshot>,
+    /// The scan's filter.
     pub filter: Option<String>,
 }
 
@@ -22,19 +24,21 @@ impl OwnScan {
         FedChange { scan: self, change }
     }
 
-    async fn note_reads(&self, base: &TableView, draft: &mut Draft) -> Result<()> {
+    async fn note_reads(&self, base: &TableView, staged: &mut StagedCommit) -> Result<()> {
         let scanned = base.with(&self.snapshot);
         if scanned.schema() != base.schema() {
             return Err(stale(err!(Conflict, "the table's schema has changed")));
         }
+
         let predicate = bind_filter(self.filter.as_deref(), scanned.schema())?;
         let selection = Selection { predicate, ..Selection::default() };
         let plan = scanned.plan(&selection).await?;
-        draft.reads.require_exactly(selection, &plan.slices);
+        staged.reads.require_exactly(selection, &plan.slices);
         if base.snapshot.pin() == self.snapshot.pin() {
             return Ok(());
         }
-        let checked = draft.reads.check(&base.io, &base.snapshot).await;
+
+        let checked = staged.reads.check(&base.io, &base.snapshot).await;
         checked.map_err(|error| if error.code() == Code::Conflict { stale(error) } else { error })
     }
 }
@@ -49,6 +53,7 @@ fn stale(cause: Error) -> Error {
     error.lasting()
 }
 
+/// A change whose reads include the scan's.
 struct FedChange<'a> {
     scan: OwnScan,
     change: &'a mut dyn Change,
@@ -60,9 +65,9 @@ impl Change for FedChange<'_> {
         self.change.declare(base).await
     }
 
-    async fn stage(&mut self, base: &TableView, draft: &mut Draft) -> Result<()> {
-        self.scan.note_reads(base, draft).await?;
-        self.change.stage(base, draft).await
+    async fn stage(&mut self, base: &TableView, staged: &mut StagedCommit) -> Result<()> {
+        self.scan.note_reads(base, staged).await?;
+        self.change.stage(base, staged).await
     }
 
     fn restart(&mut self) -> bool {

@@ -42,6 +42,7 @@ pub struct NewRef {
 }
 
 impl RefEdit {
+    /// Finds the version that a new ref names.
     pub(crate) async fn into_operation(self, table: &TableView) -> Result<Operation> {
         let branch = matches!(self, RefEdit::CreateBranch(_));
         let NewRef { name, at } = match self {
@@ -49,6 +50,7 @@ impl RefEdit {
             RefEdit::FastForward { name, to } => return Ok(Operation::FastForward { name, to }),
             RefEdit::CreateBranch(new) | RefEdit::CreateTag(new) => new,
         };
+
         let mut snapshot = table.snapshot.clone();
         if let Some(point) = at {
             snapshot = snapshot.at(&table.io, &point.to_at()?).await?;

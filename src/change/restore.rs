@@ -6,15 +6,16 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::commit::{Change, Draft};
+use crate::commit::{Change, StagedCommit};
 use crate::error::{Code, Result};
 use crate::format::{Definition, Operation, Selection, Snapshot, TableView};
 use crate::io::Io;
 use crate::model::{Overlay, Slice};
 use crate::query::Point;
-use crate::write::{Fitter, Lane, Rules};
+use crate::write::{Fitter, OutputKind, Rules};
 use crate::{bail, err};
 
+/// The change that `restore` commits.
 pub struct Restore {
     at: Point,
     /// Found once, so that a timestamp or a ref means the same version in every attempt.
@@ -22,6 +23,7 @@ pub struct Restore {
 }
 
 impl Restore {
+    /// Goes back to the version at this point.
     pub fn new(at: Point) -> Restore {
         Restore { at, earlier: None }
     }
@@ -37,26 +39,30 @@ impl Change for Restore {
         Ok((Operation::Restore(self.earlier.insert(earlier).clone()), None))
     }
 
-    async fn stage(&mut self, table: &TableView, draft: &mut Draft) -> Result<()> {
-        let (now, then) = (table, table.with(self.earlier.as_ref().unwrap_or(&table.snapshot)));
+    async fn stage(&mut self, table: &TableView, staged: &mut StagedCommit) -> Result<()> {
+        let earlier = table.with(self.earlier.as_ref().unwrap_or(&table.snapshot));
         let all = Selection::default();
-        let (live, wanted) = (now.plan(&all).await?, then.plan(&all).await?);
-        draft.reads.require_exactly(all, &live.slices);
-        let (going, returning) = (lacking(&live.slices, &wanted.slices), lacking(&wanted.slices, &live.slices));
+        let live = table.plan(&all).await?;
+        let wanted = earlier.plan(&all).await?;
+        staged.reads.require_exactly(all, &live.slices);
+
+        let going = difference(&live.slices, &wanted.slices);
+        let returning = difference(&wanted.slices, &live.slices);
         require_files(&table.io, &returning).await?;
-        draft.changes.rows_removed = now.live_rows(&going).await?;
-        draft.changes.rows_added = then.live_rows(&returning).await?;
-        draft.changes.removed = going;
-        if !draft.adopts_files {
-            return copy_rows(&then, returning, draft).await;
+
+        staged.changes.rows_removed = table.live_rows(&going).await?;
+        staged.changes.rows_added = earlier.live_rows(&returning).await?;
+        staged.changes.removed = going;
+        if !staged.adopts_files {
+            return copy_rows(&earlier, returning, staged).await;
         }
-        draft.changes.adopted = returning;
+        staged.changes.adopted = returning;
         Ok(())
     }
 }
 
 /// Those of `slices` that are not among `others`.
-fn lacking(slices: &[Rc<Slice>], others: &[Rc<Slice>]) -> Vec<Rc<Slice>> {
+fn difference(slices: &[Rc<Slice>], others: &[Rc<Slice>]) -> Vec<Rc<Slice>> {
     let known: HashSet<String> = others.iter().map(|slice| slice.identity()).collect();
     slices.iter().filter(|slice| !known.contains(&slice.identity())).cloned().collect()
 }
@@ -68,25 +74,30 @@ async fn require_files(io: &Io, slices: &[Rc<Slice>]) -> Result<()> {
         paths.extend(slice.file.iter().map(|file| file.path.as_str()));
         paths.extend(slice.overlays.iter().flat_map(Overlay::paths));
     }
-    let look = async |path: &str| match io.get_range(path, 0..1).await {
+
+    let probe = async |path: &str| match io.get_range(path, 0..1).await {
         Err(error) if error.code() == Code::NotFound => {
             bail!(NotFound, "that version cannot be brought back: a vacuum has removed its file {path}")
         }
         found => found.map(drop),
     };
-    stream::iter(paths).map(&look).buffer_unordered(64).try_collect().await
+    stream::iter(paths).map(&probe).buffer_unordered(64).try_collect().await
 }
 
-/// By name, since a format that cannot adopt files may number its columns anew in each version.
-pub async fn copy_rows(then: &TableView, slices: Vec<Rc<Slice>>, draft: &mut Draft) -> Result<()> {
-    let (rules, mut fitter) = (Rules::new(&draft.layout)?, Fitter::new(&draft.layout.schema));
-    let visible: Vec<i32> = then.schema().visible().map(|field| field.id).collect();
-    let mut batches = then.read_each(slices, then.schema().select(&visible).into(), Rc::default());
+/// Writes the rows of slices of `source` to new files. Columns are matched by name, since a format that cannot adopt
+/// files may number its columns anew in each version.
+pub async fn copy_rows(source: &TableView, slices: Vec<Rc<Slice>>, staged: &mut StagedCommit) -> Result<()> {
+    let rules = Rules::new(&staged.layout)?;
+    let mut fitter = Fitter::new(&staged.layout.schema);
     let misfit = |error| err!(SchemaMismatch, "that version's rows do not fit today's columns: {error}");
+
+    let visible: Vec<i32> = source.schema().visible().map(|field| field.id).collect();
+    let mut batches = source.read_each(slices, source.schema().select(&visible).into(), Rc::default());
     while let Some(batch) = batches.try_next().await? {
         let Some(batch) = batch else { continue };
-        let fitted = fitter.fit_batch(&batch).and_then(|batch| rules.apply(batch, Some(0), None)).map_err(misfit)?;
-        draft.writer.write(Lane::New, &fitted).await?;
+        let fitted = fitter.fit_batch(&batch).map_err(misfit)?;
+        let checked = rules.apply(fitted, Some(0), None).map_err(misfit)?;
+        staged.writer.write(OutputKind::New, &checked).await?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use crate::bail;
-use crate::commit::{Change, Draft};
+use crate::commit::{Change, StagedCommit};
 use crate::error::{Context, Result};
 use crate::expr::{Expression, resolve_column};
 use crate::format::{Definition, Operation, TableView};
@@ -32,6 +32,7 @@ pub struct UpdateOptions {
     pub values: Vec<(String, Value)>,
 }
 
+/// The change that `update` commits.
 pub struct Update {
     pub options: UpdateOptions,
 }
@@ -47,6 +48,7 @@ pub async fn values_to_set(mut source: crate::write::Source) -> Result<Vec<(Stri
     Ok(Vec::new())
 }
 
+/// One field that an update sets.
 struct Assignment<'a> {
     /// From a top-level column down to the field that is set.
     path: Vec<&'a Field>,
@@ -55,25 +57,30 @@ struct Assignment<'a> {
 
 impl Update {
     fn assignments<'s>(&self, schema: &'s Schema) -> Result<Vec<Assignment<'s>>> {
-        let mut assignments: Vec<Assignment> = Vec::new();
-        let values = self.options.values.iter().map(|(name, value)| (name, Ok(value)));
-        for (name, given) in values.chain(self.options.expressions.iter().map(|(name, text)| (name, Err(text)))) {
-            let field = resolve_column(name, schema)?;
-            let path = schema.path_to(field.id).unwrap_or_default();
-            let overlaps = |other: &Assignment| other.path.iter().zip(&path).all(|(a, b)| a.id == b.id);
-            if field.hidden || assignments.iter().any(overlaps) {
-                bail!(InvalidArgument, "set: \"{name}\" is a system column, or is set twice");
-            }
-            let value = match given {
-                Ok(value) => {
-                    Expression::constant(fit_given(value.clone(), field).map_err(|error| in_row("set", error))?)
-                }
-                Err(text) => Expression::parse(text, schema, &field.ty).within(&format!("set: \"{name}\""))?,
-            };
+        let mut assignments = Vec::new();
+        for (name, value) in &self.options.values {
+            let (field, path) = find_target(name, schema, &assignments)?;
+            let value = fit_given(value.clone(), field).map_err(|error| in_row("set", error))?;
+            assignments.push(Assignment { path, value: Expression::constant(value) });
+        }
+        for (name, text) in &self.options.expressions {
+            let (field, path) = find_target(name, schema, &assignments)?;
+            let value = Expression::parse(text, schema, &field.ty).within(&format!("set: \"{name}\""))?;
             assignments.push(Assignment { path, value });
         }
         Ok(assignments)
     }
+}
+
+/// The field of this name and the path to it, if it may be set beside the `earlier` ones.
+fn find_target<'s>(name: &str, schema: &'s Schema, earlier: &[Assignment]) -> Result<(&'s Field, Vec<&'s Field>)> {
+    let field = resolve_column(name, schema)?;
+    let path = schema.path_to(field.id).unwrap_or_default();
+    let overlaps = |other: &Assignment| other.path.iter().zip(&path).all(|(a, b)| a.id == b.id);
+    if field.hidden || earlier.iter().any(overlaps) {
+        bail!(InvalidArgument, "set: \"{name}\" is a system column, or is set twice");
+    }
+    Ok((field, path))
 }
 
 #[async_trait(?Send)]
@@ -82,19 +89,22 @@ impl Change for Update {
         Ok((Operation::Update, None))
     }
 
-    async fn stage(&mut self, table: &TableView, draft: &mut Draft) -> Result<()> {
-        let layout = draft.layout.clone();
+    async fn stage(&mut self, table: &TableView, staged: &mut StagedCommit) -> Result<()> {
+        let layout = staged.layout.clone();
         let predicate = bind_filter(self.options.filter.as_deref(), table.schema())?;
-        let (rules, assignments) = (Rules::new(&layout)?, self.assignments(&layout.schema)?);
+        let rules = Rules::new(&layout)?;
+        let assignments = self.assignments(&layout.schema)?;
+
         let edit = |batch: &RecordBatch| {
             let updated = predicate.matches(batch, &layout.schema)?;
             let stored = keep_rows(batch.clone(), updated.clone())?;
             let replacements = rules.apply_to_updated(&stored, assign(&stored, &assignments, &layout)?)?;
             Ok(Edit { deleted: BooleanBuffer::new_unset(batch.num_rows()), updated, replacements })
         };
-        let matches = Matches::find(table, &predicate, &mut draft.reads).await?;
-        let slices = matches.wholly.into_iter().map(|(slice, _)| slice).chain(matches.partly).collect();
-        Rewriter::new(table, draft, true).rewrite(slices, &edit).await
+
+        let matches = Matches::find(table, &predicate, &mut staged.reads).await?;
+        let slices = matches.wholly.into_iter().map(|whole| whole.slice).chain(matches.partly).collect();
+        Rewriter::new(table, staged, true).rewrite(slices, &edit).await
     }
 }
 
@@ -110,12 +120,16 @@ fn assign(rows: &RecordBatch, assignments: &[Assignment], layout: &Layout) -> Re
             }
             continue;
         }
+
         let mut values = arrow::values_of(column)?;
         for assignment in own {
             let computed =
                 assignment.value.evaluate(rows, &layout.schema).within(&format!("set: \"{}\"", field.name))?;
-            values.iter_mut().zip(computed).for_each(|(value, new)| place(value, &assignment.path, new));
+            for (value, new) in values.iter_mut().zip(computed) {
+                set_field(value, &assignment.path, new);
+            }
         }
+
         let fit = |value: Value| value.fit(field).map_err(|error| in_row("An updated row", error));
         *column = arrow::array_of(&field.ty, &values.into_iter().map(fit).collect::<Result<Vec<_>>>()?)?;
     }
@@ -123,8 +137,11 @@ fn assign(rows: &RecordBatch, assignments: &[Assignment], layout: &Layout) -> Re
 }
 
 /// Setting a field of a null struct makes the struct, as in Spark.
-fn place(value: &mut Value, path: &[&Field], new: Value) {
-    let [parent, child, ..] = path else { return *value = new };
+fn set_field(value: &mut Value, path: &[&Field], new: Value) {
+    let [parent, child, ..] = path else {
+        *value = new;
+        return;
+    };
     let members = parent.ty.children();
     if value.is_null() {
         *value = Value::record(members.iter().map(|member| (member.name.as_str(), Value::Null)).collect());
@@ -132,6 +149,6 @@ fn place(value: &mut Value, path: &[&Field], new: Value) {
     if let Value::Struct(_, values) = value
         && let Some((_, member)) = members.iter().zip(values).find(|(member, _)| member.id == child.id)
     {
-        place(member, &path[1..], new);
+        set_field(member, &path[1..], new);
     }
 }

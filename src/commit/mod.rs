@@ -13,20 +13,20 @@ use async_trait::async_trait;
 use futures::join;
 use serde::Deserialize;
 
-pub use reads::Reads;
+pub use reads::ReadSet;
 
 use crate::error::{Code, Error, Result};
 use crate::format::{
     ChangeSet, Definition, Format, FormatWriter, Intent, Operation, Settings, Snapshot, TableView, Transaction,
 };
 use crate::io::Io;
-use crate::write::{DataWriter, Lane, Layout};
+use crate::write::{DataWriter, Layout, OutputKind};
 use crate::{bail, err};
-use publish::{Attempt, Base, Ending, Tries};
+use publish::{Attempt, Base, Tries, TryOutcome};
 
 /// After staging for this long, look at the table again: its log may have been cleaned meanwhile, and
 /// a commit on a cleaned version would collide with nothing.
-const FRESH_MS: i64 = 2000;
+const MAX_BASE_AGE_MS: i64 = 2000;
 
 /// What any write may ask for.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -79,7 +79,8 @@ pub trait Change {
     /// The operation, and the table's new definition if it has one.
     async fn declare(&mut self, base: &TableView) -> Result<(Operation, Option<Definition>)>;
 
-    async fn stage(&mut self, _base: &TableView, _draft: &mut Draft) -> Result<()> {
+    /// Writes the files, and notes what it read and what it removes.
+    async fn stage(&mut self, _base: &TableView, _staged: &mut StagedCommit) -> Result<()> {
         Ok(())
     }
 
@@ -89,7 +90,7 @@ pub trait Change {
     }
 
     /// Whether to stage on the handle's snapshot while the newest is being fetched.
-    fn starts_at_once(&self) -> bool {
+    fn stages_before_refresh(&self) -> bool {
         false
     }
 }
@@ -102,22 +103,25 @@ impl Change for Operation {
     }
 }
 
-/// A commit in the making.
-pub struct Draft {
+/// The files and the reads of a commit that has not been published. A [`Change`] fills it in.
+pub struct StagedCommit {
     io: Io,
+    /// What the format asks of the files.
     pub layout: Rc<Layout>,
+    pub edits: Rc<dyn crate::write::EditStrategy>,
     /// See [`Transaction::adopts_files`].
     pub adopts_files: bool,
+    /// Its files join `changes` once the change has run.
     pub writer: DataWriter,
     pub changes: ChangeSet,
-    pub reads: Reads,
+    pub reads: ReadSet,
 }
 
-impl Draft {
+impl StagedCommit {
     /// Adds checked rows.
     pub async fn insert(&mut self, batch: &RecordBatch) -> Result<()> {
         self.changes.rows_added += batch.num_rows() as u64;
-        self.writer.write(Lane::New, batch).await
+        self.writer.write(OutputKind::New, batch).await
     }
 }
 
@@ -125,6 +129,7 @@ impl Draft {
 pub struct Committed {
     /// At the commit, or after it.
     pub snapshot: Rc<dyn Snapshot>,
+    /// The version that the write made, or the snapshot's if it made none.
     pub version: Option<String>,
     /// Empty if nothing was committed.
     pub changes: ChangeSet,
@@ -160,7 +165,7 @@ struct CommitLoop<'a> {
 }
 
 /// An attempt whose files are stored.
-struct Staged {
+struct ReadyAttempt {
     attempt: Attempt,
     /// The snapshot that they were made from.
     on: Rc<dyn Snapshot>,
@@ -172,7 +177,7 @@ impl CommitLoop<'_> {
         loop {
             // A change that reads nothing saves a round trip by not waiting for the newest version.
             let depends_on_version = self.options.txn.is_some() || self.options.if_version.is_some();
-            let is_base_stale = self.reruns == 0 && !depends_on_version && self.change.starts_at_once();
+            let is_base_stale = self.reruns == 0 && !depends_on_version && self.change.stages_before_refresh();
             if !is_base_stale {
                 self.base = catch_up(io, &self.base).await?;
             }
@@ -214,19 +219,24 @@ impl CommitLoop<'_> {
         let refreshing =
             async { if is_base_stale { catch_up(io, &declared_on).await } else { Ok(declared_on.clone()) } };
         match join!(self.stage(), refreshing) {
-            (Ok(Staged { attempt, on }), Ok(newest)) => {
+            (Ok(ReadyAttempt { attempt, on }), Ok(newest)) => {
                 self.base = if is_base_stale { newest } else { on.clone() };
-                let refresh_first = io.now_ms() - started_ms > FRESH_MS;
+                let refresh_first = io.now_ms() - started_ms > MAX_BASE_AGE_MS;
                 attempt.publish_on(on, &mut self.base, refresh_first, self.options, &mut self.tries).await
             }
-            (Ok(staged), Err(error)) => Err(staged.attempt.fail(error).await),
-            (Err(error), Ok(newest)) => Err(self.blame_on_base(error, &declared_on, newest).await),
+            (Ok(ready), Err(error)) => Err(ready.attempt.fail(error).await),
+            (Err(error), Ok(newest)) => Err(self.conflict_if_stale(error, &declared_on, newest).await),
             (Err(error), Err(_)) => Err(error),
         }
     }
 
     /// Turns a failure to stage into a conflict, if a newer snapshot may not have it.
-    async fn blame_on_base(&mut self, error: Error, declared_on: &Rc<dyn Snapshot>, newest: Rc<dyn Snapshot>) -> Error {
+    async fn conflict_if_stale(
+        &mut self,
+        error: Error,
+        declared_on: &Rc<dyn Snapshot>,
+        newest: Rc<dyn Snapshot>,
+    ) -> Error {
         // What an old schema refused, the new one may take.
         if error.code() != Code::Aborted && rules_differ(declared_on, &newest) {
             self.base = newest;
@@ -243,7 +253,7 @@ impl CommitLoop<'_> {
     }
 
     /// Begins the format's transaction, and has the change store its files.
-    async fn stage(&mut self) -> Result<Staged> {
+    async fn stage(&mut self) -> Result<ReadyAttempt> {
         let CommitLoop { table, options, reruns, .. } = *self;
         let io = &table.io;
         let base = &self.base;
@@ -254,7 +264,7 @@ impl CommitLoop<'_> {
 
         let transaction = self.writer.begin(io, base, &intent).await?;
         let mut attempt = Attempt::new(io, transaction, intent, options);
-        let staging = attempt.stage(async |draft| {
+        let staging = attempt.stage(async |staged| {
             let mut newest = base.clone();
             // On a rerun a format may have waited for a lock in `begin`, and others have committed meanwhile.
             if reruns > 0 {
@@ -265,11 +275,11 @@ impl CommitLoop<'_> {
                 }
                 options.require_version(&newest)?;
             }
-            self.change.stage(&table.with(&newest), draft).await?;
+            self.change.stage(&table.with(&newest), staged).await?;
             Ok(newest)
         });
         match staging.await {
-            Ok(on) => Ok(Staged { attempt, on }),
+            Ok(on) => Ok(ReadyAttempt { attempt, on }),
             Err(error) => Err(attempt.fail(error).await),
         }
     }
@@ -289,11 +299,11 @@ pub async fn commit_first(
     site: &Site<'_>,
     transaction: Box<dyn Transaction>,
     intent: Intent,
-    stage: impl AsyncFnOnce(&mut Draft) -> Result<()>,
+    stage: impl AsyncFnOnce(&mut StagedCommit) -> Result<()>,
 ) -> Result<Rc<dyn Snapshot>> {
     let options = WriteOptions::default();
     let mut attempt = Attempt::new(io, transaction, intent, &options);
-    let staged = match require_arbiter(io, site.root).await {
+    let staged = match require_atomic_commits(io, site.root).await {
         Ok(()) => attempt.stage(stage).await,
         refused => refused,
     };
@@ -304,11 +314,11 @@ pub async fn commit_first(
     let mut tries = Tries::new(&options);
     loop {
         let error = match attempt.publish(Base::NewTable(site), &mut tries).await {
-            Ending::Landed(snapshot, version) => return Ok(attempt.succeed(snapshot, version).await.snapshot),
-            Ending::Unknown(cause) => return Err(attempt.abandon(cause).await),
-            Ending::Lost(None) if !tries.are_spent() => continue,
-            Ending::Lost(_) => err!(AlreadyExists, "another writer has just made a table at {}", site.root),
-            Ending::Failed(error) => error,
+            TryOutcome::Landed(snapshot, version) => return Ok(attempt.succeed(snapshot, version).await.snapshot),
+            TryOutcome::Unknown(cause) => return Err(attempt.abandon(cause).await),
+            TryOutcome::Lost(None) if !tries.are_spent() => continue,
+            TryOutcome::Lost(_) => err!(AlreadyExists, "another writer has just made a table at {}", site.root),
+            TryOutcome::Failed(error) => error,
         };
         return Err(attempt.fail(error).await);
     }
@@ -316,12 +326,12 @@ pub async fn commit_first(
 
 /// The newest snapshot, of a table that it is safe to commit to.
 async fn catch_up(io: &Io, snapshot: &Rc<dyn Snapshot>) -> Result<Rc<dyn Snapshot>> {
-    let (newest, probed) = join!(snapshot.clone().refresh(io), require_arbiter(io, &snapshot.info().root));
+    let (newest, probed) = join!(snapshot.clone().refresh(io), require_atomic_commits(io, &snapshot.info().root));
     newest.and_then(|newest| probed.map(|()| newest))
 }
 
 /// Something has to choose between two commits: a catalog, or else the store.
-async fn require_arbiter(io: &Io, root: &str) -> Result<()> {
+async fn require_atomic_commits(io: &Io, root: &str) -> Result<()> {
     if io.has_catalog() { Ok(()) } else { io.require_conditions(root).await }
 }
 

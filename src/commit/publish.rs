@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use futures::join;
 
-use super::{Committed, Draft, Reads, Site, WriteOptions, require_same_rules};
+use super::{Committed, ReadSet, Site, StagedCommit, WriteOptions, require_same_rules};
 use crate::err;
 use crate::error::{Error, Result};
 use crate::format::{At, ChangeSet, Intent, Landed, Operation, Outcome, Snapshot, Transaction};
@@ -16,7 +16,7 @@ use crate::write::DataWriter;
 const DEFAULT_ATTEMPTS: u32 = 100;
 
 /// How often to look for a commit whose outcome is in doubt.
-const INQUIRIES: u32 = 5;
+const MAX_LOOKUPS: u32 = 5;
 
 const MIN_BACK_OFF_MS: u64 = 10;
 const MAX_BACK_OFF_MS: u64 = 3000;
@@ -28,11 +28,13 @@ pub struct Tries {
 }
 
 impl Tries {
+    /// With none made.
     pub fn new(options: &WriteOptions) -> Tries {
         let allowed = options.max_attempts.map_or(DEFAULT_ATTEMPTS, |asked| u32::try_from(asked).unwrap_or(u32::MAX));
         Tries { made: 0, allowed }
     }
 
+    /// Whether `max_attempts` allows no more.
     pub fn are_spent(&self) -> bool {
         self.made >= self.allowed
     }
@@ -46,12 +48,14 @@ impl Tries {
 }
 
 /// How one try at publishing ended, once that is known or cannot be.
-pub enum Ending {
+pub enum TryOutcome {
     /// With a snapshot that has the commit, and the commit's version.
     Landed(Rc<dyn Snapshot>, Option<String>),
     /// With the newest snapshot, if there is a table.
     Lost(Option<Rc<dyn Snapshot>>),
+    /// It certainly did not land.
     Failed(Error),
+    /// It may have landed.
     Unknown(Error),
 }
 
@@ -75,38 +79,47 @@ impl<'a> Base<'a> {
 pub struct Attempt {
     pub intent: Intent,
     transaction: Box<dyn Transaction>,
-    draft: Draft,
+    staged: StagedCommit,
     /// An abort must not stop a request that may commit, nor the clean-up.
     shielded: Io,
 }
 
 impl Attempt {
+    /// With nothing staged.
     pub fn new(io: &Io, transaction: Box<dyn Transaction>, intent: Intent, options: &WriteOptions) -> Attempt {
-        let draft = Draft {
+        let naming = transaction.naming();
+        let mut edits = transaction.layout().edits.clone();
+        if transaction.layout().file_groups {
+            edits = Rc::new(crate::write::SucceedFileGroup::new(move |slice| naming.may_fill(slice)));
+        }
+        let staged = StagedCommit {
+            edits,
             io: io.clone(),
             layout: transaction.layout(),
             adopts_files: transaction.adopts_files(),
             writer: DataWriter::new(io, transaction.layout(), transaction.naming(), options.target_file_size),
             changes: ChangeSet::default(),
-            reads: Reads::default(),
+            reads: ReadSet::default(),
         };
-        Attempt { intent, transaction, draft, shielded: io.shielded() }
+        Attempt { intent, transaction, staged, shielded: io.shielded() }
     }
 
     /// Runs `work` and stores its files, beside whatever else a commit needs to know.
-    pub async fn stage<T>(&mut self, work: impl AsyncFnOnce(&mut Draft) -> Result<T>) -> Result<T> {
-        let io = self.draft.io.clone();
-        let draft = &mut self.draft;
+    pub async fn stage<T>(&mut self, work: impl AsyncFnOnce(&mut StagedCommit) -> Result<T>) -> Result<T> {
+        let io = self.staged.io.clone();
+        let staged = &mut self.staged;
         let writing = async {
-            let done = work(draft).await?;
-            draft.changes.written = draft.writer.finish().await?;
+            let done = work(staged).await?;
+            staged.changes.written = staged.writer.finish().await?;
             Result::<T>::Ok(done)
         };
+
         let (prepared, done) = join!(self.transaction.prepare(&io), writing);
         done.and_then(|done| prepared.map(|()| done))
     }
 
-    /// Publishes on `base` and on each newer snapshot, for as long as the staged files hold there.
+    /// Publishes on `base` and on each newer snapshot, for as long as the staged files hold there. They are known to
+    /// hold on `checked`. `base` is left at the newest snapshot seen.
     pub async fn publish_on(
         mut self,
         mut checked: Rc<dyn Snapshot>,
@@ -116,38 +129,40 @@ impl Attempt {
         tries: &mut Tries,
     ) -> Result<Committed> {
         if self.is_empty() {
-            self.withdraw().await;
+            self.roll_back().await;
             return Ok(Committed::nothing(base.clone()));
         }
+
         let error = loop {
-            match self.holds_on(&checked, base, std::mem::take(&mut refresh_first), options).await {
+            match self.revalidate(&checked, base, std::mem::take(&mut refresh_first), options).await {
                 Ok(true) => checked = base.clone(),
                 Ok(false) => {
-                    self.withdraw().await;
+                    self.roll_back().await;
                     return Ok(Committed::nothing(base.clone()));
                 }
                 Err(error) => break error,
             }
             match self.publish(Base::Snapshot(&checked), tries).await {
-                Ending::Landed(snapshot, version) => return Ok(self.succeed(snapshot, version).await),
-                Ending::Unknown(cause) => return Err(self.abandon(cause).await),
-                Ending::Failed(error) => break error,
-                Ending::Lost(_) if tries.are_spent() => break err!(Conflict, "other writers committed first"),
-                Ending::Lost(newest) => *base = newest.unwrap_or_else(|| checked.clone()),
+                TryOutcome::Landed(snapshot, version) => return Ok(self.succeed(snapshot, version).await),
+                TryOutcome::Unknown(cause) => return Err(self.abandon(cause).await),
+                TryOutcome::Failed(error) => break error,
+                TryOutcome::Lost(_) if tries.are_spent() => break err!(Conflict, "other writers committed first"),
+                TryOutcome::Lost(newest) => *base = newest.unwrap_or_else(|| checked.clone()),
             }
         };
         Err(self.fail(error).await)
     }
 
+    /// Checks that what held on `checked` still holds on `base`.
     /// A conflict is an error; `false` means that the same `txn` has been committed already.
-    async fn holds_on(
+    async fn revalidate(
         &self,
         checked: &Rc<dyn Snapshot>,
         base: &mut Rc<dyn Snapshot>,
         refresh: bool,
         options: &WriteOptions,
     ) -> Result<bool> {
-        let io = &self.draft.io;
+        let io = &self.staged.io;
         if refresh {
             *base = base.clone().refresh(io).await?;
         }
@@ -157,68 +172,71 @@ impl Attempt {
             }
             options.require_version(base)?;
             require_same_rules(checked, base, self.intent.definition.is_some())?;
-            self.draft.reads.check(io, base).await?;
+            self.staged.reads.check(io, base).await?;
         }
         Ok(true)
     }
 
+    /// Whether there is nothing to commit.
     fn is_empty(&self) -> bool {
         use Operation::*;
-        let changes = &self.draft.changes;
         matches!(self.intent.operation, Append | Overwrite | Delete | Update | Upsert | Compact)
-            && changes.written.is_empty()
-            && changes.removed.is_empty()
-            && changes.marks.is_empty()
+            && self.staged.changes.is_empty()
             && self.intent.definition.is_none()
             && self.intent.app_version.is_none()
             && !self.transaction.has_own_changes()
     }
 
     /// One try, and what it takes to learn how that ended.
-    pub async fn publish(&mut self, base: Base<'_>, tries: &mut Tries) -> Ending {
-        if let Err(error) = self.draft.io.check_abort() {
-            return Ending::Failed(error);
+    pub async fn publish(&mut self, base: Base<'_>, tries: &mut Tries) -> TryOutcome {
+        if let Err(error) = self.staged.io.check_abort() {
+            return TryOutcome::Failed(error);
         }
+
         let io = self.shielded.clone();
         let started_ms = io.now_ms();
         tries.made += 1;
-        let mut inquiries = 0;
+
+        let mut lookups = 0;
         let mut send = true;
         let mut cause = err!(Network, "the table does not show it yet");
         loop {
             if send {
-                match self.transaction.publish(&io, base.snapshot(), &self.draft.changes).await {
+                match self.transaction.publish(&io, base.snapshot(), &self.staged.changes).await {
                     Ok(Outcome::Won(snapshot)) => {
                         let version = snapshot.info().version.clone();
-                        return Ending::Landed(snapshot, version);
+                        return TryOutcome::Landed(snapshot, version);
                     }
                     // This try failed for certain, but an earlier one may not have.
-                    Err(error) if inquiries == 0 => return Ending::Failed(error),
+                    Err(error) if lookups == 0 => return TryOutcome::Failed(error),
                     Err(error) | Ok(Outcome::Unknown(error)) => cause = error,
                     Ok(Outcome::Lost) => {}
                 }
             }
+
             // Waiting comes before looking, so that the next try starts from a fresh snapshot.
-            let wait_ms = if inquiries == 0 { tries.back_off_ms(&io, started_ms) } else { 50 << inquiries };
+            let wait_ms = if lookups == 0 { tries.back_off_ms(&io, started_ms) } else { 50 << lookups };
             if wait_ms > 0 {
                 io.sleep(wait_ms).await.unwrap_or_default();
             }
             send = false;
-            match self.inquire(base).await {
-                Ok((Landed::Yes(version), Some(newest))) => return Ending::Landed(newest, version),
-                Ok((Landed::No, newest)) => return Ending::Lost(newest),
+            match self.look_for_commit(base).await {
+                Ok((Landed::Yes(version), Some(newest))) => return TryOutcome::Landed(newest, version),
+                Ok((Landed::No, newest)) => return TryOutcome::Lost(newest),
                 Ok((Landed::Undecided, _)) => send = true,
                 Ok((Landed::Yes(_), None)) => {}
                 Err(error) => cause = error,
             }
-            inquiries += 1;
-            if inquiries == INQUIRIES {
-                return Ending::Unknown(cause);
+
+            lookups += 1;
+            if lookups == MAX_LOOKUPS {
+                return TryOutcome::Unknown(cause);
             }
         }
     }
 
-    async fn inquire(&mut self, base: Base<'_>) -> Result<(Landed, Option<Rc<dyn Snapshot>>)> {
+    /// Loads the newest snapshot, and asks the format whether it has our commit.
+    async fn look_for_commit(&mut self, base: Base<'_>) -> Result<(Landed, Option<Rc<dyn Snapshot>>)> {
         let io = &self.shielded;
         let newest = match base {
             Base::Snapshot(snapshot) => Some(snapshot.clone().refresh(io).await?),
@@ -230,12 +248,12 @@ impl Attempt {
     /// For a commit that landed.
     pub async fn succeed(mut self, snapshot: Rc<dyn Snapshot>, version: Option<String>) -> Committed {
         self.transaction.finish(&self.shielded, &snapshot).await;
-        Committed { snapshot, version, changes: self.draft.changes }
+        Committed { snapshot, version, changes: self.staged.changes }
     }
 
     /// For a commit that certainly did not land.
     pub async fn fail(mut self, error: Error) -> Error {
-        self.withdraw().await;
+        self.roll_back().await;
         error
     }
 
@@ -250,9 +268,9 @@ impl Attempt {
         .caused_by(cause)
     }
 
-    async fn withdraw(&mut self) {
+    async fn roll_back(&mut self) {
         // While a data file remains, so must any record that marks it as uncommitted.
-        if self.draft.writer.discard().await {
+        if self.staged.writer.discard().await {
             self.transaction.abort(&self.shielded).await;
         } else {
             self.transaction.abandon(&self.shielded).await;

@@ -12,15 +12,18 @@ use crate::format::{Selection, Snapshot};
 use crate::io::Io;
 use crate::model::Slice;
 
+/// What optimistic concurrency control validates before a commit goes on top of another writer's.
 #[derive(Default)]
-pub struct Reads {
-    plans: Vec<Read>,
+pub struct ReadSet {
+    plans: Vec<PlanRead>,
     /// The values that [`Snapshot::app_version`] gave, by name.
     marks: Vec<(String, Option<i64>)>,
 }
 
-struct Read {
+/// One plan that the write made.
+struct PlanRead {
     selection: Selection,
+    /// The fingerprints of the slices that the write relies on.
     slices: HashSet<u64>,
     /// Whether further slices may match without harm.
     tolerates_more: bool,
@@ -32,7 +35,7 @@ fn fingerprint(slice: &Slice) -> u64 {
     hasher.finish()
 }
 
-impl Reads {
+impl ReadSet {
     /// The write holds only while the selection gives exactly these slices.
     pub fn require_exactly(&mut self, selection: Selection, slices: &[Rc<Slice>]) {
         self.add(selection, slices, false);
@@ -51,7 +54,7 @@ impl Reads {
     }
 
     fn add(&mut self, selection: Selection, slices: &[Rc<Slice>], tolerates_more: bool) {
-        self.plans.push(Read {
+        self.plans.push(PlanRead {
             selection,
             slices: slices.iter().map(|slice| fingerprint(slice)).collect(),
             tolerates_more,
@@ -66,17 +69,27 @@ impl Reads {
             }
         }
         for read in &self.plans {
-            let mut missing = read.slices.clone();
-            let mut plan = newest.clone().plan(io.clone(), read.selection.clone());
-            while let Some(slice) = plan.try_next().await? {
-                let found = fingerprint(&slice);
-                if !missing.remove(&found) && !read.tolerates_more && !read.slices.contains(&found) {
-                    bail!(Conflict, "another writer added or changed {}, which this write must read", slice.path());
-                }
+            read.check(io, newest).await?;
+        }
+        Ok(())
+    }
+}
+
+impl PlanRead {
+    /// Plans again on `newest`, and compares.
+    async fn check(&self, io: &Io, newest: &Rc<dyn Snapshot>) -> Result<()> {
+        let mut missing = self.slices.clone();
+        let mut plan = newest.clone().plan(io.clone(), self.selection.clone());
+        while let Some(slice) = plan.try_next().await? {
+            let found = fingerprint(&slice);
+            missing.remove(&found);
+            if !self.tolerates_more && !self.slices.contains(&found) {
+                bail!(Conflict, "another writer added or changed {}, which this write must read", slice.path());
             }
-            if !missing.is_empty() {
-                bail!(Conflict, "another writer removed or changed files that this write read");
-            }
+        }
+
+        if !missing.is_empty() {
+            bail!(Conflict, "another writer removed or changed files that this write read");
         }
         Ok(())
     }

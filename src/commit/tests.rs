@@ -209,14 +209,14 @@ impl Change for Verb {
         Ok((Operation::Append, None))
     }
 
-    async fn stage(&mut self, base: &TableView, draft: &mut Draft) -> Result<()> {
+    async fn stage(&mut self, base: &TableView, staged: &mut StagedCommit) -> Result<()> {
         let slices = base.plan(&Selection::default()).await?.slices;
         match self {
-            Verb::Update => draft.reads.require_exactly(Selection::default(), &slices),
-            Verb::Compact => draft.reads.require_live(Selection::default(), &slices),
+            Verb::Update => staged.reads.require_exactly(Selection::default(), &slices),
+            Verb::Compact => staged.reads.require_live(Selection::default(), &slices),
             _ => {}
         }
-        draft.insert(&arrow::batch_from_rows(&draft.layout.schema, &[vec![Value::Int(1)]])?).await
+        staged.insert(&arrow::batch_from_rows(&staged.layout.schema, &[vec![Value::Int(1)]])?).await
     }
 
     fn restart(&mut self) -> bool {

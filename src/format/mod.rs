@@ -51,10 +51,11 @@ pub enum At {
     Newest,
     /// The head of a branch, to read and write, under the table's current schema.
     Branch(String),
-    /// This and the next two give that point's schema.
+    /// A version by its name. This and the next two give that point's schema.
     Version(String),
     /// The newest version committed at or before these milliseconds.
     Timestamp(i64),
+    /// The version that a branch, a tag or a savepoint names.
     Ref(String),
     /// What [`Snapshot::pin`] gave.
     Pinned(String),

@@ -30,9 +30,12 @@ pub struct Definition {
     pub properties: Properties,
 }
 
+/// What every format says of a snapshot, without a request.
 #[derive(Clone, Default)]
 pub struct SnapshotInfo {
+    /// The folder that holds the table.
     pub root: String,
+    /// `None` for a table that has had no commit.
     pub version: Option<String>,
     pub definition: Definition,
     /// Files written under one value may be committed under that value only. It covers the table's
@@ -76,6 +79,7 @@ pub struct Selection {
     pub predicate: Rc<Predicate>,
     /// Gives every slice, to show why it would be skipped.
     pub keep_all: bool,
+    /// Leaves out the logs of a Hudi merge-on-read table.
     pub base_files_only: bool,
     /// The caller may stop after the first few slices, so fetch metadata in growing waves.
     pub expect_few: bool,
@@ -83,8 +87,11 @@ pub struct Selection {
     pub keys: Option<Rc<Keys>>,
 }
 
+/// The keys that an upsert looks for.
 pub struct Keys {
+    /// The ids of the key's fields.
     pub fields: Vec<i32>,
+    /// For each key, a value for each field.
     pub tuples: Vec<Vec<Value>>,
 }
 
@@ -94,6 +101,7 @@ impl Selection {
         self.keep_all || self.predicate.judge(columns, spec, results).may_match()
     }
 
+    /// Whether a plan gives this slice.
     pub fn keeps(&self, slice: &Slice) -> bool {
         self.keep_all || self.predicate.judge_slice(slice).may_match()
     }
@@ -160,8 +168,10 @@ pub struct CommitFiles {
     pub identity: Vec<i32>,
 }
 
+/// One version of a table, in any format.
 #[async_trait(?Send)]
 pub trait Snapshot: Any {
+    /// What is known without a request.
     fn info(&self) -> &SnapshotInfo;
 
     /// Text without secrets from which [`At::Pinned`] loads this very snapshot again.
@@ -174,6 +184,7 @@ pub trait Snapshot: Any {
     /// it takes one round trip.
     async fn refresh(self: Rc<Self>, io: &Io) -> Result<Rc<dyn Snapshot>>;
 
+    /// Another version of the same table.
     async fn at(self: Rc<Self>, io: &Io, at: &At) -> Result<Rc<dyn Snapshot>>;
 
     /// From this version back.
@@ -203,6 +214,7 @@ pub trait Snapshot: Any {
         to: Option<String>,
     ) -> LocalBoxStream<'static, Result<CommitFiles>>;
 
+    /// The named versions.
     async fn refs(&self, _io: &Io) -> Result<Vec<RefInfo>> {
         Ok(Vec::new())
     }

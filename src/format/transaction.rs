@@ -10,6 +10,7 @@ use crate::io::Io;
 use crate::model::Slice;
 use crate::write::{FileNaming, Layout, WrittenFile};
 
+/// The kinds of commit. A format records each in its own words.
 #[derive(Clone)]
 pub enum Operation {
     /// Makes the table, with its first rows if there are any.
@@ -39,6 +40,7 @@ pub enum Operation {
         branch: bool,
         version: String,
     },
+    /// Removes a branch, a tag or the like.
     DropRef {
         name: String,
     },
@@ -65,11 +67,13 @@ pub struct Intent {
 }
 
 impl Intent {
+    /// For an operation that needs nothing more.
     pub fn new(operation: Operation) -> Intent {
         Intent { operation, definition: None, format_version: None, app_version: None, reruns: 0 }
     }
 }
 
+/// What a commit does to the table's files.
 #[derive(Default)]
 pub struct ChangeSet {
     /// Data files, and change files if the layout asks for them.
@@ -86,15 +90,26 @@ pub struct ChangeSet {
     pub rows_updated: u64,
 }
 
+impl ChangeSet {
+    /// Whether committing it would leave the table as it is.
+    pub fn is_empty(&self) -> bool {
+        // Every field is named, so that a new kind of change cannot be taken for none and dropped.
+        let ChangeSet { written, removed, adopted, marks, rows_added: _, rows_removed: _, rows_updated: _ } = self;
+        written.is_empty() && removed.is_empty() && adopted.is_empty() && marks.is_empty()
+    }
+}
+
 /// How one try at publishing ended. An `Err` in its place means that this try certainly did not land.
 pub enum Outcome {
     /// With the new snapshot, built without fetching it.
     Won(Rc<dyn Snapshot>),
     /// The table has moved on from the base.
     Lost,
+    /// The request may or may not have taken effect.
     Unknown(Error),
 }
 
+/// Whether any try of a transaction has been committed.
 pub enum Landed {
     /// As this version.
     Yes(Option<String>),
@@ -104,10 +119,13 @@ pub enum Landed {
     Undecided,
 }
 
+/// One commit to one table. It ends with exactly one of `finish`, `abort` and `abandon`.
 #[async_trait(?Send)]
 pub trait Transaction {
+    /// What the data files must be like.
     fn layout(&self) -> Rc<Layout>;
 
+    /// Names the data files.
     fn naming(&self) -> Rc<dyn FileNaming>;
 
     /// Whether the operation can point at another snapshot's files. If not, a restore or a clone copies rows.

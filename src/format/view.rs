@@ -28,6 +28,7 @@ pub struct Plan {
 }
 
 impl TableView {
+    /// `snapshot` is one that `format` opened.
     pub fn new(io: &Io, format: &dyn Format, snapshot: Rc<dyn Snapshot>) -> TableView {
         TableView { io: io.clone(), snapshot, keyed: format.keyed_source() }
     }
@@ -37,21 +38,26 @@ impl TableView {
         TableView { snapshot: snapshot.clone(), ..self.clone() }
     }
 
+    /// What the snapshot says of the table.
     pub fn info(&self) -> &SnapshotInfo {
         self.snapshot.info()
     }
 
+    /// The table's columns at this version.
     pub fn schema(&self) -> &Rc<Schema> {
         &self.info().definition.schema
     }
 
+    /// The slices that `selection` keeps, as they are found.
     pub fn slices(&self, selection: Selection) -> Stream<Slice> {
         self.snapshot.clone().plan(self.io.clone(), selection)
     }
 
+    /// The slices that `selection` keeps, all in memory.
     pub async fn plan(&self, selection: &Selection) -> Result<Plan> {
         let mut planned = self.slices(selection.clone());
-        let (mut slices, mut memory) = (Vec::new(), self.io.reservation("the list of files to change"));
+        let mut slices = Vec::new();
+        let mut memory = self.io.reservation("the list of files to change");
         while let Some(slice) = planned.try_next().await? {
             memory.grow(slice.memory_size())?;
             slices.push(Rc::new(slice));
@@ -59,6 +65,7 @@ impl TableView {
         Ok(Plan { slices, _memory: memory })
     }
 
+    /// How to read the columns `output` of the rows that match.
     pub fn read_spec(&self, output: Rc<Schema>, predicate: Rc<Predicate>) -> Rc<ReadSpec> {
         ReadSpec::new(self.schema(), output, predicate, self.keyed.clone())
     }
@@ -77,19 +84,23 @@ impl TableView {
     pub async fn count_each(&self, slices: &[Rc<Slice>], predicate: &Rc<Predicate>) -> Result<Vec<u64>> {
         let unknown = slices.iter().filter(|slice| predicate.known_matches(slice).is_none()).cloned().collect();
         let mut batches = self.read_each(unknown, self.schema().select(&[]).into(), predicate.clone());
+
         let mut counts = Vec::new();
         for slice in slices {
-            let (known, mut rows) = (predicate.known_matches(slice), 0);
-            while known.is_none()
-                && let Some(Some(batch)) = batches.try_next().await?
-            {
+            if let Some(rows) = predicate.known_matches(slice) {
+                counts.push(rows);
+                continue;
+            }
+            let mut rows = 0;
+            while let Some(Some(batch)) = batches.try_next().await? {
                 rows += batch.num_rows() as u64;
             }
-            counts.push(known.unwrap_or(rows));
+            counts.push(rows);
         }
         Ok(counts)
     }
 
+    /// How many rows the slices have, less those that overlays hide.
     pub async fn live_rows(&self, slices: &[Rc<Slice>]) -> Result<u64> {
         Ok(self.count_each(slices, &Rc::default()).await?.into_iter().fold(0, u64::saturating_add))
     }

@@ -150,6 +150,7 @@ pub async fn partitions(table: &TableView, filter: Option<&str>) -> Result<Strea
         sum.size = sum.size.saturating_add(file.size);
         sum.rows = sum.rows.zip(file.rows).map(|(sum, more)| sum.saturating_add(more));
     }
+
     let with_values =
         |(key, sum): (String, PartitionInfo)| Ok(PartitionInfo { partition: serde_json::from_str(&key)?, ..sum });
     Ok(futures::stream::iter(sums).map(with_values).boxed_local())
@@ -186,6 +187,7 @@ pub async fn health(table: &TableView) -> Result<Health> {
         }
         .boxed_local()
     };
+
     let mut counted = table.slices(Selection::default()).map_ok(with_live_rows).try_buffer_unordered(COUNTS_AT_ONCE);
     let mut health = Health::default();
     while let Some((slice, live)) = counted.try_next().await? {

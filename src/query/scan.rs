@@ -8,8 +8,9 @@ use futures::{StreamExt, TryStreamExt, future};
 
 use super::ScanOptions;
 use crate::error::Result;
+use crate::expr::Predicate;
 use crate::format::TableView;
-use crate::model::Schema;
+use crate::model::{Schema, Slice};
 use crate::read::{Part, Stream, generate, read_parts, read_slices};
 
 /// A result: its columns, and batches that have not been fetched yet.
@@ -18,6 +19,7 @@ pub struct Rows {
     pub batches: Stream<RecordBatch>,
 }
 
+/// Reads the batches to their end.
 pub async fn count_rows(batches: Stream<RecordBatch>) -> Result<u64> {
     batches.try_fold(0, |rows, batch| future::ok(rows + batch.num_rows() as u64)).await
 }
@@ -26,54 +28,68 @@ pub async fn count_rows(batches: Stream<RecordBatch>) -> Result<u64> {
 pub fn scan(table: &TableView, options: &ScanOptions) -> Result<Rows> {
     let (schema, predicate) = options.bind(table.schema())?;
     let spec = table.read_spec(schema.clone(), predicate.clone());
-    let mut slices = table.slices(options.selection(predicate.clone()));
+    let slices = table.slices(options.selection(predicate.clone()));
+
+    // The part of the offset that is still to be skipped. Planning skips what it can, and reading the rest.
+    let offset = Rc::new(Cell::new(options.offset));
     let limit = options.limit.unwrap_or(u64::MAX);
-    // The part of the offset that no file's count has covered.
-    let skip = Rc::new(Cell::new(options.offset));
-    let to_skip = skip.clone();
-    // While every slice's count is known, the offset and the limit turn into positions in files.
-    let parts = generate(|out| async move {
-        let mut exact = true;
+    let parts = parts_to_read(slices, predicate, offset.clone(), limit);
+    let batches = read_parts(table.io.clone(), parts, spec, options.limit.is_some());
+    Ok(Rows { schema, batches: skip_and_take(batches, offset, limit) })
+}
+
+/// For as long as every slice's count of matching rows is known, the offset and the limit turn into positions in
+/// files.
+fn parts_to_read(
+    mut slices: Stream<Slice>,
+    predicate: Rc<Predicate>,
+    offset: Rc<Cell<u64>>,
+    limit: u64,
+) -> Stream<Part> {
+    generate(|out| async move {
+        let mut counts_are_known = true;
         let mut wanted = limit;
         while wanted > 0
             && let Some(slice) = slices.try_next().await?
         {
             let mut window = None;
-            match predicate.known_matches(&slice).filter(|_| exact) {
-                Some(rows) if rows <= to_skip.get() => {
-                    to_skip.set(to_skip.get() - rows);
+            match predicate.known_matches(&slice).filter(|_| counts_are_known) {
+                Some(rows) if rows <= offset.get() => {
+                    offset.set(offset.get() - rows);
                     continue;
                 }
+                // Without overlays, a row's number is its position in the file.
                 Some(rows) if slice.overlays.is_empty() => {
-                    let first = to_skip.take();
+                    let first = offset.take();
                     let end = first + wanted.min(rows - first);
                     wanted -= end - first;
                     window = (end - first < rows).then_some(first..end);
                 }
-                Some(rows) if to_skip.get() == 0 => wanted = wanted.saturating_sub(rows),
-                _ => exact = false,
+                Some(rows) if offset.get() == 0 => wanted = wanted.saturating_sub(rows),
+                _ => counts_are_known = false,
             }
             out.emit(Part { slice: Rc::new(slice), window }).await;
         }
         Ok(())
-    });
-    let mut batches = read_parts(table.io.clone(), parts, spec, options.limit.is_some());
-    let batches = generate(|out| async move {
-        let mut left = limit;
-        while left > 0
+    })
+}
+
+fn skip_and_take(mut batches: Stream<RecordBatch>, offset: Rc<Cell<u64>>, limit: u64) -> Stream<RecordBatch> {
+    generate(|out| async move {
+        let mut wanted = limit;
+        while wanted > 0
             && let Some(batch) = batches.try_next().await?
         {
-            let skipped = skip.get().min(batch.num_rows() as u64);
-            let taken = left.min(batch.num_rows() as u64 - skipped);
-            skip.set(skip.get() - skipped);
-            left -= taken;
+            let skipped = offset.get().min(batch.num_rows() as u64);
+            let taken = wanted.min(batch.num_rows() as u64 - skipped);
+            offset.set(offset.get() - skipped);
+            wanted -= taken;
             if taken > 0 {
                 out.emit(batch.slice(skipped as usize, taken as usize)).await;
             }
         }
         Ok(())
-    });
-    Ok(Rows { schema, batches })
+    })
 }
 
 /// Reads only the files whose matching rows the metadata cannot count.
@@ -86,6 +102,7 @@ pub async fn count(table: &TableView, options: &ScanOptions) -> Result<u64> {
     {
         return Ok(options.clamp(rows));
     }
+
     let spec = table.read_spec(Rc::new(table.schema().select(&[])), predicate.clone());
     let total = Rc::new(Cell::new(0u64));
     let known = total.clone();
@@ -94,6 +111,7 @@ pub async fn count(table: &TableView, options: &ScanOptions) -> Result<u64> {
         known.set(known.get().saturating_add(rows.unwrap_or(0)));
         future::ok(rows.is_none().then(|| Rc::new(slice)))
     });
+
     let mut batches = read_slices(table.io.clone(), to_read.boxed_local(), spec);
     while options.limit != Some(options.clamp(total.get()))
         && let Some(batch) = batches.try_next().await?

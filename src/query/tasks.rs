@@ -34,6 +34,7 @@ pub struct Task {
 #[derive(Serialize, Deserialize)]
 pub struct Work {
     version: u32,
+    /// The name of the table's format.
     pub format: String,
     output: Rc<Schema>,
     /// The filter's text and its columns.
@@ -46,6 +47,7 @@ pub fn plan(table: &TableView, options: &ScanOptions, format: &'static str) -> R
     if options.limit.is_some() || options.offset > 0 {
         bail!(InvalidArgument, "plan: tasks run independently, so they cannot share a limit or an offset");
     }
+
     let (output, predicate) = options.bind(table.schema())?;
     let mut columns = Rc::new(table.schema().select(predicate.columns()));
     // Binding folds some columns away, and the text must still find them.
@@ -71,11 +73,13 @@ pub fn plan(table: &TableView, options: &ScanOptions, format: &'static str) -> R
 }
 
 impl Work {
+    /// Refuses text that [`plan`] of this version did not make.
     pub fn parse(text: &str) -> Result<Work> {
         let work = serde_json::from_str::<Work>(text).ok().filter(|work| work.version == VERSION);
         work.ok_or_else(|| err!(InvalidArgument, "readTask: this is not a task that scan.plan() of this version made"))
     }
 
+    /// The task's share of the scan.
     pub fn rows(self, io: &Io, keyed: Option<Rc<dyn KeyedSource>>) -> Result<Rows> {
         let (text, columns) = self.filter.unzip();
         let columns = columns.unwrap_or_default();

@@ -5,21 +5,23 @@
 use arrow_array::RecordBatch;
 
 use crate::error::Result;
-use crate::io::Io;
 use crate::model::{Schema, SortKey, Value};
 use crate::write::order::{key_values, write_sort_key};
 
-const SAMPLE: usize = 4096;
+/// How many rows the sample holds. A rank tells that many apart.
+const SAMPLE_ROWS: usize = 4096;
 const RANK_BITS: u32 = 12;
 
 /// Longer values rank by their start.
 const KEY_BYTES: usize = 128;
 
+/// A Hilbert curve through the ranks of several keys. It samples all rows first, and then gives their sort keys.
 pub struct Curve {
     keys: Vec<SortKey>,
     /// For each key, a reservoir of its encoded values.
     samples: Vec<Vec<Vec<u8>>>,
     rows_seen: u64,
+    random: Xorshift,
 }
 
 fn encode(value: &Value, key: &SortKey) -> Vec<u8> {
@@ -30,38 +32,47 @@ fn encode(value: &Value, key: &SortKey) -> Vec<u8> {
 }
 
 impl Curve {
-    pub fn new(keys: &[SortKey]) -> Curve {
-        Curve { keys: keys.to_vec(), samples: vec![Vec::new(); keys.len()], rows_seen: 0 }
+    /// `seed` is any random number.
+    pub fn new(keys: &[SortKey], seed: u64) -> Curve {
+        Curve { keys: keys.to_vec(), samples: vec![Vec::new(); keys.len()], rows_seen: 0, random: Xorshift(seed | 1) }
     }
 
-    pub fn sample(&mut self, batch: &RecordBatch, schema: &Schema, seed: &mut Seed) -> Result<()> {
+    /// Reservoir sampling: each row so far has the same chance to be in the sample.
+    pub fn sample(&mut self, batch: &RecordBatch, schema: &Schema) -> Result<()> {
         let columns = key_values(batch, schema, &self.keys)?;
         for row in 0..batch.num_rows() {
             self.rows_seen += 1;
-            let slot = if self.rows_seen <= SAMPLE as u64 { self.rows_seen - 1 } else { seed.next() % self.rows_seen };
-            if slot >= SAMPLE as u64 {
+            let has_room = self.rows_seen <= SAMPLE_ROWS as u64;
+            let slot = if has_room { self.rows_seen - 1 } else { self.random.next() % self.rows_seen };
+            if slot >= SAMPLE_ROWS as u64 {
                 continue;
             }
+
+            let slot = slot as usize;
             for ((sample, values), key) in self.samples.iter_mut().zip(&columns).zip(&self.keys) {
-                sample.resize(sample.len().max(slot as usize + 1), Vec::new());
-                sample[slot as usize].clone_from(&encode(&values[row], key));
+                sample.resize(sample.len().max(slot + 1), Vec::new());
+                sample[slot].clone_from(&encode(&values[row], key));
             }
         }
         Ok(())
     }
 
+    /// Call it after the last [`Curve::sample`].
     pub fn end_sampling(&mut self) {
-        self.samples.iter_mut().for_each(|sample| sample.sort_unstable());
+        for sample in &mut self.samples {
+            sample.sort_unstable();
+        }
     }
 
+    /// Appends the row's distance along the curve. `columns` has the values of each key.
     pub fn write_key(&self, columns: &[Vec<Value>], row: usize, bytes: &mut Vec<u8>) {
-        let rank = |((sample, values), key): ((&Vec<Vec<u8>>, &Vec<Value>), &SortKey)| {
-            let encoded = encode(&values[row], key);
-            let below = sample.partition_point(|known| *known < encoded);
-            ((below << RANK_BITS) / sample.len().max(1)).min((1 << RANK_BITS) - 1) as u32
-        };
-        let mut point: Vec<u32> = self.samples.iter().zip(columns).zip(&self.keys).map(rank).collect();
+        let mut point = Vec::with_capacity(self.keys.len());
+        for ((sample, values), key) in self.samples.iter().zip(columns).zip(&self.keys) {
+            point.push(rank(sample, &encode(&values[row], key)));
+        }
         transpose(&mut point);
+
+        // Interleave the bits of the axes, highest first.
         let start = bytes.len();
         bytes.resize(start + (point.len() * RANK_BITS as usize).div_ceil(8), 0);
         let bits = (0..RANK_BITS).rev().flat_map(|bit| point.iter().map(move |axis| (axis >> bit & 1) as u8));
@@ -69,14 +80,16 @@ impl Curve {
     }
 }
 
-/// Xorshift, as asking the host for each row's random number would be slow.
-pub struct Seed(u64);
+/// The share of the sorted sample that is below the value, in [`RANK_BITS`] bits.
+fn rank(sample: &[Vec<u8>], encoded: &Vec<u8>) -> u32 {
+    let below = sample.partition_point(|known| known < encoded);
+    ((below << RANK_BITS) / sample.len().max(1)).min((1 << RANK_BITS) - 1) as u32
+}
 
-impl Seed {
-    pub fn new(io: &Io) -> Seed {
-        Seed(io.random() | 1)
-    }
+/// Asking the host for each row's random number would be slow. The state is never zero.
+struct Xorshift(u64);
 
+impl Xorshift {
     fn next(&mut self) -> u64 {
         self.0 ^= self.0 << 13;
         self.0 ^= self.0 >> 7;
@@ -100,6 +113,8 @@ fn transpose(point: &mut [u32]) {
             }
         }
     }
+
+    // Gray code.
     (1..point.len()).for_each(|axis| point[axis] ^= point[axis - 1]);
     let last = point.last().copied().unwrap_or(0);
     let flips = levels().filter(|level| last & level != 0).fold(0, |flips, level| flips ^ (level - 1));

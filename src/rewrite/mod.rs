@@ -1,5 +1,6 @@
-//! The one copy-on-write engine. A filter picks slices, never rows: a slice that is rewritten is read
-//! whole, with its overlays, so that survivors stay and deleted rows do not return.
+//! The one engine that changes stored rows. A filter picks slices, never rows: a slice that is edited is read
+//! whole, with its overlays, so that survivors stay and deleted rows do not return. The verb decides what happens to
+//! each row, and the format's [`EditStrategy`] decides which files that makes.
 
 mod curve;
 mod find;
@@ -9,23 +10,23 @@ mod spill;
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use arrow_array::{RecordBatch, new_null_array};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use futures::TryStreamExt;
 
 pub use find::Matches;
 pub use sort::{Order, write_sorted};
 
-use crate::commit::Draft;
+use crate::commit::StagedCommit;
 use crate::error::Result;
 use crate::expr::Predicate;
 use crate::format::{Selection, TableView};
-use crate::model::{Slice, Transform, Value, arrow};
+use crate::model::{Field, Schema, Slice, Transform, Value, arrow};
 use crate::read::keep_rows;
-use crate::write::gather::Picks;
-use crate::write::{Lane, Layout, Partitioned};
+use crate::write::{EditStrategy, EditedRows, Layout};
+use find::WholeMatch;
 
-/// What happens to each row of a batch. Rows in neither set are copied.
+/// What happens to each row of a batch. Rows in neither set are copied, and no row is in both.
 pub struct Edit {
     pub deleted: BooleanBuffer,
     pub updated: BooleanBuffer,
@@ -34,155 +35,155 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub fn deleting(batch: &RecordBatch, deleted: BooleanBuffer) -> Edit {
+    fn deleting(batch: &RecordBatch, deleted: BooleanBuffer) -> Edit {
         Edit { deleted, updated: BooleanBuffer::new_unset(batch.num_rows()), replacements: batch.slice(0, 0) }
+    }
+
+    fn unchanged(batch: &RecordBatch) -> Edit {
+        Edit::deleting(batch, BooleanBuffer::new_unset(batch.num_rows()))
     }
 }
 
+/// A verb's decision on a batch of stored rows.
 pub type Editor<'a> = dyn Fn(&RecordBatch) -> Result<Edit> + 'a;
 
+/// What becomes of a slice whose every row is deleted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WholeSlices {
+    /// It is emptied as the format's strategy says.
+    Empty,
+    /// It goes without a trace, as in an overwrite.
+    Drop,
+}
+
+/// Stages the inserts, deletes and updates of one commit.
 pub struct Rewriter<'a> {
     table: &'a TableView,
-    draft: &'a mut Draft,
+    staged: &'a mut StagedCommit,
+    strategy: Rc<dyn EditStrategy>,
     /// Readers take a commit's changes from its change files alone, if it has any, so they hold all or none.
     records_changes: bool,
 }
 
 impl<'a> Rewriter<'a> {
     /// Without `copies_rows`, the files added and removed tell the whole story of the commit.
-    pub fn new(table: &'a TableView, draft: &'a mut Draft, copies_rows: bool) -> Rewriter<'a> {
-        Rewriter { records_changes: copies_rows && draft.layout.change_files, table, draft }
+    pub fn new(table: &'a TableView, staged: &'a mut StagedCommit, copies_rows: bool) -> Rewriter<'a> {
+        let strategy = staged.edits.clone();
+        let records_changes = copies_rows && staged.layout.change_files;
+        Rewriter { table, staged, strategy, records_changes }
     }
 
     /// Adds checked rows.
     pub async fn insert(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.record("insert", batch).await?;
-        self.draft.insert(batch).await
+        if self.records_changes {
+            self.staged.writer.write_changes("insert", batch).await?;
+        }
+        self.staged.insert(batch).await
     }
 
-    /// Removes the rows that match, reading only slices that keep some. With `drops_groups` a file
-    /// group that loses every row gets no successor.
-    pub async fn delete(&mut self, matches: Matches, predicate: &Predicate, drops_groups: bool) -> Result<()> {
-        let Matches { mut partly, wholly } = matches;
-        for (slice, rows) in wholly {
+    /// Removes the rows that match. It reads only the slices that keep some rows, unless changes are recorded.
+    pub async fn delete(&mut self, matches: Matches, predicate: &Predicate, whole_slices: WholeSlices) -> Result<()> {
+        let mut to_read = matches.partly;
+        for WholeMatch { slice, rows } in matches.wholly {
             if self.records_changes {
-                partly.push(slice);
+                to_read.push(slice);
                 continue;
             }
-            if self.draft.layout.file_groups && !drops_groups {
-                self.draft.writer.close_successor(&slice).await?;
+            if whole_slices == WholeSlices::Empty {
+                self.strategy.empty_slice(&mut self.staged.writer, &slice).await?;
             }
             self.count_removed(rows);
-            self.draft.changes.removed.push(slice);
+            self.staged.changes.removed.push(slice);
         }
-        let schema = self.draft.layout.schema.clone();
-        self.rewrite(partly, &|batch| Ok(Edit::deleting(batch, predicate.matches(batch, &schema)?))).await
+
+        let schema = self.staged.layout.schema.clone();
+        self.rewrite(to_read, &|batch| Ok(Edit::deleting(batch, predicate.matches(batch, &schema)?))).await
     }
 
+    /// Reads each slice whole, and replaces it with its rows as `editor` leaves them.
     pub async fn rewrite(&mut self, slices: Vec<Rc<Slice>>, editor: &Editor<'_>) -> Result<()> {
-        let mut batches = self.table.read_each(slices.clone(), self.draft.layout.schema.clone(), Rc::default());
+        let mut batches = self.table.read_each(slices.clone(), self.staged.layout.schema.clone(), Rc::default());
         for slice in slices {
-            self.draft.writer.source = Some(slice.clone()).filter(|slice| !slice.zoneless.is_empty());
+            self.staged.writer.copy_from(Some(&slice));
             while let Some(Some(batch)) = batches.try_next().await? {
-                self.apply(&slice, &batch, editor(&batch)?).await?;
+                let edit = editor(&batch)?;
+                self.apply(&slice, batch, edit).await?;
             }
-            if self.draft.layout.file_groups {
-                self.draft.writer.close_successor(&slice).await?;
-            } else {
-                self.draft.writer.close_rewritten().await?;
-            }
-            self.draft.changes.removed.push(slice);
+            self.strategy.finish_slice(&mut self.staged.writer, &slice).await?;
+            self.staged.changes.removed.push(slice);
         }
         Ok(())
     }
 
-    /// With file groups, moves the new rows that still wait into a small slice of their partition.
+    /// Moves the new rows that are still in memory into a small slice of their partition, if the strategy does that.
     pub async fn fill_small_slices(&mut self) -> Result<()> {
-        let partitions = self.draft.writer.unplaced_partitions();
-        if !self.draft.layout.file_groups || partitions.is_empty() {
+        let partitions = self.strategy.partitions_to_fill(&self.staged.writer);
+        if partitions.is_empty() {
             return Ok(());
         }
+        let selection = self.select_partitions(&partitions)?;
+        let plan = self.table.plan(&selection).await?;
+
+        // The first slice that has room takes all new rows of its partition.
+        let removed: HashSet<&str> = self.staged.changes.removed.iter().map(|slice| slice.path()).collect();
+        let mut filled_partitions = HashSet::new();
+        let mut to_fill = Vec::new();
+        for slice in &plan.slices {
+            let has_room = !removed.contains(slice.path()) && self.strategy.would_fill(&self.staged.writer, slice);
+            if has_room && filled_partitions.insert(Value::key(&slice.partition)) {
+                to_fill.push(slice.clone());
+            }
+        }
+
+        self.staged.reads.require_live(selection, &to_fill);
+        self.rewrite(to_fill, &|batch| Ok(Edit::unchanged(batch))).await
+    }
+
+    /// Selects at least the slices of these partitions.
+    fn select_partitions(&self, partitions: &[Vec<Value>]) -> Result<Selection> {
         let mut conditions = Vec::new();
-        for (index, field) in self.draft.layout.spec.iter().enumerate() {
+        for (index, field) in self.staged.layout.spec.iter().enumerate() {
             let values: Vec<Value> = partitions.iter().map(|partition| partition[index].clone()).collect();
             if field.transform == Transform::Identity && !values.iter().any(Value::is_null) {
                 conditions.push(Predicate::one_of(self.table.schema(), field.source, values)?);
             }
         }
-        let selection = Selection { predicate: Predicate::all_of(conditions).into(), ..Selection::default() };
-        let plan = self.table.plan(&selection).await?;
-        let taken: HashSet<&str> = self.draft.changes.removed.iter().map(|slice| slice.path()).collect();
-        let mut served = HashSet::new();
-        let fills = |slice: &&Rc<Slice>| {
-            !taken.contains(slice.path())
-                && self.draft.writer.would_fill(slice)
-                && served.insert(Value::key(&slice.partition))
-        };
-        let small: Vec<Rc<Slice>> = plan.slices.iter().filter(fills).cloned().collect();
-        self.draft.reads.require_live(selection, &small);
-        self.rewrite(small, &|batch| Ok(Edit::deleting(batch, BooleanBuffer::new_unset(batch.num_rows())))).await
+        Ok(Selection { predicate: Predicate::all_of(conditions).into(), ..Selection::default() })
     }
 
-    async fn apply(&mut self, slice: &Rc<Slice>, batch: &RecordBatch, edit: Edit) -> Result<()> {
-        let layout = self.draft.layout.clone();
-        let before = keep_rows(batch.clone(), edit.updated.clone())?;
-        let after = carry_hidden(&before, &edit.replacements, &layout)?;
-        self.count_removed(edit.deleted.count_set_bits() as u64);
-        self.draft.changes.rows_updated += after.num_rows() as u64;
+    /// Counts and records the edit of one batch, and hands it to the strategy.
+    async fn apply(&mut self, slice: &Rc<Slice>, stored: RecordBatch, edit: Edit) -> Result<()> {
+        let Edit { deleted, updated, replacements } = edit;
+        let before = keep_rows(stored.clone(), updated.clone())?;
+        let after = with_hidden_columns(&before, &replacements, &self.staged.layout)?;
+
+        self.count_removed(deleted.count_set_bits() as u64);
+        self.staged.changes.rows_updated += after.num_rows() as u64;
+
+        let writer = &mut self.staged.writer;
         if self.records_changes {
-            self.record("delete", &keep_rows(batch.clone(), edit.deleted.clone())?).await?;
-            self.record("update_preimage", &before).await?;
-            self.record("update_postimage", &after).await?;
+            writer.write_changes("delete", &keep_rows(stored.clone(), deleted.clone())?).await?;
+            writer.write_changes("update_preimage", &before).await?;
+            writer.write_changes("update_postimage", &after).await?;
         }
-        let leaving = if layout.file_groups {
-            moved(&before, &after, &layout)?
-        } else {
-            BooleanBuffer::new_unset(after.num_rows())
-        };
-        let (mut picks, mut replaced) = (Picks::default(), 0);
-        for row in (!&edit.deleted).set_indices() {
-            if !edit.updated.value(row) {
-                picks.push(0, row);
-                continue;
-            }
-            if !leaving.value(replaced) {
-                picks.push(1, replaced);
-            }
-            replaced += 1;
-        }
-        let staying = picks.gather(&[batch.clone(), after.clone()])?;
-        if !layout.file_groups {
-            return self.draft.writer.write(Lane::Rewritten, &staying).await;
-        }
-        self.draft.writer.write_successor(slice, staying, replaced - leaving.count_set_bits()).await?;
-        self.draft.writer.write(Lane::New, &keep_rows(after, leaving)?).await
+        self.strategy.write_batch(writer, slice, EditedRows { stored, deleted, updated, before, after }).await
     }
 
     /// A count may come from metadata, and so be any number.
     fn count_removed(&mut self, rows: u64) {
-        self.draft.changes.rows_removed = self.draft.changes.rows_removed.saturating_add(rows);
-    }
-
-    async fn record(&mut self, change_type: &str, batch: &RecordBatch) -> Result<()> {
-        if self.records_changes { self.draft.writer.write_changes(change_type, batch).await } else { Ok(()) }
+        self.staged.changes.rows_removed = self.staged.changes.rows_removed.saturating_add(rows);
     }
 }
 
-fn carry_hidden(before: &RecordBatch, after: &RecordBatch, layout: &Layout) -> Result<RecordBatch> {
+/// The updated rows `after`, with each hidden column carried over from `before` or reset, as the layout says.
+fn with_hidden_columns(before: &RecordBatch, after: &RecordBatch, layout: &Layout) -> Result<RecordBatch> {
     let mut columns = after.columns().to_vec();
     for ((field, column), old) in layout.schema.fields.iter().zip(&mut columns).zip(before.columns()) {
         if layout.reset_on_update.contains(&field.id) {
             *column = new_null_array(old.data_type(), old.len());
         } else if let Some((_, sources)) = layout.derived.iter().find(|(id, _)| *id == field.id) {
-            let old_sources = arrow::tuples_of(before, &layout.schema, sources)?;
-            let new_sources = arrow::tuples_of(after, &layout.schema, sources)?;
-            let mut values = arrow::values_of(old)?;
-            for ((value, old), new) in values.iter_mut().zip(&old_sources).zip(&new_sources) {
-                if Value::key(old) != Value::key(new) {
-                    *value = Value::Null;
-                }
-            }
-            *column = arrow::array_of(&field.ty, &values)?;
+            let changed = changed_rows(before, after, &layout.schema, sources)?;
+            *column = null_where(field, old, &changed)?;
         } else if field.hidden {
             *column = old.clone();
         }
@@ -190,8 +191,19 @@ fn carry_hidden(before: &RecordBatch, after: &RecordBatch, layout: &Layout) -> R
     arrow::batch_of(before.schema_ref(), columns, before.num_rows())
 }
 
-/// The rows whose partition an update changes.
-fn moved(before: &RecordBatch, after: &RecordBatch, layout: &Layout) -> Result<BooleanBuffer> {
-    let (old, new) = (Partitioned::new(before, layout)?, Partitioned::new(after, layout)?);
-    Ok((0..after.num_rows()).map(|row| Value::key(old.of(row)) != Value::key(new.of(row))).collect())
+/// For each row, whether one of these fields differs.
+fn changed_rows(before: &RecordBatch, after: &RecordBatch, schema: &Schema, ids: &[i32]) -> Result<Vec<bool>> {
+    let old = arrow::tuples_of(before, schema, ids)?;
+    let new = arrow::tuples_of(after, schema, ids)?;
+    Ok(old.iter().zip(&new).map(|(old, new)| Value::key(old) != Value::key(new)).collect())
+}
+
+fn null_where(field: &Field, column: &ArrayRef, mask: &[bool]) -> Result<ArrayRef> {
+    let mut values = arrow::values_of(column)?;
+    for (value, is_masked) in values.iter_mut().zip(mask) {
+        if *is_masked {
+            *value = Value::Null;
+        }
+    }
+    arrow::array_of(&field.ty, &values)
 }

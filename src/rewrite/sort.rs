@@ -1,27 +1,29 @@
-//! Copies slices in a new order. Rows that do not fit in memory are sorted in runs, stored, and merged.
+//! Copies slices in a new order, by an external merge sort. Rows that do not fit in memory are sorted in runs,
+//! spilled to the store in blocks, and merged.
 
 use std::rc::Rc;
 
 use arrow_array::RecordBatch;
 use futures::TryStreamExt;
 
-use super::curve::{Curve, Seed};
+use super::curve::Curve;
 use super::spill::Spill;
-use crate::commit::Draft;
+use crate::commit::StagedCommit;
 use crate::error::Result;
 use crate::format::TableView;
 use crate::io::Reservation;
 use crate::model::{Schema, Slice, SortKey, arrow};
 use crate::read::Stream;
 use crate::write::order::{SORT_BYTES_PER_ROW, Sorted};
-use crate::write::{Lane, batch_bytes, buffer_limit};
+use crate::write::{OutputKind, batch_bytes, buffer_limit};
 
-/// A merge holds one piece of each run, and one wave of pieces more. Rows beyond that many runs are
-/// sorted apart.
+/// A merge holds one block of each run, and the blocks of one fetch. Rows beyond this many runs are sorted apart, into
+/// files of their own.
 const MAX_RUNS: usize = 64;
-const PIECES_PER_RUN: usize = 2 * MAX_RUNS;
-const WAVE: usize = 48;
+const BLOCKS_PER_RUN: usize = 2 * MAX_RUNS;
+const BLOCKS_PER_FETCH: usize = 48;
 
+/// The order that rows are put in.
 pub struct Order {
     pub keys: Vec<SortKey>,
     /// Along a curve through all keys, instead of by one after the other.
@@ -30,81 +32,110 @@ pub struct Order {
 
 struct Sorter<'a> {
     table: &'a TableView,
-    draft: &'a mut Draft,
+    staged: &'a mut StagedCommit,
     slices: &'a [Rc<Slice>],
+    input: &'a mut Stream<Option<RecordBatch>>,
+    /// How many of the slices have rows still to come from `input`.
+    unread_slices: usize,
     order: &'a Order,
     schema: Rc<Schema>,
+    /// For a clustered order, once the first run is in memory.
     curve: Option<Curve>,
+    /// The rows in memory, not yet sorted.
     held: Vec<RecordBatch>,
     held_bytes: usize,
     memory: Reservation,
 }
 
-/// Writes the rows of `slices`, which `batches` gives next as [`Table::read_each`] does.
+/// Writes the rows of `slices`, which `input` gives next as [`TableView::read_each`] does.
 pub async fn write_sorted(
     table: &TableView,
-    draft: &mut Draft,
+    staged: &mut StagedCommit,
     slices: &[Rc<Slice>],
-    batches: &mut Stream<Option<RecordBatch>>,
+    input: &mut Stream<Option<RecordBatch>>,
     order: &Order,
 ) -> Result<()> {
     // Taken at once, before reading ahead can.
     let memory = table.io.reserve(buffer_limit(&table.io), "rows being sorted").await?;
-    let (schema, held) = (draft.layout.schema.clone(), Vec::new());
-    let mut sorter = Sorter { table, draft, slices, order, schema, curve: None, held, held_bytes: 0, memory };
-    let mut unread = slices.len();
-    while unread > 0 {
-        let mut spill = Spill::new(&table.io, &table.info().root);
-        let sorted = sorter.sort_stretch(batches, &mut unread, &mut spill).await;
+    let mut sorter = Sorter {
+        table,
+        schema: staged.layout.schema.clone(),
+        staged,
+        slices,
+        input,
+        unread_slices: slices.len(),
+        order,
+        curve: None,
+        held: Vec::new(),
+        held_bytes: 0,
+        memory,
+    };
+
+    while !sorter.has_read_all() {
+        let mut spill = Spill::new(&table.io, &table.info().root, arrow::arrow_schema(&sorter.schema))?;
+        let sorted = sorter.sort_runs(&mut spill).await;
         spill.remove().await;
         sorted?;
-        sorter.draft.writer.close_rewritten().await?;
+        sorter.staged.writer.close_rewritten().await?;
     }
     Ok(())
 }
 
 impl Sorter<'_> {
-    async fn sort_stretch(
-        &mut self,
-        batches: &mut Stream<Option<RecordBatch>>,
-        unread: &mut usize,
-        spill: &mut Spill,
-    ) -> Result<()> {
+    fn has_read_all(&self) -> bool {
+        self.unread_slices == 0
+    }
+
+    /// Writes the next rows in order: as many as one merge can take.
+    async fn sort_runs(&mut self, spill: &mut Spill) -> Result<()> {
         for run in 0..MAX_RUNS {
-            while *unread > 0 && self.held_bytes < buffer_limit(&self.table.io) {
-                match batches.try_next().await?.flatten() {
-                    Some(batch) => self.hold(batch)?,
-                    None => *unread -= 1,
-                }
-            }
+            self.read_run().await?;
             if self.order.clustered && self.curve.is_none() {
-                self.curve = Some(self.trace_curve(*unread == 0).await?);
+                self.curve = Some(self.sample_curve().await?);
             }
             let sorted = self.sort_held()?;
-            if run == 0 && *unread == 0 {
-                return self.emit(&sorted, sorted.rows()).await;
+            if run == 0 && self.has_read_all() {
+                return self.write_first(&sorted, sorted.rows()).await;
             }
-            for piece in sorted.batches(0..sorted.rows(), sorted.rows().div_ceil(PIECES_PER_RUN)) {
-                let (position, batch) = piece?;
-                spill.write(sorted.key(position), &batch).await?;
+
+            let block_rows = sorted.rows().div_ceil(BLOCKS_PER_RUN);
+            for (index, block) in sorted.batches(0..sorted.rows(), block_rows).enumerate() {
+                spill.write(sorted.key(index * block_rows), &block?).await?;
                 self.table.io.pause().await?;
             }
-            if *unread == 0 {
+            if self.has_read_all() {
                 break;
             }
         }
         self.merge(spill).await
     }
 
-    /// Takes pieces by their first keys. Every row up to the next piece's first key is then in hand.
+    /// Reads until the buffer is full, or the input ends.
+    async fn read_run(&mut self) -> Result<()> {
+        while !self.has_read_all() && self.held_bytes < buffer_limit(&self.table.io) {
+            match self.input.try_next().await?.flatten() {
+                Some(batch) => self.hold(batch)?,
+                None => self.unread_slices -= 1,
+            }
+        }
+        Ok(())
+    }
+
+    /// Fetches blocks in the order of their first keys. Every row up to the next block's first key is then in memory.
     async fn merge(&mut self, spill: &mut Spill) -> Result<()> {
-        let (pieces, schema) = (spill.seal().await?, arrow::arrow_schema(&self.schema));
-        for (index, wave) in pieces.chunks(WAVE).enumerate() {
-            spill.read(wave, &schema).await?.into_iter().try_for_each(|batch| self.hold(batch))?;
+        let blocks = spill.seal().await?;
+        for (index, fetched) in blocks.chunks(BLOCKS_PER_FETCH).enumerate() {
+            for batch in spill.read(fetched).await? {
+                self.hold(batch)?;
+            }
             let sorted = self.sort_held()?;
-            let ready = pieces.get((index + 1) * WAVE).map_or(sorted.rows(), |next| sorted.rows_up_to(&next.first_key));
-            self.emit(&sorted, ready).await?;
-            sorted.batches(ready..sorted.rows(), usize::MAX).try_for_each(|rest| self.hold(rest?.1))?;
+
+            let next_block = blocks.get((index + 1) * BLOCKS_PER_FETCH);
+            let ready_rows = next_block.map_or(sorted.rows(), |next| sorted.rows_up_to(&next.first_key));
+            self.write_first(&sorted, ready_rows).await?;
+            for rest in sorted.batches(ready_rows..sorted.rows(), usize::MAX) {
+                self.hold(rest?)?;
+            }
         }
         Ok(())
     }
@@ -115,17 +146,20 @@ impl Sorter<'_> {
         self.memory.resize(self.held_bytes.max(self.memory.bytes()))
     }
 
-    /// The sample has to cover every row, so unless all are in hand their keys are read first.
-    async fn trace_curve(&self, all_held: bool) -> Result<Curve> {
-        let (mut curve, mut seed) = (Curve::new(&self.order.keys), Seed::new(&self.table.io));
-        if all_held {
-            self.held.iter().try_for_each(|batch| curve.sample(batch, &self.schema, &mut seed))?;
+    /// The sample has to cover every row, so unless all are in memory their keys are read first.
+    async fn sample_curve(&self) -> Result<Curve> {
+        let mut curve = Curve::new(&self.order.keys, self.table.io.random());
+        if self.has_read_all() {
+            for batch in &self.held {
+                curve.sample(batch, &self.schema)?;
+            }
         } else {
             let ids: Vec<i32> = self.order.keys.iter().map(|key| key.source).collect();
             let schema = Rc::new(self.schema.select(&ids));
             let mut batches = self.table.read_each(self.slices.to_vec(), schema.clone(), Rc::default());
             while let Some(batch) = batches.try_next().await? {
-                batch.map_or(Ok(()), |batch| curve.sample(&batch, &schema, &mut seed))?;
+                let Some(batch) = batch else { continue };
+                curve.sample(&batch, &schema)?;
             }
         }
         curve.end_sampling();
@@ -133,8 +167,10 @@ impl Sorter<'_> {
     }
 
     fn sort_held(&mut self) -> Result<Sorted> {
-        let (held, keys) = (std::mem::take(&mut self.held), &self.order.keys);
+        let held = std::mem::take(&mut self.held);
         self.held_bytes = 0;
+
+        let keys = &self.order.keys;
         match &self.curve {
             Some(curve) => {
                 Sorted::new(held, &self.schema, keys, &|columns, row, key| curve.write_key(columns, row, key))
@@ -143,9 +179,10 @@ impl Sorter<'_> {
         }
     }
 
-    async fn emit(&mut self, sorted: &Sorted, rows: usize) -> Result<()> {
+    /// Writes the first `rows` rows, an eighth of all at a time so that their copy stays small.
+    async fn write_first(&mut self, sorted: &Sorted, rows: usize) -> Result<()> {
         for batch in sorted.batches(0..rows, (sorted.rows() / 8).max(256)) {
-            self.draft.writer.write(Lane::Rewritten, &batch?.1).await?;
+            self.staged.writer.write(OutputKind::Rewritten, &batch?).await?;
             self.table.io.pause().await?;
         }
         Ok(())

@@ -1,87 +1,104 @@
-//! A scratch file in the table's store, for sorting more rows than fit in memory. It holds pieces of
-//! sorted runs, each the bare buffers of a batch.
+//! A scratch file in the table's store, for sorting more rows than fit in memory.
+//!
+//! It holds the sorted runs in blocks, each one record batch message of Arrow IPC. The schema and the index of the
+//! blocks stay in memory, since nothing else ever reads the file.
 
 use std::ops::Range;
 
-use arrow_array::{RecordBatch, make_array};
+use arrow_array::RecordBatch;
 use arrow_buffer::Buffer;
-use arrow_data::ArrayData;
-use arrow_schema::{DataType, SchemaRef};
-use bytes::{Buf, Bytes};
+use arrow_ipc::MetadataVersion;
+use arrow_ipc::writer::{IpcWriteOptions, StreamEncoder};
+use arrow_schema::SchemaRef;
+use bytes::Bytes;
+use futures::future::try_join_all;
 
 use crate::err;
 use crate::error::Result;
 use crate::io::{Io, Reservation, Upload, path};
-use crate::model::arrow;
+use crate::write::decode_batch_message;
 
-pub struct Piece {
+/// The least that Arrow IPC allows, since blocks can be small.
+const ALIGNMENT: usize = 8;
+
+/// Consecutive rows of one sorted run.
+pub struct Block {
+    /// The sort key of its first row.
     pub first_key: Vec<u8>,
-    pub range: Range<u64>,
-    rows: usize,
-    columns: Vec<Skeleton>,
+    range: Range<u64>,
 }
 
-/// An array without its bytes.
-struct Skeleton {
-    length: usize,
-    /// The size of each buffer, the validity bitmap's first.
-    sizes: Vec<usize>,
-    children: Vec<Skeleton>,
-}
-
+/// The file is written, then sealed, then read, and at last removed.
 pub struct Spill {
     io: Io,
     path: String,
+    schema: SchemaRef,
+    encoder: StreamEncoder,
+    /// From the first block until the file is sealed.
     upload: Option<Upload>,
     size: u64,
-    pieces: Vec<Piece>,
+    blocks: Vec<Block>,
     index_bytes: usize,
+    /// Covers the index, and what the upload has not sent.
     memory: Reservation,
 }
 
 impl Spill {
-    pub fn new(io: &Io, root: &str) -> Spill {
-        Spill {
+    /// Stores nothing before the first block.
+    pub fn new(io: &Io, root: &str, schema: SchemaRef) -> Result<Spill> {
+        let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
+        let mut encoder = StreamEncoder::try_new_with_options(&schema, options)?;
+        // An encoder puts the schema before its first batch, so that is one which is not stored.
+        encoder.encode(&RecordBatch::new_empty(schema.clone()))?;
+
+        Ok(Spill {
             io: io.clone(),
             path: path::join(root, &format!("lakelet-sort-{}.tmp", io.uuid())),
+            schema,
+            encoder,
             upload: None,
             size: 0,
-            pieces: Vec::new(),
+            blocks: Vec::new(),
             index_bytes: 0,
             memory: io.reservation("sorted rows on their way to the store"),
-        }
+        })
     }
 
+    /// Appends a block.
     pub async fn write(&mut self, first_key: &[u8], batch: &RecordBatch) -> Result<()> {
-        let mut bytes = Vec::new();
-        let columns = batch.columns().iter().map(|column| strip(&column.to_data(), &mut bytes)).collect();
-        let range = self.size..self.size + bytes.len() as u64;
+        let message = join(self.encoder.encode(batch)?);
+        let range = self.size..self.size + message.len() as u64;
         self.size = range.end;
-        self.pieces.push(Piece { first_key: first_key.to_vec(), range, rows: batch.num_rows(), columns });
-        self.index_bytes += size_of::<Piece>() + first_key.len() + 64 * batch.num_columns();
+        self.blocks.push(Block { first_key: first_key.to_vec(), range });
+        self.index_bytes += size_of::<Block>() + first_key.len();
+
         let upload = self.upload.get_or_insert_with(|| self.io.upload(&self.path));
-        upload.write(Bytes::from(bytes.into_boxed_slice())).await?;
+        upload.write(message).await?;
         self.memory.resize(self.index_bytes + upload.buffered())
     }
 
-    /// Ends the file, and gives its pieces in the order of their first keys.
-    pub async fn seal(&mut self) -> Result<Vec<Piece>> {
+    /// Ends the file, and gives its blocks in the order of their first keys.
+    pub async fn seal(&mut self) -> Result<Vec<Block>> {
         if let Some(upload) = self.upload.take() {
             upload.finish().await?;
         }
         self.memory.resize(self.index_bytes)?;
-        self.pieces.sort_unstable_by(|a, b| (&a.first_key, a.range.start).cmp(&(&b.first_key, b.range.start)));
-        Ok(std::mem::take(&mut self.pieces))
+
+        self.blocks.sort_unstable_by(|a, b| (&a.first_key, a.range.start).cmp(&(&b.first_key, b.range.start)));
+        Ok(std::mem::take(&mut self.blocks))
     }
 
-    pub async fn read(&self, pieces: &[Piece], schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
-        let fetches = pieces.iter().map(|piece| self.io.get_range(&self.path, piece.range.clone()));
-        let restore_piece = |(piece, mut bytes): (&Piece, Bytes)| {
-            let columns = piece.columns.iter().zip(schema.fields());
-            let columns = columns.map(|(column, field)| restore(column, field.data_type(), &mut bytes).map(make_array));
-            arrow::batch_of(schema, columns.collect::<Result<_>>()?, piece.rows)
-        };
-        pieces.iter().zip(futures::future::try_join_all(fetches).await?).map(restore_piece).collect()
+    /// Fetches the blocks at once. The caller charges their rows.
+    pub async fn read(&mut self, blocks: &[Block]) -> Result<Vec<RecordBatch>> {
+        let fetches = blocks.iter().map(|block| self.io.get_range(&self.path, block.range.clone()));
+        let messages = try_join_all(fetches).await?;
+
+        let mut batches = Vec::new();
+        for message in messages {
+            let batch = decode_batch_message(&message, &self.schema, &mut self.memory);
+            batches.push(batch.map_err(|cause| err!(Corrupt, "a scratch file is damaged").caused_by(cause))?);
+        }
+        Ok(batches)
     }
 
     /// What stays behind after a failure is an orphan, which a vacuum takes.
@@ -94,34 +111,57 @@ impl Spill {
     }
 }
 
-fn strip(array: &ArrayData, bytes: &mut Vec<u8>) -> Skeleton {
-    let validity = array.nulls().map(|nulls| nulls.inner().sliced()).unwrap_or_default();
-    // Only booleans keep an offset of their own.
-    let bits = |buffer: &Buffer| buffer.bit_slice(array.offset(), array.len());
-    let is_boolean = *array.data_type() == DataType::Boolean;
-    let buffers = array.buffers().iter().map(|buffer| if is_boolean { bits(buffer) } else { buffer.clone() });
-    let store = |buffer: Buffer| {
-        bytes.extend_from_slice(&buffer);
-        buffer.len()
-    };
-    let sizes = [validity].into_iter().chain(buffers).map(store).collect();
-    Skeleton {
-        length: array.len(),
-        sizes,
-        children: array.child_data().iter().map(|child| strip(child, bytes)).collect(),
-    }
+fn join(buffers: Vec<Buffer>) -> Bytes {
+    let slices: Vec<&[u8]> = buffers.iter().map(Buffer::as_slice).collect();
+    slices.concat().into()
 }
 
-fn restore(skeleton: &Skeleton, ty: &DataType, bytes: &mut Bytes) -> Result<ArrayData> {
-    let mut array = ArrayData::builder(ty.clone()).len(skeleton.length);
-    for (index, size) in skeleton.sizes.iter().enumerate() {
-        let buffer = Buffer::from(bytes.get(..*size).ok_or_else(|| err!(Corrupt, "a scratch file is cut short"))?);
-        bytes.advance(*size);
-        array =
-            if index == 0 { array.null_bit_buffer((*size > 0).then_some(buffer)) } else { array.add_buffer(buffer) };
+#[cfg(test)]
+mod tests {
+    use futures::executor::block_on;
+
+    use super::*;
+    use crate::error::Code;
+    use crate::io::testing::Sandbox;
+    use crate::model::{Schema, Value, arrow};
+
+    fn row(n: i64) -> Vec<Value> {
+        if n % 5 == 0 {
+            return Vec::new();
+        }
+        let text = Value::Str("é".repeat(n as usize));
+        vec![
+            Value::Bool(n % 3 == 0),
+            Value::Decimal(i128::from(n) << 70, 1),
+            Value::List(vec![text.clone(), Value::Null]),
+            Value::Map(vec![(Value::Int(n), text)]),
+            Value::record(vec![("u", Value::Bytes(vec![n as u8; 16]))]),
+        ]
     }
-    for (child, field) in skeleton.children.iter().zip(crate::write::gather::children(ty)) {
-        array = array.add_child_data(restore(child, field.data_type(), bytes)?);
+
+    #[test]
+    fn blocks_come_back_by_first_key_and_damage_is_an_error() {
+        let columns = "b: boolean, d: decimal(38,1), l: list<string>, m: map<int,string>, p: struct<u: uuid>, v: void";
+        let schema = Schema::parse(columns).unwrap();
+        let ids: Vec<i32> = schema.fields.iter().map(|field| field.id).collect();
+        let values = |batch: &RecordBatch| arrow::tuples_of(batch, &schema, &ids).unwrap();
+        let batch = arrow::batch_from_rows(&schema, &(0..40).map(row).collect::<Vec<_>>()).unwrap();
+
+        let world = Sandbox::new();
+        let io = world.io();
+        let mut spill = Spill::new(&io, "memory://t", batch.schema()).unwrap();
+        block_on(spill.write(b"b", &batch.slice(11, 29))).unwrap();
+        block_on(spill.write(b"a", &batch.slice(0, 11))).unwrap();
+        let blocks = block_on(spill.seal()).unwrap();
+        let read = block_on(spill.read(&blocks)).unwrap();
+        assert_eq!(read.iter().flat_map(values).collect::<Vec<_>>(), values(&batch));
+
+        let cut = Block { first_key: Vec::new(), range: 0..blocks[0].range.start / 2 };
+        assert_eq!(block_on(spill.read(&[cut])).unwrap_err().code(), Code::Corrupt);
+
+        let path = spill.path.clone();
+        block_on(spill.remove());
+        assert_eq!(block_on(io.get(&path)).unwrap_err().code(), Code::NotFound);
+        assert_eq!(world.memory().reserved(), 0);
     }
-    Ok(array.build()?)
 }

@@ -23,10 +23,12 @@ struct Gathered {
 }
 
 impl Blocks {
+    /// The blocks that take no more bytes.
     pub fn take_full(&self) -> Vec<Bytes> {
         std::mem::take(&mut self.lock().full)
     }
 
+    /// Every byte so far.
     pub fn take_all(&self) -> Vec<Bytes> {
         self.lock().close_block();
         self.take_full()

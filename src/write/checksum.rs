@@ -52,6 +52,7 @@ fn unexpected() -> ParquetError {
 }
 
 impl PageStores {
+    /// With no pages yet.
     pub fn new(leaves: usize) -> PageStores {
         PageStores((0..leaves).map(|_| Pages::default()).collect())
     }
@@ -88,10 +89,12 @@ impl PageStores {
 }
 
 impl EncodedChunk {
+    /// How many data pages it has.
     pub fn page_count(&self) -> usize {
         self.pages.lock().data_page_sizes.len()
     }
 
+    /// Moves the pages into the file.
     pub fn append_to_row_group(self, group: &mut SerializedRowGroupWriter<'_, Blocks>) -> Result<()> {
         group.append_column(&self.pages, self.summary)
     }

@@ -31,7 +31,9 @@ const DICTIONARY_SAMPLE: usize = 2048;
 const BOUND_BYTES: usize = 1024;
 const BLOOM_FALSE_POSITIVES: f64 = 0.01;
 
+/// One top-level column of a file, with its statistics so far.
 pub struct ColumnEncoder {
+    /// Its part of the Parquet schema.
     pub node: TypePtr,
     name: String,
     arrow: ArrowField,
@@ -39,6 +41,7 @@ pub struct ColumnEncoder {
 }
 
 impl ColumnEncoder {
+    /// Refuses a type that Parquet cannot store.
     pub fn new(field: &Field, options: &ParquetOptions) -> Result<ColumnEncoder> {
         let (node, arrow) = stored::declare(field, options)?;
         let with_stats = |leaf: Leaf| {
@@ -49,19 +52,24 @@ impl ColumnEncoder {
         Ok(ColumnEncoder { node, name: field.name.clone(), arrow, leaves })
     }
 
+    /// Encodes the column's values in one row group, and gives a chunk for each leaf.
     pub fn encode(&mut self, arrays: Vec<ArrayRef>, options: &ParquetOptions) -> Result<Vec<EncodedChunk>> {
         let message = stored::message(vec![self.node.clone()])?;
         let properties = self.properties(&arrays, &message, options)?.build();
-        let alone = SerializedFileWriter::new(Blocks::default(), message, Arc::new(properties))?;
+        // The `parquet` crate makes column writers only for a file, so this column gets one that is never written.
+        let unused_file = SerializedFileWriter::new(Blocks::default(), message, Arc::new(properties))?;
         let schema = Arc::new(arrow_schema::Schema::new(vec![self.arrow.clone()]));
         let stores = Arc::new(PageStores::new(self.leaves.len()));
-        let factory = ArrowRowGroupWriterFactory::try_new(&alone, schema)?.with_page_store_factory(stores.clone());
+        let factory =
+            ArrowRowGroupWriterFactory::try_new(&unused_file, schema)?.with_page_store_factory(stores.clone());
         let mut writers = factory.create_column_writers(0)?;
+
         for array in arrays {
             for (writer, levels) in writers.iter_mut().zip(compute_leaves(&self.arrow, &array)?) {
                 writer.write(&levels).map_err(|error| err!(SchemaMismatch, "column \"{}\": {error}", self.name))?;
             }
         }
+
         let mut chunks = Vec::new();
         for (index, (writer, (leaf, stats))) in writers.into_iter().zip(&mut self.leaves).enumerate() {
             let mut summary = writer.close()?.close().clone();
@@ -74,6 +82,7 @@ impl ColumnEncoder {
         Ok(chunks)
     }
 
+    /// For each leaf outside lists and maps.
     pub fn into_stats(self) -> impl Iterator<Item = ColumnStats> {
         self.leaves.into_iter().filter_map(|(leaf, stats)| leaf.field.map(|_| stats))
     }
@@ -115,7 +124,9 @@ fn compression(codec: Codec) -> Compression {
 
 /// A dictionary of unique values saves nothing, and every lookup would have to fetch it.
 fn repeats_values(arrays: &[ArrayRef]) -> Result<bool> {
-    let (mut seen, mut sampled, mut present) = (HashSet::new(), 0, 0);
+    let mut seen = HashSet::new();
+    let mut sampled = 0;
+    let mut present = 0;
     for array in arrays {
         if array.data_type().is_nested() {
             return Ok(true);
@@ -127,6 +138,7 @@ fn repeats_values(arrays: &[ArrayRef]) -> Result<bool> {
         }
         sampled += rows;
     }
+
     Ok(seen.len() * 10 <= present * 9)
 }
 

@@ -21,6 +21,7 @@ pub struct Picks {
 }
 
 impl Picks {
+    /// Adds a row of the batch at this index.
     pub fn push(&mut self, batch: usize, row: usize) {
         self.rows += 1;
         match self.runs.last_mut() {
@@ -29,6 +30,7 @@ impl Picks {
         }
     }
 
+    /// How many have been pushed.
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -41,6 +43,7 @@ impl Picks {
         {
             return Ok(batches[*batch].clone());
         }
+
         // Preparing a source costs more than copying a few rows, so leave out those that give none.
         let mut used: Vec<usize> = self.runs.iter().map(|(batch, _)| *batch).chain([0]).collect();
         used.sort_unstable();
@@ -48,6 +51,7 @@ impl Picks {
         let renumber =
             |(batch, run): &(usize, Range<usize>)| (used.partition_point(|other| other < batch), run.clone());
         let runs: Vec<_> = self.runs.iter().map(renumber).collect();
+
         let column = |index: usize| {
             let arrays: Vec<&ArrayRef> = used.iter().map(|batch| batches[*batch].column(index)).collect();
             copy(&arrays, &runs, self.rows)
@@ -67,11 +71,13 @@ fn copy(arrays: &[&ArrayRef], runs: &[(usize, Range<usize>)], rows: usize) -> Re
     Ok(copied)
 }
 
+/// Always copies, even one array.
 pub fn concat_arrays(arrays: &[&ArrayRef]) -> Result<ArrayRef> {
     let runs: Vec<_> = arrays.iter().map(|array| 0..array.len()).enumerate().collect();
     copy(arrays, &runs, arrays.iter().map(|array| array.len()).sum())
 }
 
+/// The batches share a schema, and there is at least one.
 pub fn concat(batches: &[RecordBatch]) -> Result<RecordBatch> {
     let runs = batches.iter().map(|batch| 0..batch.num_rows()).enumerate().collect();
     Picks { runs, rows: batches.iter().map(RecordBatch::num_rows).sum() }.gather(batches)

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use arrow_array::RecordBatch;
 use async_trait::async_trait;
 
+use super::edit::{EditStrategy, RewriteFile};
 use crate::codec::compression::Codec;
 use crate::error::Result;
 use crate::expr::spark::SessionZone;
@@ -17,11 +18,13 @@ pub const DEFAULT_TARGET_FILE_SIZE: u64 = 128 << 20;
 /// The table property that gives [`Layout::session_zone`].
 pub const TIME_ZONE_PROPERTY: &str = "lakelet.timeZone";
 
+/// The columns, order, encoding and rules of one commit's files.
 #[derive(Clone)]
 pub struct Layout {
     /// Files hold these columns under their stored names. Hidden ones are null in a new row, and
     /// are carried over from a row that is copied or updated.
     pub schema: Rc<Schema>,
+    /// Each file holds one partition of this spec.
     pub spec: PartitionSpec,
     /// Top-level columns that files leave out, by id.
     pub omitted: Vec<i32>,
@@ -35,6 +38,7 @@ pub struct Layout {
     pub fixed_decimals: bool,
     /// Each file is sorted so, or says that it is not.
     pub sort: Vec<SortKey>,
+    /// What every new or updated row must satisfy.
     pub constraints: Vec<Constraint>,
     /// A top-level column's id, and the Spark SQL expression that it must equal. Null is filled in.
     pub generated: Vec<(i32, String)>,
@@ -45,15 +49,18 @@ pub struct Layout {
     pub length_limits: Vec<LengthLimit>,
     /// Whether a write that changes stored rows also records every change in change files.
     pub change_files: bool,
-    /// Whether a rewritten slice needs exactly one successor, even an empty one; only an overwrite, a
-    /// compaction and a restore drop whole groups. New rows then fill a small slice of their partition before they start another.
+    /// How changes to stored rows become files.
+    pub edits: Rc<dyn EditStrategy>,
+    /// Stands for [`super::SucceedFileGroup`] in `edits`.
     pub file_groups: bool,
     pub codec: Codec,
+    /// The size at which a file ends.
     pub target_file_size: u64,
     /// Dotted names of the columns that get a Parquet bloom filter.
     pub bloom_columns: Vec<String>,
 }
 
+/// Which Parquet fields carry their id.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FieldIds {
     None,
@@ -101,6 +108,7 @@ impl Layout {
             generated_in_utc: Vec::new(),
             length_limits: Vec::new(),
             change_files: false,
+            edits: Rc::new(RewriteFile),
             file_groups: false,
             codec: Codec::Zstd,
             target_file_size: DEFAULT_TARGET_FILE_SIZE,
@@ -109,8 +117,10 @@ impl Layout {
     }
 }
 
+/// What a file is for.
 #[derive(Clone, Default)]
 pub enum FileRole {
+    /// Holds rows of the table, and nothing more is known of them.
     #[default]
     Data,
     /// Holds rows that were rewritten from this slice, or from others of its partition.
@@ -133,8 +143,10 @@ pub trait FileNaming {
     }
 }
 
+/// A format's part in writing one file.
 #[async_trait(?Send)]
 pub trait FileStamp {
+    /// Where the file goes.
     fn path(&self) -> &str;
 
     /// Runs before the file appears in the store, and now and then while a long one is written.
@@ -160,6 +172,7 @@ impl FileStamp for String {
     }
 }
 
+/// A stored file, as a format needs it described.
 #[derive(Clone, Default)]
 pub struct WrittenFile {
     pub path: String,
@@ -187,6 +200,7 @@ impl WrittenFile {
     }
 }
 
+/// The statistics of one field in one file.
 #[derive(Clone)]
 pub struct ColumnStats {
     pub id: i32,

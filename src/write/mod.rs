@@ -1,7 +1,12 @@
 //! From the caller's data to checked rows, and from rows to Parquet files.
+//!
+//! A [`Source`] reads the data, a [`Fitter`] gives it the table's columns, and [`Rules`] checks each row. A
+//! [`DataWriter`] then splits the rows by partition and fills one [`ParquetSink`] for each file. A format has its say
+//! through a [`Layout`], which includes its [`EditStrategy`], and a [`FileNaming`].
 
 mod blocks;
 mod checksum;
+mod edit;
 mod encode;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
@@ -17,14 +22,17 @@ mod stats;
 mod stored;
 #[cfg(test)]
 pub(crate) mod tests;
+mod uploads;
 mod writer;
 
+pub use edit::{EditStrategy, EditedRows, SucceedFileGroup};
+#[cfg(target_arch = "wasm32")]
+pub use input::Chunk;
 #[cfg(any(test, feature = "testing"))]
 pub use input::Fixed;
-pub use input::{Chunk, Fitter, Piece, Pieces, Source, batches, fit_given, in_row, settle_types};
+pub use input::{Fitter, Piece, Pieces, Source, batches, decode_batch_message, fit_given, in_row, settle_types};
 pub use layout::*;
-pub use partition::Partitioned;
 pub use rules::Rules;
 pub use sink::{ParquetOptions, ParquetSink, batch_bytes, buffer_limit};
 pub use stats::{lower_prefix, upper_prefix};
-pub use writer::{Arrangement, DataWriter, Lane};
+pub use writer::{DataWriter, OutputKind, Presorted};

@@ -1,5 +1,7 @@
 //! Sorts rows by keys that compare as plain bytes.
 
+use std::ops::Range;
+
 use arrow_array::RecordBatch;
 
 use super::gather::Picks;
@@ -12,10 +14,13 @@ pub const SORT_BYTES_PER_ROW: usize = 40;
 /// Appends bytes that order values of one type as the key says. No encoding is a prefix of another.
 pub fn write_sort_key(value: &Value, key: &SortKey, bytes: &mut Vec<u8>) {
     if value.is_null() {
-        return bytes.push(if key.nulls_first { 0 } else { 2 });
+        bytes.push(if key.nulls_first { 0 } else { 2 });
+        return;
     }
     bytes.push(1);
+
     let start = bytes.len();
+    // With its sign bit flipped, a big-endian number compares as bytes do.
     let mut long = |number: i64| bytes.extend_from_slice(&(number ^ i64::MIN).to_be_bytes());
     match value {
         Value::Bool(flag) => long((*flag).into()),
@@ -30,6 +35,7 @@ pub fn write_sort_key(value: &Value, key: &SortKey, bytes: &mut Vec<u8>) {
             bytes.extend_from_slice(&(number ^ i128::MIN).to_be_bytes());
         }
         _ => {
+            // Two zeros end the value, so a zero within it is followed by a one.
             for byte in value.as_bytes().unwrap_or_default() {
                 bytes.push(*byte);
                 if *byte == 0 {
@@ -56,6 +62,7 @@ pub fn key_values(batch: &RecordBatch, schema: &Schema, keys: &[SortKey]) -> Res
 /// Appends a row's key, given the values of [`key_values`] and the row's number.
 pub type KeyWriter<'a> = dyn Fn(&[Vec<Value>], usize, &mut Vec<u8>) + 'a;
 
+/// A row, and where its key is in [`Sorted::keys`].
 #[derive(Clone, Copy)]
 struct Entry {
     start: u32,
@@ -72,12 +79,14 @@ pub struct Sorted {
 }
 
 impl Sorted {
+    /// Sorts by one key after the other.
     pub fn by_keys(batches: Vec<RecordBatch>, schema: &Schema, keys: &[SortKey]) -> Result<Sorted> {
         Sorted::new(batches, schema, keys, &|columns, row, bytes| {
             columns.iter().zip(keys).for_each(|(values, key)| write_sort_key(&values[row], key, bytes));
         })
     }
 
+    /// Sorts by the bytes that `write` makes of the values of `keys`.
     pub fn new(batches: Vec<RecordBatch>, schema: &Schema, keys: &[SortKey], write: &KeyWriter<'_>) -> Result<Sorted> {
         let mut bytes = Vec::new();
         let mut entries = Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum());
@@ -89,34 +98,35 @@ impl Sorted {
                 entries.push(Entry { start, end: bytes.len() as u32, batch: index as u32, row: row as u32 });
             }
         }
+
         let key = |entry: &Entry| (&bytes[entry.start as usize..entry.end as usize], entry.start);
         entries.sort_unstable_by(|a, b| key(a).cmp(&key(b)));
         Ok(Sorted { batches, keys: bytes, entries })
     }
 
+    /// How many rows there are.
     pub fn rows(&self) -> usize {
         self.entries.len()
     }
 
+    /// The key of the row at this position of the order.
     pub fn key(&self, position: usize) -> &[u8] {
         self.entries.get(position).map_or(&[], |entry| self.key_of(entry))
     }
 
+    /// How many rows have this key or a lesser one.
     pub fn rows_up_to(&self, key: &[u8]) -> usize {
         self.entries.partition_point(|entry| self.key_of(entry) <= key)
     }
 
-    /// The rows at these positions of the order, `size` at a time, with the position of each first row.
-    pub fn batches(
-        &self,
-        positions: std::ops::Range<usize>,
-        size: usize,
-    ) -> impl Iterator<Item = Result<(usize, RecordBatch)>> {
-        let (first, size) = (positions.start, size.max(1));
-        self.entries[positions].chunks(size).enumerate().map(move |(index, entries)| {
+    /// The rows at these positions of the order, `size` at a time.
+    pub fn batches(&self, positions: Range<usize>, size: usize) -> impl Iterator<Item = Result<RecordBatch>> {
+        self.entries[positions].chunks(size.max(1)).map(|entries| {
             let mut picks = Picks::default();
-            entries.iter().for_each(|entry| picks.push(entry.batch as usize, entry.row as usize));
-            Ok((first + index * size, picks.gather(&self.batches)?))
+            for entry in entries {
+                picks.push(entry.batch as usize, entry.row as usize);
+            }
+            picks.gather(&self.batches)
         })
     }
 

@@ -16,21 +16,29 @@ const SMALL_BATCH_ROWS: usize = 64;
 
 const SORTED_BATCH_ROWS: usize = 8192;
 
+struct Waiting {
+    batch: RecordBatch,
+    bytes: usize,
+}
+
+/// A file that takes more row groups.
 pub struct OpenFile {
     pub stamp: Box<dyn FileStamp>,
     pub sink: ParquetSink,
+    /// Whether its rows so far are in the layout's order.
     pub sorted: bool,
 }
 
+/// The rows of one kind and one partition.
 #[derive(Default)]
 pub struct Output {
     pub partition: Vec<Value>,
     pub role: FileRole,
     pub file: Option<OpenFile>,
+    /// For a successor; see [`WrittenFile::rows_inserted`](super::WrittenFile::rows_inserted).
     pub rows_inserted: u64,
     pub rows_updated: u64,
-    /// Each with its bytes.
-    waiting: VecDeque<(RecordBatch, usize)>,
+    waiting: VecDeque<Waiting>,
     pub waiting_bytes: usize,
     pub waiting_rows: usize,
     /// The sort key of the last row that was written.
@@ -38,31 +46,51 @@ pub struct Output {
 }
 
 impl Output {
+    /// With no rows and no file.
     pub fn new(partition: Vec<Value>, role: FileRole) -> Output {
         Output { partition, role, ..Output::default() }
     }
 
+    /// Whether all its rows go to one file, which takes the place of a slice.
+    pub fn is_successor(&self) -> bool {
+        matches!(self.role, FileRole::Successor(_))
+    }
+
     /// The memory that the waiting rows take, or will while they are sorted.
-    pub fn weight(&self, sorts: bool) -> usize {
+    pub fn memory_size(&self, sorts: bool) -> usize {
         if sorts { 2 * self.waiting_bytes + SORT_BYTES_PER_ROW * self.waiting_rows } else { self.waiting_bytes }
     }
 
+    /// Adds rows to those that wait.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        if batch.num_rows() == 0 {
-            return Ok(());
+        if batch.num_rows() > 0 {
+            self.join_small_batches()?;
+            self.append(batch);
         }
-        let small = self.waiting.iter().rev().take_while(|(batch, _)| batch.num_rows() < SMALL_BATCH_ROWS).count();
-        if small >= SMALL_BATCHES {
-            let (batches, bytes): (Vec<_>, Vec<usize>) = self.waiting.drain(self.waiting.len() - small..).unzip();
-            let joined = concat(&batches)?;
-            let joined_bytes = batch_bytes(&joined);
-            self.waiting_bytes = self.waiting_bytes + joined_bytes - bytes.iter().sum::<usize>();
-            self.waiting.push_back((joined, joined_bytes));
-        }
+        Ok(())
+    }
+
+    fn append(&mut self, batch: RecordBatch) {
         let bytes = batch_bytes(&batch);
         self.waiting_bytes += bytes;
         self.waiting_rows += batch.num_rows();
-        self.waiting.push_back((batch, bytes));
+        self.waiting.push_back(Waiting { batch, bytes });
+    }
+
+    fn join_small_batches(&mut self) -> Result<()> {
+        let is_small = |waiting: &&Waiting| waiting.batch.num_rows() < SMALL_BATCH_ROWS;
+        let count = self.waiting.iter().rev().take_while(is_small).count();
+        if count < SMALL_BATCHES {
+            return Ok(());
+        }
+
+        let mut batches = Vec::with_capacity(count);
+        for Waiting { batch, bytes } in self.waiting.drain(self.waiting.len() - count..) {
+            self.waiting_bytes -= bytes;
+            self.waiting_rows -= batch.num_rows();
+            batches.push(batch);
+        }
+        self.append(concat(&batches)?);
         Ok(())
     }
 
@@ -70,15 +98,18 @@ impl Output {
     pub fn take(&mut self, mut room: usize) -> Vec<RecordBatch> {
         let mut taken = Vec::new();
         while room > 0
-            && let Some((mut batch, mut bytes)) = self.waiting.pop_front()
+            && let Some(Waiting { mut batch, mut bytes }) = self.waiting.pop_front()
         {
-            let all = batch.num_rows();
-            let rows = (all as u64 * room.min(bytes) as u64).div_ceil(bytes.max(1) as u64).max(1) as usize;
-            if rows < all {
-                let share = (bytes as u64 * rows as u64 / all as u64) as usize;
-                self.waiting.push_front((batch.slice(rows, all - rows), bytes - share));
-                (batch, bytes, room) = (batch.slice(0, rows), share, 0);
+            let all_rows = batch.num_rows();
+            let rows = (all_rows as u64 * room.min(bytes) as u64).div_ceil(bytes.max(1) as u64).max(1) as usize;
+            if rows < all_rows {
+                let share = (bytes as u64 * rows as u64 / all_rows as u64) as usize;
+                self.waiting.push_front(Waiting { batch: batch.slice(rows, all_rows - rows), bytes: bytes - share });
+                batch = batch.slice(0, rows);
+                bytes = share;
+                room = 0;
             }
+
             room = room.saturating_sub(bytes);
             self.waiting_bytes -= bytes;
             self.waiting_rows -= batch.num_rows();
@@ -95,6 +126,6 @@ impl Output {
             file.sorted &= self.last_key.as_slice() <= sorted.key(0);
         }
         self.last_key = sorted.key(last).to_vec();
-        sorted.batches(0..sorted.rows(), SORTED_BATCH_ROWS).try_for_each(|batch| self.push(batch?.1))
+        sorted.batches(0..sorted.rows(), SORTED_BATCH_ROWS).try_for_each(|batch| self.push(batch?))
     }
 }

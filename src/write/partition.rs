@@ -9,6 +9,7 @@ use super::gather::Picks;
 use crate::error::{Context, Result};
 use crate::model::{Value, arrow};
 
+/// The partitions of the rows of one batch.
 pub struct Partitioned {
     /// The distinct partitions, in order of appearance.
     partitions: Vec<Vec<Value>>,
@@ -17,10 +18,12 @@ pub struct Partitioned {
 }
 
 impl Partitioned {
+    /// Applies the layout's partition transforms.
     pub fn new(batch: &RecordBatch, layout: &Layout) -> Result<Partitioned> {
         if layout.spec.is_empty() {
             return Ok(Partitioned { partitions: vec![Vec::new()], of_row: vec![0; batch.num_rows()] });
         }
+
         let mut columns = Vec::new();
         for field in layout.spec.iter() {
             let mut values = arrow::values_of(&arrow::column_of(batch, &layout.schema, field.source)?)?;
@@ -29,9 +32,14 @@ impl Partitioned {
             }
             columns.push(values);
         }
-        let (mut partitions, mut of_row) = (Vec::new(), Vec::with_capacity(batch.num_rows()));
+
+        let mut partitions = Vec::new();
+        let mut of_row = Vec::with_capacity(batch.num_rows());
         let mut known: HashMap<Vec<u8>, usize> = HashMap::new();
-        let (mut key, mut last_key, mut index) = (Vec::new(), Vec::new(), 0);
+        let mut key = Vec::new();
+        // Neighbours mostly share a partition, which saves the lookup.
+        let mut last_key = Vec::new();
+        let mut index = 0;
         for row in 0..batch.num_rows() {
             key.clear();
             columns.iter().for_each(|values| values[row].write_key(&mut key));
@@ -48,6 +56,7 @@ impl Partitioned {
         Ok(Partitioned { partitions, of_row })
     }
 
+    /// The row's partition values.
     pub fn of(&self, row: usize) -> &[Value] {
         &self.partitions[self.of_row[row]]
     }

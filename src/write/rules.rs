@@ -12,6 +12,7 @@ use crate::expr::spark::{SessionZone, SparkExpression};
 use crate::model::{Field, Schema, Value, arrow};
 use crate::{bail, err};
 
+/// A layout's rules, parsed.
 pub struct Rules {
     schema: Rc<Schema>,
     /// Each with the position of its column.

@@ -29,6 +29,7 @@ const MAX_FILE_BYTES: u64 = 3 << 30;
 const CHUNK_METADATA_BYTES: usize = 1024;
 const PAGE_METADATA_BYTES: usize = 80;
 
+/// How a file stores its columns.
 #[derive(Clone)]
 pub struct ParquetOptions {
     pub codec: Codec,
@@ -65,6 +66,7 @@ pub fn batch_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| ARRAY_OVERHEAD + bytes(column)).sum()
 }
 
+/// A Parquet file being written. It ends with [`ParquetSink::finish`] or [`ParquetSink::abort`].
 pub struct ParquetSink {
     io: Io,
     path: String,
@@ -83,6 +85,7 @@ pub struct ParquetSink {
 }
 
 impl ParquetSink {
+    /// Sends nothing yet.
     pub fn new(io: &Io, path: &str, schema: &Schema, options: &ParquetOptions) -> Result<ParquetSink> {
         let mut columns = Vec::new();
         for (index, field) in schema.fields.iter().enumerate() {
@@ -93,6 +96,7 @@ impl ParquetSink {
         if columns.is_empty() {
             bail!(InvalidArgument, "a table needs at least one column besides those that it is partitioned by");
         }
+
         let message = stored::message(columns.iter().map(|(_, column)| column.node.clone()).collect())?;
         let blocks = Blocks::default();
         Ok(ParquetSink {
@@ -137,11 +141,15 @@ impl ParquetSink {
         if self.size() > MAX_FILE_BYTES {
             bail!(Limit, "{} would be larger than {MAX_FILE_BYTES} bytes", self.path);
         }
+
         self.rows += rows as u64;
         self.split_offsets.push(self.size());
+
+        // Each column's arrays are freed as soon as they are encoded.
         let arrays = |index: usize| batches.iter().filter_map(|batch| batch.columns().get(index).cloned()).collect();
         let inputs: Vec<Vec<_>> = self.columns.iter().map(|(index, _)| arrays(*index)).collect();
         drop(batches);
+
         let mut group = self.writer.next_row_group()?;
         for ((_, column), arrays) in self.columns.iter_mut().zip(inputs) {
             for chunk in column.encode(arrays, &self.options)? {
@@ -151,6 +159,7 @@ impl ParquetSink {
             send(&mut self.upload, self.blocks.take_full()).await?;
             self.io.pause().await?;
         }
+
         group.close()?;
         self.waiting_bytes = 0;
         send(&mut self.upload, self.blocks.take_all()).await
@@ -161,6 +170,7 @@ impl ParquetSink {
         self.writer.bytes_written() as u64
     }
 
+    /// The rows that wait, the footer so far, and what the upload has not sent.
     pub(super) fn memory_size(&self) -> usize {
         self.waiting_bytes + self.metadata_bytes + self.upload.buffered()
     }
@@ -173,7 +183,7 @@ impl ParquetSink {
 
     /// Whether to end the file for the sake of other calls. Less than a part cannot be sent any other
     /// way, so writes that all waited for room would wait for ever.
-    pub(super) async fn is_in_the_way(&mut self) -> Result<bool> {
+    pub(super) async fn should_end_early(&mut self) -> Result<bool> {
         if !self.crowds_others() {
             return Ok(false);
         }
@@ -205,6 +215,7 @@ impl ParquetSink {
         })
     }
 
+    /// Gives up the file, and the parts that have been sent.
     pub async fn abort(self) {
         self.upload.abort().await;
     }
@@ -212,8 +223,11 @@ impl ParquetSink {
     async fn write_footer(&mut self, footer: Vec<(String, String)>) -> Result<()> {
         let batches = std::mem::take(&mut self.waiting);
         self.write_row_group(batches).await?;
-        footer.into_iter().for_each(|(key, value)| self.writer.append_key_value_metadata(KeyValue::new(key, value)));
+        for (key, value) in footer {
+            self.writer.append_key_value_metadata(KeyValue::new(key, value));
+        }
         self.writer.finish().within(&self.path)?;
+
         let mut tail = self.blocks.take_all().concat();
         declare_type_order(&mut tail, self.writer.schema_descr().num_columns());
         self.upload.write(Bytes::from(tail)).await

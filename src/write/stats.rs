@@ -21,14 +21,17 @@ impl ColumnStats {
     }
 }
 
+/// Puts −0 below +0.
 fn order(a: &Value, b: &Value) -> Ordering {
     if let (Value::Float(a), Value::Float(b)) = (a, b) { a.total_cmp(b) } else { a.order(b) }
 }
 
+/// Decodes a bound from Parquet's plain encoding.
 fn bound(bytes: &[u8], chunk: &Statistics, ty: &Type) -> Option<Value> {
     let number = || match chunk {
         Statistics::Int32(_) => Some(i32::from_le_bytes(bytes.try_into().ok()?).into()),
         Statistics::Int64(_) => Some(i64::from_le_bytes(bytes.try_into().ok()?).into()),
+        // A decimal in big-endian two's complement.
         _ => Some(bytes[1..].iter().fold(i128::from(*bytes.first()? as i8), |high, low| high << 8 | i128::from(*low))),
     };
     Some(match ty {
@@ -57,6 +60,7 @@ pub fn lower_prefix(value: &Value, max: usize) -> Value {
 
 /// An upper bound of at most `max` characters or bytes, if there is one.
 pub fn upper_prefix(value: &Value, max: usize) -> Option<Value> {
+    // A value that was cut has its last character or byte raised, or failing that the one before.
     match lower_prefix(value, max) {
         whole if whole.as_bytes() == value.as_bytes() => Some(whole),
         Value::Str(mut text) => loop {

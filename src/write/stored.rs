@@ -1,4 +1,5 @@
-//! How a column of the model is declared in a Parquet file.
+//! How a column of the model is declared in a Parquet file. Annotations, lists and maps follow Parquet's
+//! LogicalTypes.md.
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::model::{Field, Type, arrow};
 
+/// The root of a file's schema.
 pub fn message(columns: Vec<TypePtr>) -> Result<TypePtr> {
     Ok(Arc::new(Node::group_type_builder("table").with_fields(columns).build()?))
 }
@@ -34,6 +36,7 @@ fn node(field: &Field, name: &str, with_id: bool, options: &ParquetOptions) -> R
     let members = |fields: &[Field]| -> Result<(Vec<TypePtr>, Vec<ArrowField>)> {
         fields.iter().map(|member| declare(member, options)).collect()
     };
+
     let every_id = options.field_ids == FieldIds::All;
     let (node, data_type) = match &field.ty {
         Type::Struct(fields) if fields.is_empty() => {
@@ -111,6 +114,7 @@ pub struct Leaf {
     pub field: Option<Field>,
 }
 
+/// In the order of the file.
 pub fn leaves(field: &Field) -> Vec<Leaf> {
     fn descend(field: &Field, name: String, bounded: bool, found: &mut Vec<Leaf>) {
         if !field.ty.is_nested() {

@@ -54,7 +54,8 @@ fn rows_of(batches: &[RecordBatch], schema: &Schema) -> Vec<Vec<Value>> {
 }
 
 fn read(world: &Sandbox, file: &WrittenFile, schema: &Schema, filter: &str) -> Vec<Vec<Value>> {
-    let (io, file) = (world.io(), DataFile { path: file.path.clone(), size: file.size, ..DataFile::default() });
+    let io = world.io();
+    let file = DataFile { path: file.path.clone(), size: file.size, ..DataFile::default() };
     let predicate = Rc::new(Predicate::parse(filter, schema).unwrap());
     let batches = block_on(ParquetFile::open(&io, &file)).unwrap().batches(io, Rc::new(schema.clone()), predicate);
     rows_of(&block_on(batches.try_collect::<Vec<_>>()).unwrap(), schema)
@@ -98,13 +99,15 @@ fn columns_are_declared_as_the_layout_asks() {
     let world = Sandbox::new();
     let schema =
         Schema::parse("id: long not null, gone: int, none: void, d: decimal(9,2), l: list<int not null>").unwrap();
-    let (omitted, bloom_columns) = (vec![2], vec!["id".to_owned()]);
+    let omitted = vec![2];
+    let bloom_columns = vec!["id".to_owned()];
     let options =
         ParquetOptions { field_ids: FieldIds::All, fixed_decimals: true, omitted, bloom_columns, ..Default::default() };
     store(&world, &schema, &[vec![Value::Int(1)]], &options);
     let footer = footer(&world);
     let describe = |chunk: &parquet::file::metadata::ColumnChunkMetaData| {
-        let (column, info) = (chunk.column_descr(), chunk.column_descr().get_basic_info());
+        let column = chunk.column_descr();
+        let info = column.get_basic_info();
         (
             column.path().string(),
             info.id(),
@@ -125,7 +128,8 @@ fn columns_are_declared_as_the_layout_asks() {
 
 #[test]
 fn a_lookup_by_the_sorted_key_fetches_under_a_tenth() {
-    let (world, schema) = (Sandbox::new(), Schema::parse("id: long, noise: long, word: string").unwrap());
+    let world = Sandbox::new();
+    let schema = Schema::parse("id: long, noise: long, word: string").unwrap();
     let row = |id| vec![Value::Int(id), Value::Int(world.random() as i64), text(&format!("{:x}", world.random()))];
     let rows: Vec<_> = (0..100_000).map(row).collect();
     let file = store(&world, &schema, &rows, &ParquetOptions::default());
@@ -138,14 +142,15 @@ fn write_all(world: &Sandbox, layout: Layout, rows: &[Vec<Value>], target: u64) 
     let schema = layout.schema.clone();
     let mut writer = DataWriter::new(&world.io(), Rc::new(layout), Rc::new(Numbered::default()), Some(target));
     for chunk in rows.chunks(500) {
-        block_on(writer.write(Lane::New, &batch_from_rows(&schema, chunk).unwrap())).unwrap();
+        block_on(writer.write(OutputKind::New, &batch_from_rows(&schema, chunk).unwrap())).unwrap();
     }
     block_on(writer.finish()).unwrap()
 }
 
 #[test]
 fn many_partitions_fit_a_small_budget_and_lose_no_row() {
-    let (world, schema) = (Sandbox::new(), Rc::new(Schema::parse("id: long, part: int").unwrap()));
+    let world = Sandbox::new();
+    let schema = Rc::new(Schema::parse("id: long, part: int").unwrap());
     world.memory().set_budget(2 << 20);
     let layout =
         Layout::new(schema.clone(), [parse_partition_field("part", &schema).unwrap()].into(), &Default::default());
@@ -184,10 +189,12 @@ fn concurrent_writes_hold_no_more_than_they_charge_and_all_end() {
     const WRITERS: usize = 6;
     const BATCHES: usize = 48;
     const BATCH_BYTES: usize = 64 << 10;
-    let (world, schema) = (Sandbox::new(), Rc::new(Schema::parse("a: int, b: int, c: int, noise: binary").unwrap()));
+    let world = Sandbox::new();
+    let schema = Rc::new(Schema::parse("a: int, b: int, c: int, noise: binary").unwrap());
     world.memory().set_budget(4 << 20);
     world.interleave();
-    let (naming, alive) = (Rc::new(Numbered::default()), RefCell::new(Vec::<Weak<dyn Array>>::new()));
+    let naming = Rc::new(Numbered::default());
+    let alive = RefCell::new(Vec::<Weak<dyn Array>>::new());
     let append = async |_| {
         let layout = Rc::new(Layout::new(schema.clone(), Rc::default(), &Default::default()));
         let io = world.io();
@@ -199,7 +206,7 @@ fn concurrent_writes_hold_no_more_than_they_charge_and_all_end() {
             alive.borrow_mut().push(Arc::downgrade(batch.column(3)));
             let held = alive.borrow().iter().filter(|array| array.strong_count() > 0).count();
             assert!(held <= world.memory().reserved() / BATCH_BYTES + WRITERS, "{held} batches");
-            writer.write(Lane::New, &batch).await?;
+            writer.write(OutputKind::New, &batch).await?;
         }
         writer.finish().await
     };
@@ -296,8 +303,8 @@ fn input_waits_for_room_that_another_call_holds() {
         let world = Sandbox::new();
         world.interleave();
         let other = block_on(world.io().reserve(world.io().budget() - 4000, "a test")).unwrap();
-        let (mut source, mut fitter) =
-            (Source::new(&world.io(), feed(vec![ipc_of_longs(1000)])), Fitter::new(&Schema::parse("n: long").unwrap()));
+        let mut source = Source::new(&world.io(), feed(vec![ipc_of_longs(1000)]));
+        let mut fitter = Fitter::new(&Schema::parse("n: long").unwrap());
         let mut next = fitter.next(&mut source).boxed_local();
         assert!((0..20).all(|_| (&mut next).now_or_never().is_none()));
         drop(other);
@@ -311,7 +318,8 @@ fn columns_that_the_input_leaves_out_count_towards_a_batch() {
     for columns in [many.clone(), format!("p: struct<{many}>"), "f: fixed(8000)".to_owned()] {
         let world = Sandbox::new();
         let mut fitter = Fitter::new(&Schema::parse(&format!("n: long, {columns}")).unwrap());
-        let (mut source, mut rows) = (Source::new(&world.io(), Fixed::held(vec![ipc_of_longs(2000)])), 0);
+        let mut source = Source::new(&world.io(), Fixed::held(vec![ipc_of_longs(2000)]));
+        let mut rows = 0;
         while let Some((batch, _)) = block_on(fitter.next(&mut source)).unwrap() {
             assert!(batch_bytes(&batch) < 4 << 20);
             rows += batch.num_rows();
@@ -320,14 +328,22 @@ fn columns_that_the_input_leaves_out_count_towards_a_batch() {
     }
 }
 
-#[test]
-fn no_damaged_byte_of_input_panics() {
-    for (run, seeds) in [(fuzz::ipc as fn(&[u8]), fuzz::ipc_seeds()), (fuzz::tagged, fuzz::tagged_seeds())] {
-        for (at, byte) in (0..seeds[0].len()).flat_map(|at| [0, 0xff].map(|byte| (at, byte))) {
-            let mut damaged = seeds[0].clone();
-            if std::mem::replace(&mut damaged[at], byte) != byte {
-                run(&damaged);
+/// Runs `read` on each seed, with each byte in turn cleared and then set.
+fn damage_each_byte(read: fn(&[u8]), seeds: &[Vec<u8>]) {
+    assert!(!seeds.is_empty());
+    for seed in seeds {
+        for position in 0..seed.len() {
+            for byte in [0, 0xff].into_iter().filter(|byte| *byte != seed[position]) {
+                let mut damaged = seed.clone();
+                damaged[position] = byte;
+                read(&damaged);
             }
         }
     }
+}
+
+#[test]
+fn no_damaged_byte_of_input_panics() {
+    damage_each_byte(fuzz::ipc, &fuzz::ipc_seeds());
+    damage_each_byte(fuzz::tagged, &fuzz::tagged_seeds());
 }

@@ -14,8 +14,10 @@ use crate::model::{Schema, Value, arrow};
 /// Values as bytes that are equal when SQL finds the values equal.
 pub type Encoded = Vec<u8>;
 
-pub struct Keying {
+/// The columns by which rows are matched and ranked, by field id.
+pub struct KeyMatcher {
     pub key: Vec<i32>,
+    /// The column whose greatest value wins.
     pub order_by: Option<i32>,
     /// The partition columns, if one key may stand for a different row in each partition. See [`KeyScope`].
     pub partition: Vec<i32>,
@@ -28,14 +30,15 @@ pub struct Keying {
 /// The columns of one row that matching looks at.
 pub struct RowKey {
     pub key: Encoded,
-    /// Empty unless [`Keying::partition`] has columns.
+    /// Empty unless [`KeyMatcher::partition`] has columns.
     pub partition: Encoded,
     /// The value in the ordering column.
     pub rank: Value,
 }
 
-impl Keying {
-    pub fn new(table: &TableView, schema: &Schema, options: &UpsertOptions) -> Result<Keying> {
+impl KeyMatcher {
+    /// From the call's options, and else the table's own key and ordering column.
+    pub fn new(table: &TableView, schema: &Schema, options: &UpsertOptions) -> Result<KeyMatcher> {
         let definition = &table.info().definition;
         let key = match &options.on {
             Some(names) => key_columns(names, schema)?,
@@ -51,7 +54,7 @@ impl Keying {
         let scope = if is_primary { table.info().keys.scope } else { KeyScope::Table };
         let sources = definition.spec.iter().map(|field| field.source);
         let partition = sources.filter(|id| scope != KeyScope::Table && !key.contains(id)).collect();
-        Ok(Keying {
+        Ok(KeyMatcher {
             key,
             order_by: order_by.or(definition.order_by),
             partition,
@@ -60,11 +63,12 @@ impl Keying {
         })
     }
 
-    /// The fields that [`Keying::row_keys`] reads.
+    /// The fields that [`KeyMatcher::row_keys`] reads.
     pub fn fields(&self) -> Vec<i32> {
         [&self.key, &self.partition, self.order_by.as_slice()].concat()
     }
 
+    /// One for each row.
     pub fn row_keys(&self, batch: &RecordBatch, schema: &Schema) -> Result<Vec<RowKey>> {
         let keys = encode(batch, schema, &self.key)?;
         let partitions = encode(batch, schema, &self.partition)?;
@@ -81,6 +85,7 @@ impl Keying {
         !self.partition.is_empty() && self.exceptions.contains(key) != self.is_local_by_default
     }
 
+    /// Decides [`KeyMatcher::is_local`] for one key.
     pub fn set_local(&mut self, key: Encoded, is_local: bool) {
         if is_local == self.is_local_by_default {
             self.exceptions.remove(&key);

@@ -8,9 +8,9 @@ use futures::future::try_join_all;
 use serde::Deserialize;
 
 use super::winners::{Winner, Winners};
-use crate::commit::Draft;
+use crate::commit::StagedCommit;
 use crate::err;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::TableView;
 use crate::model::{Field, Matching, Type, Value};
 
@@ -32,64 +32,79 @@ pub enum WhenLate {
 type Words = Vec<i64>;
 
 /// The greatest ordering value of the table's deletes.
-pub struct DeleteMark {
+pub struct DeleteWatermark {
     column: String,
-    /// The name that each word is kept under, and its value if there has been a delete.
-    words: Vec<(String, Option<i64>)>,
+    words: Vec<StoredWord>,
 }
 
-impl DeleteMark {
+/// One word of the watermark, which the table keeps as a mark.
+struct StoredWord {
+    name: String,
+    /// `None` if there has been no delete.
+    value: Option<i64>,
+}
+
+impl DeleteWatermark {
     /// `None` without an ordering column.
-    pub async fn read(table: &TableView, ranking: Option<&Field>) -> Result<Option<DeleteMark>> {
+    pub async fn read(table: &TableView, ranking: Option<&Field>) -> Result<Option<DeleteWatermark>> {
         let Some(field) = ranking else { return Ok(None) };
         // Whichever of the two outlasts a renaming.
         let column = match table.schema().matching {
             Matching::ById => field.id.to_string(),
             _ => field.stored_name().to_owned(),
         };
-        let read_word = async |index: usize| -> Result<(String, Option<i64>)> {
+
+        let read_word = async |index: usize| -> Result<StoredWord> {
             let name = format!("lakelet.deletedThrough.{column}.{index}");
             let value = table.snapshot.app_version(&table.io, &name).await?;
-            Ok((name, value))
+            Ok(StoredWord { name, value })
         };
         let words = try_join_all((0..word_count(&field.ty)).map(read_word)).await?;
-        Ok(Some(DeleteMark { column: field.name.clone(), words }))
+        Ok(Some(DeleteWatermark { column: field.name.clone(), words }))
     }
 
-    /// Deals with the late rows, and raises the mark to this upsert's own deletes.
-    pub fn apply(self, winners: &mut Winners, when_late: Option<WhenLate>, draft: &mut Draft) -> Result<()> {
+    /// Deals with the late rows, and raises the watermark to this upsert's own deletes.
+    pub fn apply(self, winners: &mut Winners, when_late: Option<WhenLate>, staged: &mut StagedCommit) -> Result<()> {
         let rows = winners.rows;
-        let mark: Option<Words> = self.words.iter().map(|(_, value)| *value).collect();
+        let watermark: Option<Words> = self.words.iter().map(|word| word.value).collect();
         let words = |winner: &Winner| words_of(&winner.rank, self.words.len());
         let is_new = |winner: &Winner| !winner.is_stored() && !rows.deletes(winner.at);
-        let is_late = |winner: &Winner| is_new(winner) && words(winner).is_some_and(|own| Some(own) < mark);
-
+        let is_late = |winner: &Winner| is_new(winner) && words(winner).is_some_and(|own| Some(own) < watermark);
         let all = || winners.by_identity.values();
+
         let newest_delete = all().filter(|winner| rows.deletes(winner.at)).filter_map(words).max();
-        let raised = newest_delete.filter(|newest| Some(newest) > mark.as_ref());
-        if raised.is_some() || (when_late != Some(WhenLate::Insert) && all().any(is_new)) {
-            self.words.iter().for_each(|(name, value)| draft.reads.require_mark(name.clone(), *value));
+        let raised = newest_delete.filter(|newest| Some(newest) > watermark.as_ref());
+        let relies_on_watermark = raised.is_some() || (when_late != Some(WhenLate::Insert) && all().any(is_new));
+        if relies_on_watermark {
+            for word in &self.words {
+                staged.reads.require_mark(word.name.clone(), word.value);
+            }
         }
-        let names = self.words.iter().map(|(name, _)| name.clone());
-        draft.changes.marks.extend(names.zip(raised.unwrap_or_default()));
+        for (word, value) in self.words.iter().zip(raised.unwrap_or_default()) {
+            staged.changes.marks.push((word.name.clone(), value));
+        }
 
         match when_late {
             Some(WhenLate::Insert) => {}
             Some(WhenLate::Ignore) => winners.by_identity.retain(|_, winner| !is_late(winner)),
             None => {
-                if let Some(number) = all().filter(|winner| is_late(winner)).map(|late| rows.number(late.at)).min() {
-                    return Err(err!(
-                        InvalidArgument,
-                        "Row {number}, column \"{}\": its key is not stored, and it is older than a delete that the \
-                         table has had, so it may be a deleted row coming back. If changes arrive in order but may \
-                         repeat, pass whenLate: 'ignore'. If they are in order only for each key, pass \
-                         whenLate: 'insert'",
-                        self.column
-                    ));
+                let late_rows = all().filter(|winner| is_late(winner)).map(|late| rows.number(late.at));
+                if let Some(number) = late_rows.min() {
+                    return Err(self.refuse_late(number));
                 }
             }
         }
         Ok(())
+    }
+
+    fn refuse_late(&self, number: u64) -> Error {
+        err!(
+            InvalidArgument,
+            "Row {number}, column \"{}\": its key is not stored, and it is older than a delete that the table has \
+             had, so it may be a deleted row coming back. If changes arrive in order but may repeat, pass \
+             whenLate: 'ignore'. If they are in order only for each key, pass whenLate: 'insert'",
+            self.column
+        )
     }
 }
 

@@ -24,6 +24,7 @@ pub enum WhenMatched {
     Patch,
 }
 
+/// Decides what an upsert inserts, and what it does to each stored row.
 pub struct Merger<'a> {
     winners: &'a Winners<'a>,
     layout: &'a Layout,
@@ -34,6 +35,7 @@ pub struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
+    /// Refuses patches that cannot be applied in their order.
     pub fn new(
         winners: &'a Winners<'a>,
         layout: &'a Layout,
@@ -73,7 +75,7 @@ impl<'a> Merger<'a> {
         let mut deleted = Vec::new();
         let mut updated = Vec::new();
         let mut sources = Vec::new();
-        for stored in self.winners.keying.row_keys(batch, &rows.schema)? {
+        for stored in self.winners.matcher.row_keys(batch, &rows.schema)? {
             let source = self.winners.over(&stored).map(|winner| winner.at);
             let replacement = source.filter(|at| !rows.deletes(*at));
             deleted.push(source.is_some() && replacement.is_none());
@@ -110,8 +112,8 @@ impl<'a> Merger<'a> {
 
     /// Only one row of each key is applied, so the others must have nothing to add to it.
     fn check_ordered_patches(&self) -> Result<()> {
-        let Winners { rows, keying, by_identity, .. } = self.winners;
-        let Some(order_by) = keying.order_by else { return Ok(()) };
+        let Winners { rows, matcher, by_identity, .. } = self.winners;
+        let Some(order_by) = matcher.order_by else { return Ok(()) };
         let order_column = rows.column_holding(order_by).unwrap_or_default();
         self.winners.each_row(&mut |at, key| {
             let number = rows.number(at);
@@ -119,7 +121,8 @@ impl<'a> Merger<'a> {
                 let name = rows.name_of(order_by);
                 bail!(InvalidArgument, "Row {number}, column \"{name}\": a patch needs the column that orders it");
             }
-            let Some(winner) = by_identity.get(&keying.identity(&key)) else { return Ok(()) };
+
+            let Some(winner) = by_identity.get(&matcher.identity(&key)) else { return Ok(()) };
             // After a delete, the row must not keep any of its stored values.
             let would_set = |column: usize| rows.deletes(at) || rows.names(at, column);
             let mut columns = rows.schema.fields.iter().enumerate();

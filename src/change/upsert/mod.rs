@@ -11,13 +11,13 @@ use async_trait::async_trait;
 use futures::try_join;
 use serde::Deserialize;
 
-use crate::commit::{Change, Draft};
+use crate::commit::{Change, StagedCommit};
 use crate::error::Result;
 use crate::format::{Definition, Operation, TableView};
 use crate::rewrite::Rewriter;
 use crate::write::{Rules, Source};
-use keys::Keying;
-use late::DeleteMark;
+use keys::KeyMatcher;
+use late::DeleteWatermark;
 pub use late::WhenLate;
 use matched::Merger;
 pub use matched::WhenMatched;
@@ -41,12 +41,14 @@ pub struct UpsertOptions {
     pub when_late: Option<WhenLate>,
 }
 
+/// The change that `upsert` commits.
 pub struct Upsert {
     source: Source,
     options: UpsertOptions,
 }
 
 impl Upsert {
+    /// Reads nothing of `source` until the change is staged.
     pub fn new(source: Source, options: UpsertOptions) -> Upsert {
         Upsert { source, options }
     }
@@ -58,25 +60,25 @@ impl Change for Upsert {
         Ok((Operation::Upsert, None))
     }
 
-    async fn stage(&mut self, table: &TableView, draft: &mut Draft) -> Result<()> {
+    async fn stage(&mut self, table: &TableView, staged: &mut StagedCommit) -> Result<()> {
         let options = &self.options;
-        let layout = draft.layout.clone();
+        let layout = staged.layout.clone();
         let rules = Rules::new(&layout)?;
-        let keying = Keying::new(table, &layout.schema, options)?;
+        let matcher = KeyMatcher::new(table, &layout.schema, options)?;
         let rows = NewRows::receive(table, &mut self.source, &layout.schema, &rules, options).await?;
         if rows.is_empty() {
             return Ok(());
         }
 
-        let mut winners = Winners::choose(&table.io, &rows, keying)?;
-        let mark = DeleteMark::read(table, winners.ranking());
-        let (changing, mark) = try_join!(winners.find_stored(table, &mut draft.reads), mark)?;
-        if let Some(mark) = mark {
-            mark.apply(&mut winners, options.when_late, draft)?;
+        let mut winners = Winners::choose(&table.io, &rows, matcher)?;
+        let watermark = DeleteWatermark::read(table, winners.ranking());
+        let (changing, watermark) = try_join!(winners.find_stored(table, &mut staged.reads), watermark)?;
+        if let Some(watermark) = watermark {
+            watermark.apply(&mut winners, options.when_late, staged)?;
         }
 
         let merger = Merger::new(&winners, &layout, &rules, options.when_matched)?;
-        let mut rewriter = Rewriter::new(table, draft, !changing.is_empty());
+        let mut rewriter = Rewriter::new(table, staged, !changing.is_empty());
         for batch in merger.inserts() {
             rewriter.insert(&batch?).await?;
         }

@@ -18,6 +18,7 @@ use crate::write::{Fitter, Rules, Source, batch_bytes};
 /// Names the memory of an upsert in a `LIMIT` error.
 pub const MEMORY: &str = "the rows of an upsert (send fewer at a time)";
 
+/// The rows that the caller gave, fitted to the table and checked.
 pub struct NewRows {
     pub schema: Rc<Schema>,
     pub batches: Vec<RecordBatch>,
@@ -28,6 +29,7 @@ pub struct NewRows {
     memory: Reservation,
 }
 
+/// What the columns of a batch do not tell.
 pub struct BatchDetails {
     /// The number of the first row, for messages.
     pub first_row: u64,
@@ -37,6 +39,7 @@ pub struct BatchDetails {
     pub named: Vec<BooleanBuffer>,
 }
 
+/// Where a row is in [`NewRows::batches`].
 #[derive(Clone, Copy)]
 pub struct Position {
     pub batch: usize,
@@ -44,6 +47,7 @@ pub struct Position {
 }
 
 impl NewRows {
+    /// Reads `source` to its end.
     pub async fn receive(
         table: &TableView,
         source: &mut Source,
@@ -89,6 +93,7 @@ impl NewRows {
         Ok(rows)
     }
 
+    /// Whether the caller gave no row.
     pub fn is_empty(&self) -> bool {
         self.batches.iter().all(|batch| batch.num_rows() == 0)
     }
@@ -98,6 +103,7 @@ impl NewRows {
         self.details[at.batch].first_row + at.row as u64
     }
 
+    /// Whether the row deletes its key.
     pub fn deletes(&self, at: Position) -> bool {
         self.details[at.batch].deletes.value(at.row)
     }
@@ -125,6 +131,7 @@ impl NewRows {
         self.schema.fields.iter().position(|field| field.id == top)
     }
 
+    /// The field's dotted name, for messages.
     pub fn name_of(&self, id: i32) -> String {
         self.path_to(id).iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(".")
     }

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use arrow_buffer::BooleanBuffer;
 use futures::TryStreamExt;
 
-use super::keys::{Encoded, Keying, RowKey};
+use super::keys::{Encoded, KeyMatcher, RowKey};
 use super::rows::{MEMORY, NewRows, Position};
-use crate::commit::Reads;
+use crate::commit::ReadSet;
 use crate::error::{Error, Result};
 use crate::expr::Predicate;
 use crate::format::{Keys, Selection, TableView};
@@ -20,23 +20,28 @@ use crate::{bail, err};
 /// The map's entry, and the key as values for the filter and for a format's index.
 const BYTES_PER_KEY: usize = 224;
 
+/// The new rows that count, one for each key.
 pub struct Winners<'a> {
     pub rows: &'a NewRows,
-    pub keying: Keying,
+    pub matcher: KeyMatcher,
+    /// By [`KeyMatcher::identity`].
     pub by_identity: HashMap<Encoded, Winner>,
     /// Two rows with one key. That is no fault if the table turns out to have the key in both their partitions.
     duplicate: Option<Error>,
     memory: Reservation,
 }
 
+/// The new row that counts for one key.
 pub struct Winner {
     pub at: Position,
+    /// Its value in the ordering column.
     pub rank: Value,
     /// If the table has the key, the partition of a row that has it.
     stored_in: Option<Encoded>,
 }
 
 impl Winner {
+    /// Whether the table has the key. It is known after [`Winners::find_stored`].
     pub fn is_stored(&self) -> bool {
         self.stored_in.is_some()
     }
@@ -56,12 +61,13 @@ struct Found {
 }
 
 impl<'a> Winners<'a> {
-    pub fn choose(io: &Io, rows: &'a NewRows, keying: Keying) -> Result<Winners<'a>> {
+    /// Compares the new rows with each other, and reads nothing of the table.
+    pub fn choose(io: &Io, rows: &'a NewRows, matcher: KeyMatcher) -> Result<Winners<'a>> {
         let memory = io.reservation(MEMORY);
-        let mut winners = Winners { rows, keying, by_identity: HashMap::new(), duplicate: None, memory };
+        let mut winners = Winners { rows, matcher, by_identity: HashMap::new(), duplicate: None, memory };
         winners.refuse_null_keys()?;
         for (key, _) in winners.without_partition()? {
-            winners.keying.set_local(key, false);
+            winners.matcher.set_local(key, false);
         }
         winners.compare_rows()?;
         Ok(winners)
@@ -69,12 +75,12 @@ impl<'a> Winners<'a> {
 
     /// The ordering column, unless it is part of the key, where it orders nothing.
     pub fn ranking(&self) -> Option<&'a Field> {
-        self.keying.order_by.filter(|id| !self.keying.key.contains(id)).and_then(|id| self.rows.schema.field(id))
+        self.matcher.order_by.filter(|id| !self.matcher.key.contains(id)).and_then(|id| self.rows.schema.field(id))
     }
 
     /// The new row that takes the place of a stored one, or deletes it.
     pub fn over(&self, stored: &RowKey) -> Option<&Winner> {
-        self.by_identity.get(&self.keying.identity(stored)).filter(|winner| winner.beats(stored))
+        self.by_identity.get(&self.matcher.identity(stored)).filter(|winner| winner.beats(stored))
     }
 
     /// For each batch, the winners that pass the test.
@@ -89,7 +95,7 @@ impl<'a> Winners<'a> {
     /// Visits every new row, whether it wins or not.
     pub fn each_row(&self, visit: &mut dyn FnMut(Position, RowKey) -> Result<()>) -> Result<()> {
         for (index, batch) in self.rows.batches.iter().enumerate() {
-            for (row, key) in self.keying.row_keys(batch, &self.rows.schema)?.into_iter().enumerate() {
+            for (row, key) in self.matcher.row_keys(batch, &self.rows.schema)?.into_iter().enumerate() {
                 visit(Position { batch: index, row }, key)?;
             }
         }
@@ -97,7 +103,7 @@ impl<'a> Winners<'a> {
     }
 
     /// Notes which keys are stored, and gives the slices in which a row changes.
-    pub async fn find_stored(&mut self, table: &TableView, reads: &mut Reads) -> Result<Vec<Rc<Slice>>> {
+    pub async fn find_stored(&mut self, table: &TableView, reads: &mut ReadSet) -> Result<Vec<Rc<Slice>>> {
         let selection = self.selection(table)?;
         let plan = table.plan(&selection).await?;
         let predicate = selection.predicate.clone();
@@ -113,7 +119,7 @@ impl<'a> Winners<'a> {
 
     fn refuse_null_keys(&self) -> Result<()> {
         for (index, batch) in self.rows.batches.iter().enumerate() {
-            for id in &self.keying.key {
+            for id in &self.matcher.key {
                 let nulls = arrow::column_of(batch, &self.rows.schema, *id)?.logical_nulls();
                 if let Some(row) = nulls.and_then(|nulls| (!nulls.inner()).set_indices().next()) {
                     let number = self.rows.number(Position { batch: index, row });
@@ -127,29 +133,33 @@ impl<'a> Winners<'a> {
 
     /// The rows that do not say which partition they are in, where that matters, each with its key.
     fn without_partition(&self) -> Result<Vec<(Encoded, Position)>> {
-        let columns: Vec<usize> = self.keying.partition.iter().filter_map(|id| self.rows.column_holding(*id)).collect();
+        let columns: Vec<usize> =
+            self.matcher.partition.iter().filter_map(|id| self.rows.column_holding(*id)).collect();
         let mut found = Vec::new();
         if !columns.is_empty() {
             self.each_row(&mut |at, row| {
                 let is_named = columns.iter().all(|column| self.rows.names(at, *column));
-                found.extend((!is_named).then_some((row.key, at)));
+                if !is_named {
+                    found.push((row.key, at));
+                }
                 Ok(())
             })?;
         }
         Ok(found)
     }
 
+    /// Chooses the winners afresh.
     fn compare_rows(&mut self) -> Result<()> {
         let mut chosen: HashMap<Encoded, Winner> = HashMap::new();
         let mut duplicate = None;
         self.by_identity = HashMap::new();
         self.memory.resize(0)?;
         for (index, batch) in self.rows.batches.iter().enumerate() {
-            for (row, key) in self.keying.row_keys(batch, &self.rows.schema)?.into_iter().enumerate() {
+            for (row, key) in self.matcher.row_keys(batch, &self.rows.schema)?.into_iter().enumerate() {
                 let at = Position { batch: index, row };
-                let identity = self.keying.identity(&key);
+                let identity = self.matcher.identity(&key);
                 match chosen.get(&identity) {
-                    Some(earlier) if self.keying.order_by.is_none() => {
+                    Some(earlier) if self.matcher.order_by.is_none() => {
                         duplicate.get_or_insert_with(|| self.same_key(at, earlier.at));
                     }
                     Some(earlier) if key.rank.order(&earlier.rank).is_lt() => continue,
@@ -159,13 +169,18 @@ impl<'a> Winners<'a> {
                 chosen.insert(identity, Winner { at, rank: key.rank, stored_in: None });
             }
         }
+
         self.by_identity = chosen;
-        self.duplicate = duplicate;
-        self.duplicate.take_if(|_| self.keying.partition.is_empty()).map_or(Ok(()), Err)
+
+        match duplicate {
+            Some(error) if self.matcher.partition.is_empty() => return Err(error),
+            undecided => self.duplicate = undecided,
+        }
+        Ok(())
     }
 
     fn same_key(&self, at: Position, earlier: Position) -> Error {
-        let names: Vec<String> = self.keying.key.iter().map(|id| self.rows.name_of(*id)).collect();
+        let names: Vec<String> = self.matcher.key.iter().map(|id| self.rows.name_of(*id)).collect();
         err!(
             InvalidArgument,
             "Row {}, column \"{}\": row {} has the same key; remove the duplicate, or give orderBy",
@@ -177,36 +192,42 @@ impl<'a> Winners<'a> {
 
     /// The slices that may hold one of the keys.
     fn selection(&self, table: &TableView) -> Result<Selection> {
-        let fields = &self.keying.key;
+        let fields = &self.matcher.key;
         let mut tuples = Vec::new();
         for (batch, mask) in self.rows.batches.iter().zip(self.masks(&|_| true)) {
             tuples.extend(arrow::tuples_of(&keep_rows(batch.clone(), mask)?, &self.rows.schema, fields)?);
         }
+
         let mut conditions = Vec::new();
         for (index, id) in fields.iter().enumerate() {
             let values = tuples.iter().map(|tuple| tuple[index].clone()).collect();
             conditions.push(Predicate::one_of(table.schema(), *id, values)?);
         }
+
         let keys = Some(Rc::new(Keys { fields: fields.clone(), tuples }));
         Ok(Selection { predicate: Rc::new(Predicate::all_of(conditions)), keys, ..Selection::default() })
     }
 
+    /// Reads the keys of the slices, and notes in each winner whether its own is among them.
     async fn look_up(&mut self, table: &TableView, slices: &[Rc<Slice>], predicate: &Rc<Predicate>) -> Result<Found> {
-        let schema = Rc::new(table.schema().select(&self.keying.fields()));
+        let schema = Rc::new(table.schema().select(&self.matcher.fields()));
         let mut batches = table.read_each(slices.to_vec(), schema.clone(), predicate.clone());
         let mut found = Found { changing: Vec::new(), ambiguous: HashSet::new() };
         for slice in slices {
             let mut changes = false;
             while let Some(Some(batch)) = batches.try_next().await? {
-                for stored in self.keying.row_keys(&batch, &schema)? {
-                    let Some(winner) = self.by_identity.get_mut(&self.keying.identity(&stored)) else { continue };
+                for stored in self.matcher.row_keys(&batch, &schema)? {
+                    let Some(winner) = self.by_identity.get_mut(&self.matcher.identity(&stored)) else { continue };
                     changes |= winner.beats(&stored);
-                    if *winner.stored_in.get_or_insert_with(|| stored.partition.clone()) != stored.partition {
+                    let first_partition = winner.stored_in.get_or_insert_with(|| stored.partition.clone());
+                    if *first_partition != stored.partition {
                         found.ambiguous.insert(stored.key);
                     }
                 }
             }
-            found.changing.extend(changes.then(|| slice.clone()));
+            if changes {
+                found.changing.push(slice.clone());
+            }
         }
         Ok(found)
     }
@@ -220,7 +241,9 @@ impl<'a> Winners<'a> {
                 self.rows.number(at)
             );
         }
-        keys.into_iter().for_each(|key| self.keying.set_local(key, true));
+        for key in keys {
+            self.matcher.set_local(key, true);
+        }
         self.compare_rows()
     }
 }

@@ -15,19 +15,21 @@ pub struct Files<'a> {
 }
 
 /// The files to delete, by their paths below the root.
-pub struct Doomed<'a> {
+pub struct Deletable<'a> {
     pub any_order: Vec<&'a str>,
     /// These go after the others, one at a time.
     pub in_order: Vec<&'a str>,
 }
 
-impl<'a> Doomed<'a> {
+impl<'a> Deletable<'a> {
+    /// In the order in which they go.
     pub fn all(&self) -> Vec<&'a str> {
         [&self.any_order[..], &self.in_order[..]].concat()
     }
 }
 
 impl<'a> Files<'a> {
+    /// `formats` are all that there are, to recognise nested tables.
     pub fn new(root: &str, formats: &[&dyn Format], listing: &'a [Entry], orphan_cutoff_ms: Option<i64>) -> Self {
         let mut entries = BTreeMap::new();
         let mut nested_roots = HashSet::new();
@@ -41,11 +43,13 @@ impl<'a> Files<'a> {
         Files { entries, orphan_cutoff_ms }
     }
 
+    /// The bytes of these files.
     pub fn size_of(&self, names: &[&str]) -> u64 {
         names.iter().filter_map(|name| self.entries.get(name)).map(|entry| entry.size).sum()
     }
 
-    pub fn doomed(&self, retained: &Retained) -> Doomed<'a> {
+    /// The files that are released, or are orphans and old enough.
+    pub fn deletable(&self, retained: &Retained) -> Deletable<'a> {
         let released: HashSet<&str> = retained.release.iter().map(String::as_str).collect();
 
         let mut ordered = HashSet::new();
@@ -67,7 +71,7 @@ impl<'a> Files<'a> {
             };
             any_order.extend(goes.then_some(*name));
         }
-        Doomed { any_order, in_order }
+        Deletable { any_order, in_order }
     }
 
     fn is_old(&self, entry: &Entry) -> bool {

@@ -10,6 +10,7 @@ use crate::{bail, err};
 /// Starts the name of the scratch file that reads the store's clock. Every engine ignores such a hidden file.
 const CLOCK_PREFIX: &str = ".lakelet-clock-";
 
+/// The files below a root, charged to the budget.
 pub struct Listing {
     pub entries: Vec<Entry>,
     /// The store's time just before the listing, if it was asked for.
@@ -18,6 +19,7 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Lists, and writes nothing.
     pub async fn read(io: &Io, root: &str) -> Result<Listing> {
         let mut entries = Vec::new();
         let mut memory = io.reservation("the list of the table's files");
@@ -54,6 +56,7 @@ impl Listing {
         Ok(listing)
     }
 
+    /// When the newest file was written.
     pub fn newest_ms(&self) -> i64 {
         self.entries.iter().map(|entry| entry.modified_ms).max().unwrap_or(0)
     }

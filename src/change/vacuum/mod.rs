@@ -13,7 +13,7 @@ use crate::commit::{self, WriteOptions};
 use crate::error::Result;
 use crate::format::{Expiry, Format, FormatWriter, Operation, Snapshot, TableView};
 use crate::io::{Io, path};
-use files::{Doomed, Files};
+use files::{Deletable, Files};
 use listing::Listing;
 
 const HOUR_MS: i64 = 3_600_000;
@@ -115,9 +115,9 @@ pub async fn vacuum(
     let files = Files::new(root, formats, &listing.entries, (retention.ms > 0).then_some(expiry.cutoff_ms));
 
     let mut retained = writer.retained(io, &snapshot, expiry, &listing.entries).await?;
-    let has_doomed = !files.doomed(&retained).all().is_empty();
-    if !options.dry_run && (has_doomed || retained.versions_expired > 0) {
-        let fence = has_doomed && (retention.forced || retention.ms < UPLOAD_AGE_MS);
+    let deletes_files = !files.deletable(&retained).all().is_empty();
+    if !options.dry_run && (deletes_files || retained.versions_expired > 0) {
+        let fence = deletes_files && (retention.forced || retention.ms < UPLOAD_AGE_MS);
         let mut expire = Operation::Expire { expiry, fence };
         snapshot =
             commit::commit(&table.with(&snapshot), writer, &mut expire, &WriteOptions::default()).await?.snapshot;
@@ -131,11 +131,11 @@ pub async fn vacuum(
         retained.release_in_order.extend(after.release_in_order);
     }
 
-    let doomed = files.doomed(&retained);
+    let deletable = files.deletable(&retained);
     if !options.dry_run {
-        delete(io, root, &doomed).await?;
+        delete(io, root, &deletable).await?;
     }
-    let gone = doomed.all();
+    let gone = deletable.all();
     let result = VacuumResult {
         bytes: files.size_of(&gone),
         files: gone.into_iter().map(String::from).collect(),
@@ -144,10 +144,10 @@ pub async fn vacuum(
     Ok((snapshot, result))
 }
 
-async fn delete(io: &Io, root: &str, doomed: &Doomed<'_>) -> Result<()> {
-    io.metrics().files_total = (doomed.any_order.len() + doomed.in_order.len()) as u64;
+async fn delete(io: &Io, root: &str, deletable: &Deletable<'_>) -> Result<()> {
+    io.metrics().files_total = (deletable.any_order.len() + deletable.in_order.len()) as u64;
     io.metrics().files_done = 0;
-    for names in doomed.any_order.chunks(FILES_PER_STEP).chain(doomed.in_order.chunks(1)) {
+    for names in deletable.any_order.chunks(FILES_PER_STEP).chain(deletable.in_order.chunks(1)) {
         let paths: Vec<String> = names.iter().map(|name| path::join(root, name)).collect();
         io.delete_all(&paths).await?;
         io.metrics().files_done += names.len() as u64;

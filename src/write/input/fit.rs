@@ -38,6 +38,8 @@ struct Run {
     rows: usize,
 }
 
+/// Gives the caller's rows the columns and types of a table.
+///
 /// Top-level nulls pass, since a generated column or a deleted row may have them: see `Rules`.
 pub struct Fitter {
     fields: Vec<Field>,
@@ -53,6 +55,7 @@ pub struct Fitter {
 }
 
 impl Fitter {
+    /// Rows are numbered from 0.
     pub fn new(schema: &Schema) -> Fitter {
         let fields = schema.fields.iter().map(|field| Field { nullable: true, ..field.clone() }).collect();
         let width = schema.fields.iter().map(|field| field.ty.blank_bytes() / size_of::<i64>()).sum();
@@ -81,13 +84,14 @@ impl Fitter {
     /// The next batch, and the number of its first row.
     pub async fn next(&mut self, source: &mut Source) -> Result<Option<(RecordBatch, u64)>> {
         loop {
-            let first = self.row;
-            match source.next(self.width).await? {
+            let first_row = self.row;
+            let batch = match source.next(self.width).await? {
                 None => return Ok(None),
-                Some(Chunk::Declared(_)) => {}
-                Some(Chunk::Rows(rows)) => return Ok(Some((self.fit_rows(rows, source.tagged.spelling())?, first))),
-                Some(Chunk::Arrow(batch)) => return Ok(Some((self.fit_batch(&batch)?, first))),
-            }
+                Some(Chunk::Declared(_)) => continue,
+                Some(Chunk::Rows(rows)) => self.fit_rows(rows, source.tagged.spelling())?,
+                Some(Chunk::Arrow(batch)) => self.fit_batch(&batch)?,
+            };
+            return Ok(Some((batch, first_row)));
         }
     }
 
@@ -130,8 +134,11 @@ impl Fitter {
         let mut columns: Vec<Vec<Value>> = self.fields.iter().map(|_| Vec::with_capacity(rows.len())).collect();
         let count = rows.len();
         self.runs.clear();
+
         for (index, row) in rows.into_iter().enumerate() {
             let Value::Struct(names, mut values) = row else { continue };
+
+            // Rows of one shape share their list of names, so it is looked up once.
             let known = shapes.iter().rposition(|(known, _)| Rc::ptr_eq(known, &names));
             if known.is_none() {
                 shapes.truncate(REMEMBERED_SHAPES);
@@ -142,6 +149,7 @@ impl Fitter {
                 Some(run) if Rc::ptr_eq(&run.positions, positions) => run.rows += 1,
                 _ => self.runs.push(Run { positions: positions.clone(), rows: 1 }),
             }
+
             for ((field, position), column) in self.fields.iter().zip(positions.iter()).zip(&mut columns) {
                 let mut value =
                     position.map_or_else(|| field.write_default.clone(), |at| std::mem::take(&mut values[at]));
@@ -152,6 +160,7 @@ impl Fitter {
                 column.push(value.fit(field).map_err(|error| self.refuse(index, error))?);
             }
         }
+
         let arrays = self.fields.iter().zip(columns).map(|(field, values)| arrow::array_of(&field.ty, &values));
         self.finish(arrays.collect::<Result<_>>()?, count)
     }
@@ -161,6 +170,7 @@ impl Fitter {
         arrow::batch_of(&self.arrow, columns, rows)
     }
 
+    /// Matches the names that `row` has to the columns.
     fn positions(&self, names: &[String], row: usize) -> Result<Positions> {
         let mut positions = vec![None; self.fields.len()];
         for (position, name) in names.iter().enumerate() {
@@ -175,11 +185,13 @@ impl Fitter {
         Ok(positions.into())
     }
 
+    /// Copies an array that has the right type already, and converts any other value by value.
     fn fit_array(&self, field: &Field, given: &ArrayRef) -> Result<ArrayRef> {
         let array = match given.as_any_dictionary_opt() {
             Some(dictionary) => arrow_select::take::take(dictionary.values(), dictionary.keys(), None)?,
             None => given.clone(),
         };
+
         let wanted = arrow::data_type(&field.ty);
         let fits = match (&field.ty, array.data_type()) {
             (Type::Timestamp { nanos: false, .. }, DataType::Timestamp(TimeUnit::Microsecond, _)) => {
@@ -194,6 +206,7 @@ impl Fitter {
         if fits {
             return detach(&array);
         }
+
         let fit = |(row, value): (usize, Value)| value.fit(field).map_err(|error| self.refuse(row, error));
         let values = arrow::values_of(&array)?.into_iter().enumerate().map(fit).collect::<Result<Vec<_>>>()?;
         arrow::array_of(&field.ty, &values)

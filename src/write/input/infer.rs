@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::model::{Field, Schema, Type, Value, find_by_name};
 use crate::{bail, limits};
 
+/// Adds the fields that the chunk has and `fields` lacks.
 pub fn extend(fields: &mut Vec<Field>, chunk: &Chunk) -> Result<()> {
     match chunk {
         Chunk::Declared(declared) => add_declared(fields, declared),
@@ -14,6 +15,7 @@ pub fn extend(fields: &mut Vec<Field>, chunk: &Chunk) -> Result<()> {
     }
 }
 
+/// The field of this name, added if need be. It is looked for at the index `likely` first.
 fn member<'a>(fields: &'a mut Vec<Field>, name: &str, likely: usize) -> Result<&'a mut Field> {
     let guessed = fields.get(likely).is_some_and(|field| field.name == name);
     let index = if guessed { Some(likely) } else { find_by_name(fields, name)? }.unwrap_or(fields.len());

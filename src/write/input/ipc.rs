@@ -10,7 +10,7 @@ use arrow_schema::{DataType, SchemaRef};
 use bytes::{Buf, Bytes};
 
 use super::Chunk;
-use super::ipc_arrays::{ArrayReader, malformed};
+use super::ipc_arrays::{ArrayReader, malformed, parse_header};
 use crate::error::{Code, Context, Error, Result};
 use crate::io::{Io, Reservation};
 use crate::model::{Field, arrow};
@@ -27,13 +27,27 @@ const MESSAGE: &str = "one Arrow record batch (send smaller ones)";
 
 /// What the next bytes are.
 enum Expecting {
+    /// The continuation marker and a header's length, or a file's magic.
     Prefix,
-    Header(usize),
-    Body(Buffer, usize),
+    Header {
+        length: usize,
+    },
+    Body {
+        header: Buffer,
+        length: usize,
+    },
     /// It ends with its own length and the magic, and says nothing new.
     FileFooter,
 }
 
+/// The rows of a decoded batch that are still to be given.
+struct PendingRows {
+    batch: RecordBatch,
+    /// What one row takes once dictionaries and views are expanded.
+    row_bytes: usize,
+}
+
+/// Decodes the Arrow columnar format's "IPC Streaming Format" and "IPC File Format", from start to end.
 pub struct IpcReader {
     io: Io,
     unread: Bytes,
@@ -44,13 +58,13 @@ pub struct IpcReader {
     /// For each dictionary-encoded field in depth-first order, its dictionary's id and type.
     encoded: Vec<(i64, DataType)>,
     dictionaries: HashMap<i64, ArrayRef>,
-    /// Rows still to give, and the bytes that one takes once it is expanded.
-    rest: Option<(RecordBatch, usize)>,
+    pending: Option<PendingRows>,
     batch_memory: Reservation,
     dictionary_memory: Reservation,
 }
 
 impl IpcReader {
+    /// With no bytes yet.
     pub fn new(io: &Io) -> IpcReader {
         IpcReader {
             io: io.clone(),
@@ -61,7 +75,7 @@ impl IpcReader {
             schema: None,
             encoded: Vec::new(),
             dictionaries: HashMap::new(),
-            rest: None,
+            pending: None,
             batch_memory: io.reservation(MESSAGE),
             dictionary_memory: io.reservation("Arrow dictionaries"),
         }
@@ -72,6 +86,7 @@ impl IpcReader {
         self.unread = bytes;
     }
 
+    /// Refuses data that ends within a message or a file.
     pub fn require_boundary(&self) -> Result<()> {
         let fault = "it is cut short";
         match self.expecting {
@@ -93,42 +108,56 @@ impl IpcReader {
         }
     }
 
+    /// `None` when it needs more bytes.
     pub async fn next(&mut self, max_rows: usize) -> Result<Option<Chunk>> {
         loop {
-            if let Some((batch, row_bytes)) = self.rest.take().filter(|(batch, _)| batch.num_rows() > 0) {
-                let bytes = batch.num_columns().saturating_mul(CHUNK_BYTES_PER_COLUMN).min(MAX_CHUNK_BYTES);
-                let rows = (bytes / row_bytes.max(1)).clamp(1, max_rows).min(batch.num_rows());
-                self.rest = Some((batch.slice(rows, batch.num_rows() - rows), row_bytes));
-                return Ok(Some(Chunk::Arrow(batch.slice(0, rows))));
+            if let Some(rows) = self.take_rows(max_rows) {
+                return Ok(Some(Chunk::Arrow(rows)));
             }
+
             if matches!(self.expecting, Expecting::FileFooter) {
                 self.skip_file_footer()?;
             }
             let wanted = match self.expecting {
                 Expecting::Prefix => 8,
-                Expecting::Header(length) | Expecting::Body(_, length) => length,
+                Expecting::Header { length } | Expecting::Body { length, .. } => length,
                 Expecting::FileFooter => return Ok(None),
             };
             let Some(bytes) = self.gather(wanted).await? else { return Ok(None) };
+
             self.expecting = match std::mem::replace(&mut self.expecting, Expecting::Prefix) {
-                Expecting::Header(_) => {
-                    let length = usize::try_from(parse(&bytes)?.bodyLength());
-                    Expecting::Body(bytes, length.map_err(|_| malformed("a message has an impossible length"))?)
+                Expecting::Header { .. } => {
+                    let length = usize::try_from(parse_header(&bytes)?.bodyLength());
+                    let length = length.map_err(|_| malformed("a message has an impossible length"))?;
+                    Expecting::Body { header: bytes, length }
                 }
-                Expecting::Body(header, _) => match self.read_message(parse(&header)?, bytes).map_err(as_misuse)? {
-                    Some(declared) => return Ok(Some(Chunk::Declared(declared))),
-                    None => Expecting::Prefix,
-                },
+                Expecting::Body { header, .. } => {
+                    match self.read_message(parse_header(&header)?, bytes).map_err(as_misuse)? {
+                        Some(declared) => return Ok(Some(Chunk::Declared(declared))),
+                        None => Expecting::Prefix,
+                    }
+                }
                 _ => self.read_prefix(&bytes)?,
             };
         }
     }
 
+    /// The next rows of the latest batch, if it has any left.
+    fn take_rows(&mut self, max_rows: usize) -> Option<RecordBatch> {
+        let PendingRows { batch, row_bytes } = self.pending.take().filter(|pending| pending.batch.num_rows() > 0)?;
+        let chunk_bytes = batch.num_columns().saturating_mul(CHUNK_BYTES_PER_COLUMN).min(MAX_CHUNK_BYTES);
+        let rows = (chunk_bytes / row_bytes.max(1)).clamp(1, max_rows).min(batch.num_rows());
+        self.pending = Some(PendingRows { batch: batch.slice(rows, batch.num_rows() - rows), row_bytes });
+        Some(batch.slice(0, rows))
+    }
+
+    /// The next `wanted` bytes, once all have been pushed.
     async fn gather(&mut self, wanted: usize) -> Result<Option<Buffer>> {
         if self.gathered.is_empty() {
             self.io.resize(&mut self.batch_memory, wanted, MESSAGE).await?;
             self.gathered = MutableBuffer::new(wanted);
         }
+
         let available = self.unread.len().min(wanted - self.gathered.len());
         self.gathered.extend_from_slice(&self.unread[..available]);
         self.unread.advance(available);
@@ -142,7 +171,8 @@ impl IpcReader {
             if let Some((footer, length)) = self.gathered.strip_suffix(FILE_MAGIC).and_then(<[u8]>::split_last_chunk)
                 && u32::from_le_bytes(*length) as usize == footer.strip_prefix(&END_OF_STREAM).unwrap_or(footer).len()
             {
-                (self.expecting, self.in_file) = (Expecting::Prefix, false);
+                self.expecting = Expecting::Prefix;
+                self.in_file = false;
                 self.gathered.clear();
                 break;
             }
@@ -165,7 +195,7 @@ impl IpcReader {
                 if self.in_file { Expecting::FileFooter } else { Expecting::Prefix }
             }
             length if length > limits::METADATA_BYTES => return Err(malformed("a message has an impossible length")),
-            length => Expecting::Header(length),
+            length => Expecting::Header { length },
         })
     }
 
@@ -181,29 +211,36 @@ impl IpcReader {
                 malformed("it does not start with a schema")
             });
         };
+
         if let Some(batch) = message.header_as_record_batch() {
             let dictionaries = self.encoded.iter().map(|(id, _)| self.dictionaries.get(id).cloned()).collect();
             let mut reader = ArrayReader::new(batch, body, dictionaries, &mut self.batch_memory)?;
-            let columns = schema.fields().iter().map(|field| reader.read(field.data_type()).map(make_array));
-            let columns = columns.collect::<Result<_>>()?;
-            let rows = reader.checked_length(batch.length())?;
-            let row_bytes = usize::try_from(reader.expanded_bytes / rows.max(1) as u64).unwrap_or(usize::MAX);
+            let batch = reader.read_batch(&schema, batch.length())?;
+            let row_bytes =
+                usize::try_from(reader.expanded_bytes / batch.num_rows().max(1) as u64).unwrap_or(usize::MAX);
             self.batch_memory.grow(row_bytes)?;
-            self.rest = Some((arrow::batch_of(&schema, columns, rows)?, row_bytes));
+            self.pending = Some(PendingRows { batch, row_bytes });
             return Ok(None);
         }
+        self.read_dictionary(message, body)?;
+        Ok(None)
+    }
+
+    fn read_dictionary(&mut self, message: Message<'_>, body: Buffer) -> Result<()> {
         let unknown = || malformed("it has a message of an unknown kind");
         let dictionary = message.header_as_dictionary_batch().ok_or_else(unknown)?;
         let (id, ty) = self.encoded.iter().find(|(id, _)| *id == dictionary.id()).ok_or_else(unknown)?;
         let batch = dictionary.data().ok_or_else(unknown)?;
+
         let mut values = make_array(ArrayReader::new(batch, body, Vec::new(), &mut self.batch_memory)?.read(ty)?);
         if let Some(earlier) = self.dictionaries.get(id).filter(|_| dictionary.isDelta()) {
             values = concat_arrays(&[earlier, &values])?;
         }
         self.dictionaries.insert(*id, values);
+
         let size = |values: &ArrayRef| values.to_data().get_slice_memory_size().unwrap_or(0);
         self.batch_memory.resize(0)?;
-        self.dictionary_memory.resize(self.dictionaries.values().map(size).sum()).map(|()| None)
+        self.dictionary_memory.resize(self.dictionaries.values().map(size).sum())
     }
 
     fn read_schema(&mut self, encoded: arrow_ipc::Schema<'_>) -> Result<Vec<Field>> {
@@ -211,9 +248,11 @@ impl IpcReader {
             bail!(Unsupported, "big-endian Arrow data is not supported");
         }
         let schema = arrow_ipc::convert::try_fb_to_schema(encoded)?;
-        let (mut declared, mut nullable) = (Vec::new(), Vec::new());
         self.encoded.clear();
         self.dictionaries.clear();
+
+        let mut declared = Vec::new();
+        let mut nullable = Vec::new();
         for (field, stored) in schema.fields().iter().zip(encoded.fields().into_iter().flatten()) {
             let ty = arrow::type_of(field.data_type()).within(&format!("column \"{}\"", field.name()))?;
             find_dictionaries(stored, field.data_type(), &mut self.encoded)?;
@@ -223,10 +262,6 @@ impl IpcReader {
         self.schema = Some(Arc::new(arrow_schema::Schema::new(nullable)));
         Ok(declared)
     }
-}
-
-fn parse(header: &[u8]) -> Result<Message<'_>> {
-    arrow_ipc::root_as_message(header).map_err(|_| malformed("a message's header is damaged"))
 }
 
 /// Names the kind of file that starts so.

@@ -1,11 +1,11 @@
 //! Makes arrays from the buffers of one IPC message. `arrow-ipc`'s own reader trusts their lengths,
 //! and panics on damaged ones.
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::{ArrayData, BufferSpec};
-use arrow_ipc::CompressionType;
-use arrow_schema::DataType;
+use arrow_ipc::{CompressionType, Message};
+use arrow_schema::{DataType, SchemaRef};
 
 use crate::codec::compression::Codec;
 use crate::err;
@@ -17,10 +17,29 @@ use crate::write::gather::children;
 /// An array of nulls has no buffer to bound its length.
 const UNBACKED_ROWS: usize = 1 << 20;
 
+/// The error for bytes that break the format.
 pub fn malformed(why: &str) -> Error {
     err!(InvalidArgument, "the data is not valid Arrow IPC: {why}")
 }
 
+/// Verifies the FlatBuffer that starts a message.
+pub fn parse_header(header: &[u8]) -> Result<Message<'_>> {
+    arrow_ipc::root_as_message(header).map_err(|_| malformed("a message's header is damaged"))
+}
+
+/// Decodes one whole record batch message that uses no dictionary. The Arrow columnar format lays it out in
+/// "Encapsulated message format": a marker, the header's length, the header, and the body.
+pub fn decode_batch_message(message: &[u8], schema: &SchemaRef, memory: &mut Reservation) -> Result<RecordBatch> {
+    let cut_short = || malformed("it is cut short");
+    let (_marker, rest) = message.split_first_chunk::<4>().ok_or_else(cut_short)?;
+    let (length, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
+    let (header, body) = rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(cut_short)?;
+
+    let batch = parse_header(header)?.header_as_record_batch().ok_or_else(|| malformed("it is no record batch"))?;
+    ArrayReader::new(batch, Buffer::from(body), Vec::new(), memory)?.read_batch(schema, batch.length())
+}
+
+/// The nodes and buffers of one record batch, which arrays use up in depth-first order.
 pub struct ArrayReader {
     // Each in reverse, to pop.
     lengths: Vec<i64>,
@@ -33,6 +52,7 @@ pub struct ArrayReader {
 }
 
 impl ArrayReader {
+    /// `dictionaries` has an entry for each dictionary-encoded field. `memory` grows by what is decompressed.
     pub fn new(
         batch: arrow_ipc::RecordBatch<'_>,
         body: Buffer,
@@ -51,29 +71,41 @@ impl ArrayReader {
                 None => stored,
             });
         }
+
         let total: u64 = buffers.iter().map(|buffer| buffer.len() as u64).sum();
         dictionaries.reverse();
         Ok(ArrayReader {
             lengths: batch.nodes().into_iter().flatten().rev().map(|node| node.length()).collect(),
             view_buffer_counts: batch.variadicBufferCounts().into_iter().flatten().rev().collect(),
-            max_length: memory.bytes().saturating_mul(8).clamp(UNBACKED_ROWS, i32::MAX as usize),
+            max_length: memory.bytes().max(body.len()).saturating_mul(8).clamp(UNBACKED_ROWS, i32::MAX as usize),
             expanded_bytes: total,
             buffers,
             dictionaries,
         })
     }
 
-    pub fn checked_length(&self, length: i64) -> Result<usize> {
+    /// Reads a column for each field.
+    pub fn read_batch(&mut self, schema: &SchemaRef, rows: i64) -> Result<RecordBatch> {
+        let mut columns = Vec::new();
+        for field in schema.fields() {
+            columns.push(make_array(self.read(field.data_type())?));
+        }
+        arrow::batch_of(schema, columns, self.checked_length(rows)?)
+    }
+
+    fn checked_length(&self, length: i64) -> Result<usize> {
         let length = usize::try_from(length).ok().filter(|length| *length <= self.max_length);
         length.ok_or_else(|| malformed("an array has an impossible length"))
     }
 
+    /// Reads the next array, with its children, and validates it.
     pub fn read(&mut self, ty: &DataType) -> Result<ArrayData> {
         let length = self.lengths.pop().unwrap_or(-1);
         let length = self.checked_length(length)?;
         if matches!(ty, DataType::FixedSizeBinary(..=0) | DataType::FixedSizeList(_, ..0)) {
             return Err(malformed("a fixed size is not positive"));
         }
+
         let layout = arrow_data::layout(ty);
         let mut data = ArrayData::builder(ty.clone()).len(length).align_buffers(true);
         if layout.can_contain_null_mask {
@@ -93,6 +125,7 @@ impl ArrayReader {
                 data = data.add_buffer(self.buffer()?);
             }
         }
+
         for child in children(ty) {
             data = data.add_child_data(self.read(child.data_type())?);
         }
@@ -103,13 +136,14 @@ impl ArrayReader {
             self.expanded_bytes += length as u64 * average as u64;
             data = data.add_child_data(values);
         }
+
         let data = data.build()?;
         self.expanded_bytes += length as u64;
         if layout.variadic {
             self.expanded_bytes += data.buffer::<u128>(0).iter().map(|view| u64::from(*view as u32)).sum::<u64>();
         }
         if matches!(ty, DataType::Decimal256(..)) {
-            require_128_bits(&arrow_array::make_array(data.clone()))?;
+            require_128_bits(&make_array(data.clone()))?;
         }
         Ok(data)
     }

@@ -7,6 +7,7 @@ mod ipc;
 mod ipc_arrays;
 mod naming;
 mod pieces;
+mod replay;
 mod spelling;
 mod tagged;
 
@@ -14,20 +15,18 @@ use arrow_array::RecordBatch;
 
 pub use fit::{Fitter, in_row};
 pub use infer::settle_types;
+pub use ipc_arrays::decode_batch_message;
 #[cfg(any(test, feature = "testing"))]
 pub use pieces::Fixed;
 pub use pieces::{Piece, Pieces};
 pub use spelling::fit_given;
 
 use crate::error::Result;
-use crate::io::{Io, Reservation, Share};
+use crate::io::Io;
 use crate::model::{Field, Value};
 use ipc::IpcReader;
+use replay::ReplayBuffer;
 use tagged::TaggedReader;
-
-/// Of a stream that can be read only once, this much is kept: to take types from, and to write again.
-const TAPE_BYTES: usize = 4 << 20;
-const TAPE: &str = "the start of the data";
 
 /// The values in one chunk, counting those that its rows leave out.
 const CHUNK_VALUES: usize = 64 << 10;
@@ -35,6 +34,7 @@ const CHUNK_VALUES: usize = 64 << 10;
 /// As Arrow, a value takes a quarter of the memory.
 const ARROW_CHUNK_VALUES: usize = 4 * CHUNK_VALUES;
 
+/// Some decoded input, not yet fitted to the table.
 pub enum Chunk {
     /// The types of the rows that follow.
     Declared(Vec<Field>),
@@ -44,19 +44,20 @@ pub enum Chunk {
     Arrow(RecordBatch),
 }
 
+/// The data of one write, decoded chunk by chunk.
 pub struct Source {
     io: Io,
     pieces: Box<dyn Pieces>,
     tagged: TaggedReader,
     ipc: IpcReader,
     repeatable: bool,
-    /// Every piece so far, until they outgrow [`TAPE_BYTES`].
-    tape: Option<(Vec<Piece>, Reservation)>,
-    position: usize,
+    /// For data that is not repeatable, until it outgrows the buffer.
+    replay: Option<ReplayBuffer>,
     ended: bool,
 }
 
 impl Source {
+    /// Pulls no piece yet.
     pub fn new(io: &Io, mut pieces: Box<dyn Pieces>) -> Source {
         let repeatable = pieces.rewind();
         Source {
@@ -65,8 +66,7 @@ impl Source {
             tagged: TaggedReader::default(),
             ipc: IpcReader::new(io),
             repeatable,
-            tape: (!repeatable).then(|| (Vec::new(), io.reservation(TAPE))),
-            position: 0,
+            replay: (!repeatable).then(|| ReplayBuffer::new(io)),
             ended: false,
         }
     }
@@ -76,12 +76,18 @@ impl Source {
         self.repeatable
     }
 
+    /// Whether [`Source::rewind`] would work now.
     pub fn can_rewind(&self) -> bool {
-        self.repeatable || self.tape.is_some()
+        self.repeatable || self.replay.is_some()
     }
 
+    /// Starts again from the first row. False if that is no longer possible.
     pub fn rewind(&mut self) -> bool {
-        (self.tagged, self.ipc, self.position) = (TaggedReader::default(), IpcReader::new(&self.io), 0);
+        self.tagged = TaggedReader::default();
+        self.ipc = IpcReader::new(&self.io);
+        if let Some(replay) = &mut self.replay {
+            replay.rewind();
+        }
         if self.repeatable {
             self.ended = !self.pieces.rewind();
         }
@@ -103,7 +109,8 @@ impl Source {
         Ok(())
     }
 
-    async fn pull(&mut self, width: usize, keep_tape: bool) -> Result<Option<Chunk>> {
+    /// With `must_replay`, it ends early rather than give up the replay buffer.
+    async fn pull(&mut self, width: usize, must_replay: bool) -> Result<Option<Chunk>> {
         let rows_of = |values: usize| (values / width.max(1)).clamp(16, CHUNK_VALUES);
         loop {
             self.io.pause().await?;
@@ -113,16 +120,14 @@ impl Source {
             if let Some(chunk) = self.ipc.next(rows_of(ARROW_CHUNK_VALUES)).await? {
                 return Ok(Some(chunk));
             }
-            let is_full = |(tape, held): &(Vec<Piece>, Reservation)| {
-                self.position == tape.len() && held.bytes() >= TAPE_BYTES.min(self.io.share(Share::InputTape))
-            };
-            if self.tape.as_ref().is_some_and(is_full) {
-                if keep_tape {
+
+            if self.replay.as_ref().is_some_and(|replay| replay.is_exhausted(&self.io)) {
+                if must_replay {
                     return Ok(None);
                 }
-                self.tape = None;
+                self.replay = None;
             }
-            match self.receive(keep_tape).await? {
+            match self.receive(must_replay).await? {
                 Some(Piece::Arrow(bytes)) => self.ipc.push(bytes),
                 Some(Piece::Values(bytes)) => {
                     self.ipc.require_boundary()?;
@@ -133,24 +138,22 @@ impl Source {
         }
     }
 
-    async fn receive(&mut self, keep_tape: bool) -> Result<Option<Piece>> {
-        if let Some(piece) = self.tape.as_ref().and_then(|(tape, _)| tape.get(self.position)) {
-            self.position += 1;
-            return Ok(Some(piece.clone()));
+    async fn receive(&mut self, must_replay: bool) -> Result<Option<Piece>> {
+        if let Some(piece) = self.replay.as_mut().and_then(ReplayBuffer::next) {
+            return Ok(Some(piece));
         }
+
         self.io.check_abort()?;
         let piece = if self.ended { None } else { self.pieces.next().await? };
         self.ended = piece.is_none();
-        if let (Some((tape, held)), Some(piece @ (Piece::Values(bytes) | Piece::Arrow(bytes)))) =
-            (&mut self.tape, &piece)
+
+        if let Some(piece) = &piece
+            && let Some(replay) = &mut self.replay
         {
-            let more = bytes.len() + size_of::<Piece>();
-            if !keep_tape && self.io.is_crowded(more) {
-                self.tape = None;
+            if !must_replay && self.io.is_crowded(piece.memory_size()) {
+                self.replay = None;
             } else {
-                self.io.resize(held, held.bytes() + more, TAPE).await?;
-                tape.push(piece.clone());
-                self.position += 1;
+                replay.record(&self.io, piece).await?;
             }
         }
         Ok(piece)

@@ -37,6 +37,7 @@ impl NamedFields {
         }
     }
 
+    /// Whether rows gave the field's struct, and none named the field.
     pub fn is_omitted(&self, id: i32) -> bool {
         self.0.get(&id) == Some(&false)
     }

@@ -5,6 +5,7 @@ use bytes::Bytes;
 
 use crate::error::Result;
 
+/// Some bytes of the data.
 #[derive(Clone)]
 pub enum Piece {
     /// Tagged values, one object for each row.
@@ -13,8 +14,18 @@ pub enum Piece {
     Arrow(Bytes),
 }
 
+impl Piece {
+    /// The memory that it holds.
+    pub(super) fn memory_size(&self) -> usize {
+        let (Piece::Values(bytes) | Piece::Arrow(bytes)) = self;
+        size_of::<Piece>() + bytes.len()
+    }
+}
+
+/// Where the data comes from.
 #[async_trait(?Send)]
 pub trait Pieces {
+    /// `None` after the last piece.
     async fn next(&mut self) -> Result<Option<Piece>>;
 
     /// Starts again. False if the data can be read only once.
@@ -31,10 +42,12 @@ pub struct Fixed {
 
 #[cfg(any(test, feature = "testing"))]
 impl Fixed {
+    /// They can be read again.
     pub fn held(pieces: Vec<Piece>) -> Box<dyn Pieces> {
         Box::new(Fixed { pieces, position: 0, is_repeatable: true })
     }
 
+    /// They can be read once.
     pub fn streamed(pieces: Vec<Piece>) -> Box<dyn Pieces> {
         Box::new(Fixed { pieces, position: 0, is_repeatable: false })
     }

@@ -10,14 +10,33 @@ use crate::err;
 use crate::error::{Error, Result};
 use crate::model::{Type, Value};
 
+// The tags.
+const NULL: u8 = 0;
+const FALSE: u8 = 1;
+const TRUE: u8 = 2;
+const FLOAT: u8 = 3;
+const INT: u8 = 4;
+const STRING: u8 = 5;
+const BYTES: u8 = 6;
+const LIST: u8 = 7;
+const MAP: u8 = 8;
+/// An object, with the names of its members. Such a list of names is a shape.
 const NEW_SHAPE: u8 = 9;
+/// An object, with the number of an earlier shape.
 const KNOWN_SHAPE: u8 = 10;
+const DECIMAL: u8 = 11;
+const TIMESTAMP: u8 = 12;
+const DATE: u8 = 13;
+const TIME: u8 = 14;
+/// Between rows: the type of those that follow.
 const ROW_TYPE: u8 = 15;
+/// Between rows: the [`Spelling`] of those that follow.
 const SPELLING: u8 = 16;
 
 /// Above what JavaScript lets through.
 const MAX_DEPTH: usize = 128;
 
+/// Decodes one piece, which holds whole rows.
 #[derive(Default)]
 pub struct TaggedReader {
     bytes: Bytes,
@@ -32,6 +51,7 @@ fn malformed() -> Error {
 }
 
 impl TaggedReader {
+    /// Starts at the first byte.
     pub fn new(bytes: Bytes) -> TaggedReader {
         TaggedReader { bytes, ..TaggedReader::default() }
     }
@@ -41,6 +61,7 @@ impl TaggedReader {
         self.spelling
     }
 
+    /// The next rows, up to either limit, or `None` at the end of the piece.
     pub fn next(&mut self, max_rows: usize, max_values: usize) -> Result<Option<Chunk>> {
         let mut rows = Vec::new();
         self.values_read = 0;
@@ -77,17 +98,17 @@ impl TaggedReader {
         self.values_read += 1;
         let [tag] = self.array()?;
         Ok(match tag {
-            0 => Value::Null,
-            1 | 2 => Value::Bool(tag == 2),
-            3 => Value::Float(f64::from_le_bytes(self.array()?)),
-            4 => Value::Int(i64::from_le_bytes(self.array()?)),
-            5 => Value::Str(self.text()?),
-            6 => Value::Bytes(self.counted_bytes()?),
-            7 => {
+            NULL => Value::Null,
+            FALSE | TRUE => Value::Bool(tag == TRUE),
+            FLOAT => Value::Float(f64::from_le_bytes(self.array()?)),
+            INT => Value::Int(i64::from_le_bytes(self.array()?)),
+            STRING => Value::Str(self.text()?),
+            BYTES => Value::Bytes(self.counted_bytes()?),
+            LIST => {
                 let count = self.count()?;
                 Value::List(self.values(count, depth)?)
             }
-            8 => {
+            MAP => {
                 let entries = (0..self.count()?).map(|_| Ok((self.value(depth + 1)?, self.value(depth + 1)?)));
                 Value::Map(entries.collect::<Result<_>>()?)
             }
@@ -96,10 +117,10 @@ impl TaggedReader {
                 let values = self.values(names.len(), depth)?;
                 Value::Struct(names, values)
             }
-            11 => Value::Decimal(i128::from_le_bytes(self.array()?), u8::from_le_bytes(self.array()?)),
-            12 => Value::Timestamp(i128::from_le_bytes(self.array()?)),
-            13 => Value::Date(i32::from_le_bytes(self.array()?)),
-            14 => Value::Time(i64::from_le_bytes(self.array()?)),
+            DECIMAL => Value::Decimal(i128::from_le_bytes(self.array()?), u8::from_le_bytes(self.array()?)),
+            TIMESTAMP => Value::Timestamp(i128::from_le_bytes(self.array()?)),
+            DATE => Value::Date(i32::from_le_bytes(self.array()?)),
+            TIME => Value::Time(i64::from_le_bytes(self.array()?)),
             _ => return Err(malformed()),
         })
     }

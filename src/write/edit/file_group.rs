@@ -1,0 +1,71 @@
+//! Copy-on-write for a table whose files form file groups, as Hudi's do.
+
+use std::rc::Rc;
+
+use arrow_buffer::BooleanBuffer;
+use async_trait::async_trait;
+
+use super::{EditStrategy, EditedRows};
+use crate::error::Result;
+use crate::model::{Slice, Value};
+use crate::read::keep_rows;
+use crate::write::partition::Partitioned;
+use crate::write::{DataWriter, Layout, OutputKind};
+
+/// New rows fill a file group only up to this size, since each filling copies the whole group.
+const MAX_FILLED_BYTES: u64 = 16 << 20;
+
+/// Gives an edited slice exactly one successor in its group, even an empty one. Only an overwrite, a compaction and a
+/// restore drop whole groups. New rows fill a small slice of their partition before they start another group.
+pub struct SucceedFileGroup {
+    may_fill: Box<dyn Fn(&Slice) -> bool>,
+}
+
+impl SucceedFileGroup {
+    /// `may_fill` says whether the table lets new rows join a slice.
+    pub fn new(may_fill: impl Fn(&Slice) -> bool + 'static) -> SucceedFileGroup {
+        SucceedFileGroup { may_fill: Box::new(may_fill) }
+    }
+}
+
+#[async_trait(?Send)]
+impl EditStrategy for SucceedFileGroup {
+    async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()> {
+        // A group lies in one partition, so a row that changes partition is a new row there.
+        let leaving = changes_partition(&rows, writer.layout())?;
+        let updated_in_place = leaving.len() - leaving.count_set_bits();
+
+        writer.write_successor(slice, rows.remaining(&leaving)?, updated_in_place).await?;
+        writer.write(OutputKind::New, &keep_rows(rows.after, leaving)?).await
+    }
+
+    async fn finish_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<()> {
+        writer.start_successor(slice);
+        if self.would_fill(writer, slice) {
+            writer.move_new_rows_to_successor(slice).await?;
+        }
+        writer.close_rewritten().await
+    }
+
+    async fn empty_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<()> {
+        self.finish_slice(writer, slice).await
+    }
+
+    fn partitions_to_fill(&self, writer: &DataWriter) -> Vec<Vec<Value>> {
+        writer.buffered_partitions()
+    }
+
+    fn would_fill(&self, writer: &DataWriter, slice: &Slice) -> bool {
+        let Some(new_bytes) = writer.buffered_size(&slice.partition) else { return false };
+        let filled_size = slice.size().saturating_add(new_bytes);
+        (self.may_fill)(slice) && filled_size <= MAX_FILLED_BYTES.min(writer.target_file_size())
+    }
+}
+
+/// For each updated row, whether the update moves it to another partition.
+fn changes_partition(rows: &EditedRows, layout: &Layout) -> Result<BooleanBuffer> {
+    let before = Partitioned::new(&rows.before, layout)?;
+    let after = Partitioned::new(&rows.after, layout)?;
+    let moves = |row| Value::key(before.of(row)) != Value::key(after.of(row));
+    Ok((0..rows.after.num_rows()).map(moves).collect())
+}

@@ -1,0 +1,98 @@
+//! How a delete or an update of stored rows becomes files. Each format chooses a strategy in its
+//! [`Layout`](super::Layout), and the engine in `rewrite` drives it, one slice at a time.
+
+mod file_group;
+
+use std::rc::Rc;
+
+use arrow_array::RecordBatch;
+use arrow_buffer::BooleanBuffer;
+use async_trait::async_trait;
+
+pub use file_group::SucceedFileGroup;
+
+use super::gather::Picks;
+use super::{DataWriter, OutputKind};
+use crate::error::Result;
+use crate::model::{Slice, Value};
+
+/// A format's way to store changes to the rows of a slice.
+///
+/// An edited slice gets [`EditStrategy::write_batch`] for each batch of its live rows, in order, and then
+/// [`EditStrategy::finish_slice`]. The commit then removes the slice as it was.
+#[async_trait(?Send)]
+pub trait EditStrategy {
+    /// Stores the outcome for one batch of the slice's rows.
+    async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()>;
+
+    /// Runs after the slice's last batch.
+    async fn finish_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<()>;
+
+    /// Runs in place of the two above when a delete takes every row of a slice, which is then never read.
+    async fn empty_slice(&self, _writer: &mut DataWriter, _slice: &Rc<Slice>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The partitions whose new rows should join a small slice, if there is one, before they start a file.
+    fn partitions_to_fill(&self, _writer: &DataWriter) -> Vec<Vec<Value>> {
+        Vec::new()
+    }
+
+    /// Whether [`EditStrategy::finish_slice`] would add the new rows of its partition to this slice.
+    fn would_fill(&self, _writer: &DataWriter, _slice: &Slice) -> bool {
+        false
+    }
+}
+
+/// One batch of a slice, and what becomes of each row. Every batch here has the layout's columns.
+pub struct EditedRows {
+    /// The rows as they were read.
+    pub stored: RecordBatch,
+    /// Which of them are deleted.
+    pub deleted: BooleanBuffer,
+    /// Which of them are updated. No row is both.
+    pub updated: BooleanBuffer,
+    /// The updated rows as they were.
+    pub before: RecordBatch,
+    /// The updated rows as they will be.
+    pub after: RecordBatch,
+}
+
+impl EditedRows {
+    /// The rows that remain, in their order and with the updates applied. `leaving` marks the rows of
+    /// [`EditedRows::after`] that are stored elsewhere.
+    fn remaining(&self, leaving: &BooleanBuffer) -> Result<RecordBatch> {
+        const STORED: usize = 0;
+        const AFTER: usize = 1;
+
+        let mut picks = Picks::default();
+        let mut next_update = 0;
+        for row in (!&self.deleted).set_indices() {
+            if !self.updated.value(row) {
+                picks.push(STORED, row);
+                continue;
+            }
+            if !leaving.value(next_update) {
+                picks.push(AFTER, next_update);
+            }
+            next_update += 1;
+        }
+        picks.gather(&[self.stored.clone(), self.after.clone()])
+    }
+}
+
+/// Plain copy-on-write, and the default. The rows that remain go to as many new files as their partitions and the
+/// target size call for, which is none if no row remains.
+pub struct RewriteFile;
+
+#[async_trait(?Send)]
+impl EditStrategy for RewriteFile {
+    async fn write_batch(&self, writer: &mut DataWriter, _: &Rc<Slice>, rows: EditedRows) -> Result<()> {
+        let remaining = rows.remaining(&BooleanBuffer::new_unset(rows.after.num_rows()))?;
+        writer.write(OutputKind::Rewritten, &remaining).await
+    }
+
+    async fn finish_slice(&self, writer: &mut DataWriter, _: &Rc<Slice>) -> Result<()> {
+        writer.close_rewritten().await
+    }
+}
