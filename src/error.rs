@@ -36,8 +36,7 @@ pub enum Code {
     Aborted,
 }
 
-/// A failure. Its text is its [context](Error::context) and then its [message](Error::message), and
-/// [`std::error::Error::source`] gives its cause.
+/// A failure, with a code, a message and its context. [`std::error::Error::source`] gives its cause.
 #[derive(Clone, Debug)]
 pub struct Error {
     /// Boxed, so that a `Result` is hardly larger than its value.
@@ -77,7 +76,7 @@ impl Error {
         self.details.code
     }
 
-    /// What went wrong and what to do about it, without the context.
+    /// The context, what went wrong there, and what to do about it.
     pub fn message(&self) -> &str {
         &self.details.message
     }
@@ -111,29 +110,31 @@ impl Error {
     /// Adds the file, column or option that the error concerns.
     #[inline(never)]
     pub(crate) fn within(mut self, place: &str) -> Error {
-        if !self.details.context.iter().any(|known| known == place) {
-            self.details.context.insert(0, place.to_owned());
+        if self.details.context.iter().any(|known| known == place) {
+            return self;
         }
+        if !spells_out(self.message(), place) {
+            self.details.message = format!("{place}: {}", self.message());
+        }
+        self.details.context.insert(0, place.to_owned());
         self
     }
 }
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for place in self.context().iter().filter(|place| !names_location(self.message(), place)) {
-            write!(f, "{place}: ")?;
-        }
         f.write_str(self.message())
     }
 }
 
-/// Whether `place` is a location that the message spells out already, whole. Locations are long to read twice.
-fn names_location(message: &str, place: &str) -> bool {
+/// Whether the message has the whole of a location or a phrase already, which would be long to read twice.
+/// A single word may be there by chance.
+fn spells_out(message: &str, place: &str) -> bool {
     let is_whole = |(at, _): (usize, &str)| {
         let rest = &message[at + place.len()..];
         rest.is_empty() || rest.starts_with([' ', ':', ',', ';']) || rest.starts_with(". ")
     };
-    place.contains("://") && message.match_indices(place).any(is_whole)
+    place.contains([' ', '/']) && message.match_indices(place).any(is_whole)
 }
 
 impl std::error::Error for Error {
@@ -212,6 +213,7 @@ mod tests {
     #[test]
     fn a_location_is_shown_once() {
         let error = err!(NotFound, "s3://b/t/f does not exist");
+        assert_eq!(error.clone().within("s3://b/t/f").context(), ["s3://b/t/f"]);
         assert_eq!(error.clone().within("s3://b/t/f").to_string(), "s3://b/t/f does not exist");
         assert_eq!(error.within("s3://b/t").to_string(), "s3://b/t: s3://b/t/f does not exist");
     }
