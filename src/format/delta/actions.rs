@@ -1,16 +1,15 @@
-//! The actions that commits and checkpoints hold. Unknown actions and fields are ignored.
+//! The actions that commits and checkpoints hold (PROTOCOL.md, Actions). Unknown actions and fields are ignored.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::json::{self, Members};
 use super::protocol::Protocol;
 use crate::error::Result;
-use crate::format::Properties;
-use crate::{bail, err};
 
 /// In the `commitInfo` of our commits: the number of lines, which shows a cut between two of them.
 pub const ACTION_COUNT: &str = "lakeletActionCount";
 
+/// One change to the state of a table. It serializes as a line of a commit.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Action {
@@ -25,11 +24,11 @@ pub enum Action {
     CommitInfo(serde_json::Value),
 }
 
-/// An `add`, a `remove` or a `cdc`.
+/// An `add`, a `remove` or a `cdc` (PROTOCOL.md, Add File and Remove File, and Add CDC File).
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FileAction {
-    /// A URI.
+    /// A URI, absolute or relative to the table's root.
     pub path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition_values: Option<TextMap>,
@@ -39,9 +38,12 @@ pub struct FileAction {
     pub modification_time: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_timestamp: Option<i64>,
+    /// False where rows only moved between files.
     pub data_change: Option<bool>,
+    /// On a `remove`: whether it repeats the partition values and the size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extended_file_metadata: Option<bool>,
+    /// JSON (PROTOCOL.md, Per-file Statistics).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stats: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,17 +52,21 @@ pub struct FileAction {
     pub deletion_vector: Option<Box<DeletionVector>>,
 }
 
+/// Where to find the rows of a file that are deleted (PROTOCOL.md, Deletion Vector Descriptor Schema).
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DeletionVector {
+    /// `u` for a file named by a UUID, `p` for an absolute path, `i` for inline.
     pub storage_type: String,
     pub path_or_inline_dv: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u32>,
     pub size_in_bytes: u32,
+    /// The number of rows that it deletes.
     pub cardinality: u64,
 }
 
+/// PROTOCOL.md, Sidecar File Information.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sidecar {
@@ -68,6 +74,7 @@ pub struct Sidecar {
     pub size_in_bytes: Option<u64>,
 }
 
+/// A `metaData` action (PROTOCOL.md, Change Metadata).
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Metadata {
@@ -87,6 +94,7 @@ pub struct Metadata {
     pub created_time: Option<i64>,
 }
 
+/// A `txn` action (PROTOCOL.md, Transaction Identifiers).
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AppVersion {
@@ -95,6 +103,7 @@ pub struct AppVersion {
     pub last_updated: Option<i64>,
 }
 
+/// A `domainMetadata` action (PROTOCOL.md, Domain Metadata).
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Domain {
     pub domain: String,
@@ -117,16 +126,11 @@ fn known_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>,
 #[derive(Clone, Default, PartialEq)]
 pub struct TextMap(pub Vec<(String, Option<String>)>);
 
-impl TextMap {
-    pub fn of(properties: &Properties) -> TextMap {
-        TextMap(properties.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect())
-    }
-}
-
 impl<'de> Deserialize<'de> for TextMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<TextMap, D::Error> {
-        let members = Option::<Members>::deserialize(deserializer)?.unwrap_or_default().0.into_iter();
-        Ok(TextMap(members.map(|(key, value)| (key.into_owned(), json::text_of(value).map(String::from))).collect()))
+        let Members(members) = Option::deserialize(deserializer)?.unwrap_or_default();
+        let entries = members.into_iter().map(|(key, json)| (key.into_owned(), json::text_of(json).map(String::from)));
+        Ok(TextMap(entries.collect()))
     }
 }
 
@@ -136,9 +140,10 @@ impl Serialize for TextMap {
     }
 }
 
+/// A line of a JSON log file. Its one key names the action.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Line {
+struct ActionLine {
     add: Option<FileAction>,
     remove: Option<FileAction>,
     cdc: Option<FileAction>,
@@ -152,7 +157,7 @@ struct Line {
 
 /// Appends the actions on one line.
 pub fn parse_line(text: &str, actions: &mut Vec<Action>) -> Result<()> {
-    let line: Line = serde_json::from_str(text)?;
+    let line: ActionLine = serde_json::from_str(text)?;
     actions.extend(line.add.map(Action::Add));
     actions.extend(line.remove.map(Action::Remove));
     actions.extend(line.cdc.map(Action::Cdc));
@@ -165,70 +170,12 @@ pub fn parse_line(text: &str, actions: &mut Vec<Action>) -> Result<()> {
     Ok(())
 }
 
+/// How much of a commit a caller needs.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Detail {
+    /// Every action.
     #[default]
     Everything,
     /// File actions may be left out, which saves nearly all the work.
     TableOnly,
-}
-
-/// Parses a JSON log file, which may come in pieces.
-#[derive(Default)]
-pub struct LineParser {
-    detail: Detail,
-    unfinished: Vec<u8>,
-    lines: u64,
-    lines_promised: u64,
-    saw_action: bool,
-}
-
-impl LineParser {
-    pub fn new(detail: Detail) -> LineParser {
-        LineParser { detail, ..LineParser::default() }
-    }
-
-    /// The bytes that it holds until their line ends.
-    pub fn pending(&self) -> usize {
-        self.unfinished.len()
-    }
-
-    pub fn feed(&mut self, piece: &[u8], is_last: bool) -> Result<Vec<Action>> {
-        let end = if is_last { Some(piece.len()) } else { piece.iter().rposition(|byte| *byte == b'\n') };
-        let Some((finished, rest)) = end.map(|end| piece.split_at(end)) else {
-            self.unfinished.extend_from_slice(piece);
-            return Ok(Vec::new());
-        };
-        let carried = std::mem::replace(&mut self.unfinished, rest.to_vec());
-        let actions =
-            if carried.is_empty() { self.parse(finished)? } else { self.parse(&[&carried, finished].concat())? };
-        if is_last && !self.saw_action {
-            bail!(Corrupt, "it holds no action");
-        }
-        if is_last && self.lines < self.lines_promised {
-            bail!(Corrupt, "it is cut short: it has {} of its {} actions", self.lines, self.lines_promised);
-        }
-        Ok(actions)
-    }
-
-    fn parse(&mut self, bytes: &[u8]) -> Result<Vec<Action>> {
-        let text = std::str::from_utf8(bytes).map_err(|_| err!(Corrupt, "it is not UTF-8 text"))?;
-        let mut lines = text.lines().filter(|line| !line.trim_start().is_empty()).peekable();
-        let mut actions = Vec::new();
-        while let Some(line) = lines.next() {
-            self.lines += 1;
-            let is_file = || ["{\"add\":", "{\"remove\":", "{\"cdc\":"].iter().any(|start| line.starts_with(start));
-            // The last line is always parsed, as that is where a cut shows.
-            if self.detail == Detail::TableOnly && is_file() && lines.peek().is_some() {
-                self.saw_action = true;
-                continue;
-            }
-            parse_line(line, &mut actions).map_err(|error| err!(Corrupt, "action {}: {error}", self.lines))?;
-            if let Some(Action::CommitInfo(info)) = actions.last() {
-                self.lines_promised = info[ACTION_COUNT].as_u64().unwrap_or(0);
-            }
-        }
-        self.saw_action |= !actions.is_empty();
-        Ok(actions)
-    }
 }

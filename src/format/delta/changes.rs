@@ -1,4 +1,5 @@
-//! The files that each commit added, removed or recorded its changes in.
+//! The files that each commit added, removed or recorded its changes in (PROTOCOL.md, Reader Requirements for
+//! AddCDCFile).
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -9,7 +10,7 @@ use super::actions::{Action, Detail, FileAction};
 use super::files::{self, FileKey};
 use super::log::commits::Commit;
 use super::snapshot::{DeltaSnapshot, parse_version};
-use super::table::{MAX_KEY_COLUMNS, Partitioning};
+use super::table_config::{MAX_KEY_COLUMNS, Partitioning};
 use super::timing;
 use crate::error::{Code, Result};
 use crate::format::CommitFiles;
@@ -20,6 +21,7 @@ use crate::{bail, err};
 
 const COMMITS_AHEAD: usize = 8;
 
+/// The commits from `from` to `to`, both included, that changed any rows.
 pub fn commits(
     snapshot: Rc<DeltaSnapshot>,
     io: Io,
@@ -27,25 +29,28 @@ pub fn commits(
     to: Option<String>,
 ) -> LocalBoxStream<'static, Result<CommitFiles>> {
     generate(|out| async move {
-        let (from, to) = (parse_version(&from)?, to.map_or(Ok(snapshot.version), |to| parse_version(&to))?);
+        let from = parse_version(&from)?;
+        let to = to.map_or(Ok(snapshot.version), |to| parse_version(&to))?;
         if from.max(to) > snapshot.version {
             bail!(NotFound, "the table is at version {}, so it has no version {}", snapshot.version, from.max(to));
         }
         if from > to {
             bail!(InvalidArgument, "the changes cannot run from version {from} back to version {to}");
         }
+
         let expired =
             |version| err!(NotFound, "version {version} has expired: {} is gone", snapshot.log.commit_path(version));
         if snapshot.oldest_commit_from(&io, from).await? > from {
             return Err(expired(from));
         }
+
         let read = async |version: u64| {
             let commit = snapshot.commit(&io, version, Detail::Everything).await?;
             commit.map(|commit| (version, commit)).ok_or_else(|| expired(version))
         };
         let mut commits = stream::iter(from..=to).map(read).buffered(COMMITS_AHEAD);
         let columns = snapshot.table.schema.fields.iter().map(|field| (field.stored_name().to_lowercase(), field));
-        let mut feed = Feed { snapshot: &snapshot, io: &io, columns: columns.collect(), records_changes: None };
+        let mut feed = ChangeFeed { snapshot: &snapshot, io: &io, columns: columns.collect(), records_changes: None };
         while let Some((version, commit)) = commits.try_next().await? {
             let files = feed.files_of(version, commit).await?;
             if [&files.recorded, &files.removed, &files.added].iter().any(|slices| !slices.is_empty()) {
@@ -56,7 +61,8 @@ pub fn commits(
     })
 }
 
-struct Feed<'a> {
+/// Turns commits, oldest first, into slices that the schema of `snapshot` can read.
+struct ChangeFeed<'a> {
     snapshot: &'a Rc<DeltaSnapshot>,
     io: &'a Io,
     /// By stored name, in lower case.
@@ -65,10 +71,13 @@ struct Feed<'a> {
     records_changes: Option<bool>,
 }
 
-impl Feed<'_> {
+impl ChangeFeed<'_> {
     async fn files_of(&mut self, version: u64, commit: Commit) -> Result<CommitFiles> {
         let timestamp_ms = timing::time_of(self.snapshot, self.io, version, &commit).await?;
-        let (mut recorded, mut removed, mut added) = (Vec::new(), Vec::new(), Vec::new());
+
+        let mut recorded = Vec::new();
+        let mut removed = Vec::new();
+        let mut added = Vec::new();
         for action in commit.actions {
             match action {
                 Action::Cdc(file) => recorded.push(file),
@@ -79,10 +88,14 @@ impl Feed<'_> {
                 _ => {}
             }
         }
+
+        // Where a commit has change files, they alone say what changed.
         if !recorded.is_empty() {
-            (removed, added) = (Vec::new(), Vec::new());
+            removed = Vec::new();
+            added = Vec::new();
         }
         self.complete_removals(version, &mut removed).await?;
+
         // With the feed on, a writer that copies rows must write change files.
         let verbatim = removed.is_empty() || added.is_empty() || self.records_changes_at(version).await?;
         let slices =
@@ -113,19 +126,21 @@ impl Feed<'_> {
     async fn complete_removals(&self, version: u64, removed: &mut [FileAction]) -> Result<()> {
         let root = &self.snapshot.log.root;
         let partitioned = !self.snapshot.table.partitioning.columns.is_empty();
-        let mut bare = HashMap::new();
+        let mut incomplete = HashMap::new();
         for file in removed {
             if file.partition_values.as_ref().is_none_or(|values| partitioned && values.0.is_empty()) {
-                bare.insert(FileKey::of(root, file)?, file);
+                incomplete.insert(FileKey::of(root, file)?, file);
             }
         }
-        if bare.is_empty() || version == 0 {
+        if incomplete.is_empty() || version == 0 {
             return Ok(());
         }
+
         let before = self.snapshot.at_version(self.io, version - 1).await?;
         let mut complete = |add: FileAction| {
-            if let Some(file) = bare.remove(&FileKey::of(root, &add)?) {
-                (file.partition_values, file.size) = (add.partition_values, add.size);
+            if let Some(file) = incomplete.remove(&FileKey::of(root, &add)?) {
+                file.partition_values = add.partition_values;
+                file.size = add.size;
             }
             Ok(())
         };

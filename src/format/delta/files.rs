@@ -4,16 +4,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
 use super::actions::{DeletionVector, FileAction};
-use super::table::Partitioning;
+use super::table_config::Partitioning;
 use crate::error::{Context, Result};
 use crate::expr::spark;
 use crate::io::path;
 use crate::model::{DataFile, Overlay, Slice, Type, Value, same_but_for_case};
 use crate::{bail, err};
 
-const Z85: &[u8; 85] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
+/// The length of a UUID in Z85.
 const UUID_CHARACTERS: usize = 20;
-/// A length before the bitmap, and a checksum after it.
+/// A length before the bitmap, and a checksum after it (PROTOCOL.md, Deletion Vector File Storage Format).
 const FRAME_BYTES: u64 = 8;
 /// The first vector of a file follows its version byte.
 const FIRST_OFFSET: u32 = 1;
@@ -24,16 +24,13 @@ pub fn resolve(folder: &str, uri: &str) -> Result<String> {
     Ok(if path::is_absolute(uri) { path::normalize(&decoded) } else { path::join(folder, &decoded) })
 }
 
-/// The inverse of [`resolve`] for an absolute location.
-pub fn absolute_uri(location: &str) -> String {
-    path::percent_encode(location, "/=:@")
-}
-
-/// Stands for a location and a deletion vector, in 16 bytes however long their names are.
+/// What identifies a logical file: its location and its deletion vector (PROTOCOL.md, Action Reconciliation). It is a
+/// hash, so that it takes 16 bytes however long their names are.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileKey(u64, u64);
 
 impl FileKey {
+    /// The key of an `add` or a `remove`.
     pub fn of(root: &str, file: &FileAction) -> Result<FileKey> {
         Ok(FileKey::of_location(&resolve(root, &file.path)?).with_vector(file))
     }
@@ -43,6 +40,7 @@ impl FileKey {
         FileKey::hashing(&|hasher| location.hash(hasher))
     }
 
+    /// From the key of a file's location to that of its action.
     pub fn with_vector(self, file: &FileAction) -> FileKey {
         let id = file.deletion_vector.as_ref().map(|dv| (&dv.storage_type, &dv.path_or_inline_dv, dv.offset));
         FileKey::hashing(&|hasher| (self, id).hash(hasher))
@@ -105,54 +103,31 @@ pub fn attach(mut slice: Slice, root: &str, file: FileAction, rows: Option<u64>)
     Ok(slice)
 }
 
+/// Where a deletion vector's bitmap is (PROTOCOL.md, Deletion Vector Descriptor Schema).
 pub fn overlay_of(root: &str, vector: &DeletionVector) -> Result<Overlay> {
     let DeletionVector { path_or_inline_dv: text, size_in_bytes, cardinality, .. } = vector;
     let invalid = || err!(Corrupt, "the description of its deletion vector is invalid");
     let path = match vector.storage_type.as_str() {
         "i" => {
-            let mut bytes = decode_z85(text).ok_or_else(invalid)?;
+            // Spark pads the bytes to whole groups of four. Writers in Rust leave a short last group instead, which
+            // the `z85` crate reads too.
+            let mut bytes = z85::decode(text).map_err(|_| invalid())?;
             bytes.truncate(*size_in_bytes as usize);
             return Ok(Overlay::InlineVector { bytes, cardinality: *cardinality });
         }
         "p" => resolve(root, text)?,
-        "u" => {
-            let split = text.len().checked_sub(UUID_CHARACTERS).and_then(|at| text.split_at_checked(at));
-            let (prefix, uuid) = split.and_then(|(prefix, id)| Some((prefix, decode_z85(id)?))).ok_or_else(invalid)?;
-            let name = format!("deletion_vector_{}.bin", Value::Bytes(uuid).to_text(&Type::Uuid));
-            path::join(&path::join(root, prefix), &name)
-        }
+        "u" => vector_path(root, text).ok_or_else(invalid)?,
         other => bail!(Unsupported, "the deletion vector storage type {other} is not supported"),
     };
-    let (offset, length) = (vector.offset.unwrap_or(FIRST_OFFSET).into(), u64::from(*size_in_bytes) + FRAME_BYTES);
+
+    let offset = vector.offset.unwrap_or(FIRST_OFFSET).into();
+    let length = u64::from(*size_in_bytes) + FRAME_BYTES;
     Ok(Overlay::Vector { path, offset, length, cardinality: *cardinality })
 }
 
-/// Where the file and its deletion vector are stored.
-pub fn locations_of(root: &str, file: &FileAction) -> Result<Vec<String>> {
-    let overlay = file.deletion_vector.as_ref().map(|vector| overlay_of(root, vector)).transpose()?;
-    let mut locations = vec![resolve(root, &file.path)?];
-    locations.extend(overlay.iter().flat_map(Overlay::paths).map(String::from));
-    Ok(locations)
-}
-
-/// Spark pads the bytes to whole groups of four. Rust's `z85` crate, which other writers use, makes a short last
-/// group instead, and fills it up in front with one `#` for each missing byte. No whole group starts with `#`.
-fn decode_z85(text: &str) -> Option<Vec<u8>> {
-    let add_digit = |number: u32, character: &u8| {
-        number.checked_mul(85)?.checked_add(Z85.iter().position(|known| known == character)? as u32)
-    };
-    let mut bytes = Vec::new();
-    for group in text.as_bytes().chunks(5) {
-        let missing = group.iter().take_while(|character| **character == b'#').count();
-        let follows_short_group = bytes.len() % 4 != 0;
-        if group.len() != 5 || missing > 3 || follows_short_group {
-            return None;
-        }
-        let number = group[missing..].iter().try_fold(0, add_digit)?;
-        if (number.leading_zeros() as usize) < 8 * missing {
-            return None;
-        }
-        bytes.extend(&number.to_be_bytes()[missing..]);
-    }
-    Some(bytes)
+/// `text` is an optional folder, and then a UUID in Z85 (PROTOCOL.md, Derived Fields).
+fn vector_path(root: &str, text: &str) -> Option<String> {
+    let (folder, encoded) = text.split_at_checked(text.len().checked_sub(UUID_CHARACTERS)?)?;
+    let uuid = Value::Bytes(z85::decode(encoded).ok()?).to_text(&Type::Uuid);
+    Some(path::join(&path::join(root, folder), &format!("deletion_vector_{uuid}.bin")))
 }

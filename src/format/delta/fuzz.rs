@@ -27,6 +27,7 @@ const NAMES: [&str; 8] = [
     "00000000000000000002.crc",
 ];
 
+/// Splits the bytes into the files of a log, and asks every question of the table.
 pub fn log(bytes: &[u8]) {
     let (sandbox, mut rest) = (Sandbox::new(), bytes);
     while let Some((name, file)) = rest.split_first() {
@@ -62,6 +63,7 @@ async fn read(io: &Io) -> Result<()> {
     Delta.begin(io, &snapshot, &intent).await.map(drop)
 }
 
+/// Valid logs for a fuzzer to start from.
 pub fn seeds() -> Vec<Vec<u8>> {
     let column = |id: u32, name: &str, ty: serde_json::Value| {
         let mut metadata = json!({ "delta.columnMapping.id": id, "delta.columnMapping.physicalName": name });
@@ -118,7 +120,7 @@ async fn checkpoint_of(first: &str, second: &str) -> Result<Vec<u8>> {
         sandbox.put(&format!("{ROOT}/_delta_log/{name}"), commit.to_owned());
     }
     let io = sandbox.io();
-    if let Some(snapshot) = super::DeltaSnapshot::open_at(&io, ROOT, &At::Newest).await? {
+    if let Some(snapshot) = super::time_travel::open(&io, ROOT, &At::Newest).await? {
         super::write::checkpoint::write(&io, &snapshot, 0).await?;
     }
     Ok(io.get(&format!("{ROOT}/_delta_log/{}", NAMES[3])).await?.into())

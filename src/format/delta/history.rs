@@ -7,14 +7,14 @@ use serde_json::Value as Json;
 use super::actions::Detail;
 use super::snapshot::DeltaSnapshot;
 use super::timing;
-use crate::err;
+use crate::bail;
 use crate::error::Result;
-use crate::format::HistoryEntry;
+use crate::format::{HistoryEntry, Properties};
 use crate::io::Io;
 
 const COMMITS_AHEAD: usize = 16;
 
-/// Back to the oldest commit that is still there.
+/// At most `limit` commits, from the snapshot's back to the oldest that is still there.
 pub async fn entries(snapshot: &DeltaSnapshot, io: &Io, limit: usize) -> Result<Vec<HistoryEntry>> {
     let first = (snapshot.version + 1).saturating_sub(limit as u64);
     let (oldest, mut entries) = try_join!(snapshot.oldest_commit_from(io, first), read_back(snapshot, io, limit))?;
@@ -26,7 +26,8 @@ pub async fn entries(snapshot: &DeltaSnapshot, io: &Io, limit: usize) -> Result<
 async fn read_back(snapshot: &DeltaSnapshot, io: &Io, limit: usize) -> Result<Vec<HistoryEntry>> {
     let versions = stream::iter((0..=snapshot.version).rev().take(limit));
     let mut found = versions.map(|version| entry(snapshot, io, version)).buffered(COMMITS_AHEAD);
-    let (mut entries, mut held) = (Vec::new(), io.reservation("the table's history"));
+    let mut entries = Vec::new();
+    let mut held = io.reservation("the table's history");
     while let Some(Some(entry)) = found.try_next().await? {
         held.grow(128 + entry.summary.iter().map(|(key, value)| 32 + key.len() + value.len()).sum::<usize>())?;
         entries.push(entry);
@@ -34,24 +35,38 @@ async fn read_back(snapshot: &DeltaSnapshot, io: &Io, limit: usize) -> Result<Ve
     Ok(entries)
 }
 
+/// `None` if the commit has been cleaned up.
 async fn entry(snapshot: &DeltaSnapshot, io: &Io, version: u64) -> Result<Option<HistoryEntry>> {
     let Some(commit) = snapshot.commit(io, version, Detail::TableOnly).await? else {
-        let needed = snapshot.segment().commit(version).is_some();
-        return if needed {
-            Err(err!(NotFound, "{} does not exist", snapshot.log.commit_path(version)))
-        } else {
-            Ok(None)
-        };
+        // The snapshot cannot do without the commits after its checkpoint.
+        if snapshot.segment().commit(version).is_some() {
+            bail!(NotFound, "{} does not exist", snapshot.log.commit_path(version));
+        }
+        return Ok(None);
     };
+
     let info = commit.info();
-    let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let details = ["operationParameters", "operationMetrics"].into_iter().filter_map(|key| info[key].as_object());
-    let origin =
-        ["engineInfo", "userMetadata"].into_iter().filter_map(|key| Some((key.into(), info[key].as_str()?.into())));
     Ok(Some(HistoryEntry {
         version: version.to_string(),
         timestamp: timing::time_of(snapshot, io, version, &commit).await?,
         operation: info["operation"].as_str().unwrap_or("UNKNOWN").to_owned(),
-        summary: details.flatten().map(|(key, value)| (key.clone(), text(value))).chain(origin).collect(),
+        summary: summary_of(info),
     }))
+}
+
+/// A `commitInfo` may hold any JSON (PROTOCOL.md, Commit Provenance Information). These keys are Spark's.
+fn summary_of(info: &Json) -> Properties {
+    let mut summary = Properties::new();
+    for group in ["operationParameters", "operationMetrics"] {
+        for (key, value) in info[group].as_object().into_iter().flatten() {
+            let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+            summary.insert(key.clone(), text);
+        }
+    }
+    for key in ["engineInfo", "userMetadata"] {
+        if let Some(text) = info[key].as_str() {
+            summary.insert(key.to_owned(), text.to_owned());
+        }
+    }
+    summary
 }

@@ -9,8 +9,10 @@ use serde_json::value::RawValue;
 
 use crate::model::{Type, Value, time};
 
+/// The log counts in milliseconds, and a [`Value`] in nanoseconds.
 pub const NANOS_PER_MS: i128 = 1_000_000;
 
+/// A string that is borrowed unless it has escapes.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -24,10 +26,12 @@ impl<'a> Members<'a> {
         serde_json::from_str(json).unwrap_or_default()
     }
 
+    /// The JSON of one member.
     pub fn get(&self, key: &str) -> Option<&'a str> {
         self.0.iter().find(|(known, _)| known == key).map(|(_, json)| *json)
     }
 
+    /// The members of a member.
     pub fn nested(&self, key: &str) -> Members<'a> {
         self.get(key).map(Members::of).unwrap_or_default()
     }
@@ -68,28 +72,8 @@ fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// Whatever does not fit its type is null.
-pub fn to_value(json: &str, ty: &Type) -> Value {
-    match ty {
-        _ if json == "null" => Value::Null,
-        Type::Struct(fields) => {
-            let members = Members::of(json);
-            let values = fields.iter().map(|f| members.get(&f.name).map_or(Value::Null, |json| to_value(json, &f.ty)));
-            Value::Struct(fields.iter().map(|field| field.name.clone()).collect(), values.collect())
-        }
-        Type::Map(entry) => {
-            let pair = |(key, json): (Cow<str>, &str)| (Value::Str(key.into_owned()), to_value(json, &entry[1].ty));
-            Value::Map(Members::of(json).0.into_iter().map(pair).collect())
-        }
-        Type::List(element) => {
-            let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
-            Value::List(items.iter().map(|item| to_value(item.get(), &element.ty)).collect())
-        }
-        _ => text_of(json).and_then(|text| Value::parse(&text, ty).ok()).unwrap_or_default(),
-    }
-}
-
-/// A struct leaves out its null fields, and a timestamp is cut to milliseconds, as statistics have it.
+/// The JSON of a value. A struct leaves out its null fields, and a timestamp is cut to milliseconds, as statistics have
+/// it.
 pub fn from_value(value: &Value, ty: &Type) -> String {
     let child = |index: usize| ty.children().get(index).map_or(&Type::Void, |field| &field.ty);
     match value {
@@ -97,9 +81,10 @@ pub fn from_value(value: &Value, ty: &Type) -> String {
         Value::Bool(_) | Value::Int(_) | Value::Decimal(..) => value.to_string(),
         Value::Float(number) if number.is_finite() => serde_json::Value::from(*number).to_string(),
         Value::Timestamp(nanos) => {
-            let seconds = time::format_timestamp(nanos - nanos.rem_euclid(time::NANOS_PER_SECOND), 'T');
+            let fraction = nanos.rem_euclid(time::NANOS_PER_SECOND);
+            let seconds = time::format_timestamp(nanos - fraction, 'T');
             let zone = if *ty == Type::TIMESTAMP_NTZ { "" } else { "Z" };
-            format!("\"{seconds}.{:03}{zone}\"", nanos.rem_euclid(time::NANOS_PER_SECOND) / NANOS_PER_MS)
+            format!("\"{seconds}.{:03}{zone}\"", fraction / NANOS_PER_MS)
         }
         Value::List(items) => {
             format!("[{}]", items.iter().map(|item| from_value(item, child(0))).collect::<Vec<_>>().join(","))
@@ -115,7 +100,7 @@ pub fn from_value(value: &Value, ty: &Type) -> String {
     }
 }
 
-/// From keys, and values that are JSON already.
+/// An object from keys, and values that are JSON already.
 pub fn object(members: &mut dyn Iterator<Item = (&str, String)>) -> String {
     let mut json = String::from("{");
     for (key, value) in members {

@@ -1,8 +1,10 @@
-//! The `schemaString` of a table. A field's metadata is kept whole in [`Field::extra`].
+//! Reads a table's `schemaString` (PROTOCOL.md, Schema Serialization Format).
+//!
+//! A field's metadata is kept whole in [`Field::extra`], so that a writer gives back what it does not understand.
 
 use std::collections::HashSet;
 
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::properties;
 use super::protocol::{self, Protocol};
@@ -11,18 +13,17 @@ use crate::format::Properties;
 use crate::model::{Field, Matching, Schema, Type};
 use crate::{bail, err, limits};
 
+// Keys of a field's metadata (PROTOCOL.md, Column Metadata).
 pub const COLUMN_ID: &str = "delta.columnMapping.id";
 pub const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 pub const GENERATION: &str = "delta.generationExpression";
-pub const IDENTITY_PREFIX: &str = "delta.identity.";
-/// Where Spark notes a column's type as it was declared, if that has a `char` or a `varchar` in it.
-pub const CHAR_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 pub const TYPE_CHANGES: &str = "delta.typeChanges";
 
 /// Column mapping numbers struct fields only. Elements, keys and values are numbered from here.
 const UNMAPPED_IDS: i32 = 1 << 30;
 
-const PRIMITIVES: [(&str, Type); 14] = [
+/// PROTOCOL.md, Primitive Types.
+pub const PRIMITIVES: [(&str, Type); 14] = [
     ("void", Type::Void),
     ("boolean", Type::Boolean),
     ("byte", Type::Byte),
@@ -39,27 +40,35 @@ const PRIMITIVES: [(&str, Type); 14] = [
     ("variant", Type::Variant),
 ];
 
+/// How a column is found in a data file (PROTOCOL.md, Column Mapping).
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mapping {
+pub enum ColumnMapping {
+    /// By its name.
     None,
+    /// By its physical name.
     Name,
+    /// By its Parquet field id.
     Id,
 }
 
-impl Mapping {
+impl ColumnMapping {
     /// The property counts only where the protocol has the feature.
-    pub fn of(protocol: &Protocol, properties: &Properties) -> Result<Mapping> {
-        let mode = properties.get(properties::COLUMN_MAPPING).filter(|_| protocol.supports(protocol::COLUMN_MAPPING));
-        Ok(match mode.map_or("none".into(), |mode| mode.to_ascii_lowercase()).as_str() {
-            "none" => Mapping::None,
-            "name" => Mapping::Name,
-            "id" => Mapping::Id,
+    pub fn of(protocol: &Protocol, properties: &Properties) -> Result<ColumnMapping> {
+        let mode = match properties.get(properties::COLUMN_MAPPING) {
+            Some(mode) if protocol.supports(protocol::COLUMN_MAPPING) => mode.to_ascii_lowercase(),
+            _ => return Ok(ColumnMapping::None),
+        };
+        Ok(match mode.as_str() {
+            "none" => ColumnMapping::None,
+            "name" => ColumnMapping::Name,
+            "id" => ColumnMapping::Id,
             other => bail!(Unsupported, "the Delta column mapping mode {other} is not supported"),
         })
     }
 }
 
-pub fn parse(text: &str, mapping: Mapping) -> Result<Schema> {
+/// Every field gets an id: that of column mapping where there is one, and otherwise a number in order.
+pub fn parse(text: &str, mapping: ColumnMapping) -> Result<Schema> {
     let json: Json = serde_json::from_str(text).map_err(|error| match error.to_string() {
         reason if reason.starts_with("recursion limit") => {
             err!(Limit, "the schema is nested more than {} deep", limits::SCHEMA_DEPTH)
@@ -67,18 +76,31 @@ pub fn parse(text: &str, mapping: Mapping) -> Result<Schema> {
         reason => err!(Corrupt, "the schema is not valid JSON: {reason}"),
     })?;
     let Type::Struct(fields) = parse_type(&json, mapping)? else { bail!(Corrupt, "the schema is not a struct") };
-    let mut schema = Schema::new(fields, if mapping == Mapping::Id { Matching::ById } else { Matching::ByName });
+
+    let matching = if mapping == ColumnMapping::Id { Matching::ById } else { Matching::ByName };
+    let mut schema = Schema::new(fields, matching);
     schema.check_limits()?;
-    schema.assign_ids(&mut if mapping == Mapping::None { 0 } else { UNMAPPED_IDS });
-    let (mut ids, mut repeated) = (HashSet::new(), None);
-    schema.walk(&mut |field| repeated = repeated.or((!ids.insert(field.id)).then_some(field.id)));
-    match repeated {
-        Some(id) => bail!(Corrupt, "two columns have the id {id}"),
-        None => Ok(schema),
+
+    let mut last_id = if mapping == ColumnMapping::None { 0 } else { UNMAPPED_IDS };
+    schema.assign_ids(&mut last_id);
+    if let Some(id) = repeated_id(&schema) {
+        bail!(Corrupt, "two columns have the id {id}");
     }
+    Ok(schema)
 }
 
-fn parse_type(json: &Json, mapping: Mapping) -> Result<Type> {
+fn repeated_id(schema: &Schema) -> Option<i32> {
+    let mut ids = HashSet::new();
+    let mut repeated = None;
+    schema.walk(&mut |field| {
+        if !ids.insert(field.id) {
+            repeated.get_or_insert(field.id);
+        }
+    });
+    repeated
+}
+
+fn parse_type(json: &Json, mapping: ColumnMapping) -> Result<Type> {
     let child = |key: &str| parse_type(&json[key], mapping);
     let allows_null = |key: &str| json[key].as_bool().unwrap_or(true);
     let Some(name) = json.as_str().or(json["type"].as_str()) else { bail!(Corrupt, "a type is missing in the schema") };
@@ -100,12 +122,14 @@ fn parse_type(json: &Json, mapping: Mapping) -> Result<Type> {
     })
 }
 
-fn parse_field(json: &Json, mapping: Mapping) -> Result<Field> {
+fn parse_field(json: &Json, mapping: ColumnMapping) -> Result<Field> {
     let Some(name) = json["name"].as_str() else { bail!(Corrupt, "a column has no name") };
     let ty = parse_type(&json["type"], mapping).within(&format!("column \"{name}\""))?;
     let mut field = Field::new(name, ty, json["nullable"].as_bool().unwrap_or(true));
     let metadata = &json["metadata"];
-    if mapping != Mapping::None {
+
+    // PROTOCOL.md, Reader Requirements for Column Mapping.
+    if mapping != ColumnMapping::None {
         let id = metadata[COLUMN_ID].as_i64().filter(|id| (0..i64::from(UNMAPPED_IDS)).contains(id));
         let Some((id, physical_name)) = id.zip(metadata[PHYSICAL_NAME].as_str()) else {
             bail!(Corrupt, "the column \"{name}\" lacks the id or the physical name that column mapping needs");
@@ -114,12 +138,15 @@ fn parse_field(json: &Json, mapping: Mapping) -> Result<Field> {
         field.physical_name = Some(physical_name.to_owned());
         field.aliases = vec![physical_name.to_owned()];
     }
+
     for change in metadata[TYPE_CHANGES].as_array().into_iter().flatten() {
-        let (from, to) = (parse_type(&change["fromType"], mapping)?, parse_type(&change["toType"], mapping)?);
+        let from = parse_type(&change["fromType"], mapping)?;
+        let to = parse_type(&change["toType"], mapping)?;
         if !is_widening(&from, &to) {
             bail!(Unsupported, "the column \"{name}\" was changed from {from} to {to}, which is no type widening");
         }
     }
+
     field.extra = metadata.as_object().cloned().unwrap_or_default();
     Ok(field)
 }
@@ -133,34 +160,7 @@ fn is_widening(from: &Type, to: &Type) -> bool {
     }
 }
 
-pub fn serialize(fields: &[Field]) -> Result<Json> {
-    let field_json = |field: &Field| {
-        let ty = serialize_type(&field.ty).within(&format!("column \"{}\"", field.name))?;
-        Ok(json!({ "name": field.name, "type": ty, "nullable": field.nullable, "metadata": field.extra }))
-    };
-    Ok(json!({ "type": "struct", "fields": fields.iter().map(field_json).collect::<Result<Vec<Json>>>()? }))
-}
-
-pub fn serialize_type(ty: &Type) -> Result<Json> {
-    Ok(match ty {
-        Type::Struct(fields) => serialize(fields)?,
-        Type::List(element) => {
-            json!({ "type": "array", "elementType": serialize_type(&element.ty)?, "containsNull": element.nullable })
-        }
-        Type::Map(entry) => json!({
-            "type": "map",
-            "keyType": serialize_type(&entry[0].ty)?,
-            "valueType": serialize_type(&entry[1].ty)?,
-            "valueContainsNull": entry[1].nullable,
-        }),
-        Type::Decimal { precision, scale } => format!("decimal({precision},{scale})").into(),
-        _ => match PRIMITIVES.iter().find(|(_, known)| known == ty) {
-            Some((name, _)) => (*name).into(),
-            None => bail!(Unsupported, "Delta has no type {ty}; give the column another type in `schema`"),
-        },
-    })
-}
-
+/// The SQL that computes a generated column (PROTOCOL.md, Generated Columns).
 pub fn generation_of(field: &Field) -> Option<&str> {
     field.extra.get(GENERATION)?.as_str()
 }

@@ -1,4 +1,6 @@
-//! Reads a file's statistics. Writers cut and round them, so each bound is widened until it holds.
+//! Reads a file's statistics (PROTOCOL.md, Per-file Statistics).
+//!
+//! Writers cut and round them, so each bound is widened until it holds for every row.
 
 use super::json::{self, Members, NANOS_PER_MS};
 use super::schema::TYPE_CHANGES;
@@ -19,6 +21,20 @@ struct Column {
     was_widened: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Min,
+    Max,
+}
+
+/// What the log says of one file's rows.
+pub struct FileStats {
+    /// The number that are stored, those that a deletion vector hides included.
+    pub rows: Option<u64>,
+    pub bounds: ColumnBounds,
+}
+
+/// Reads the bounds of the columns that a filter names.
 pub struct StatsReader {
     columns: Vec<Column>,
 }
@@ -44,22 +60,28 @@ impl StatsReader {
         self.columns.iter().filter_map(|column| column.path.first().cloned()).collect()
     }
 
-    /// The number of stored rows, and bounds. Whatever cannot be read is unknown.
-    pub fn read(&self, stats: &str) -> (Option<u64>, ColumnBounds) {
+    /// Reads the JSON of one file's statistics. Whatever cannot be read is unknown.
+    pub fn read(&self, stats: &str) -> FileStats {
         let stats = Members::of(stats);
         let rows = stats.get("numRecords").and_then(count);
         if self.columns.is_empty() {
-            return (rows, Vec::new());
+            return FileStats { rows, bounds: Vec::new() };
         }
-        let [least, greatest, nulls] = ["minValues", "maxValues", "nullCount"].map(|key| stats.nested(key));
+
+        let min_values = stats.nested("minValues");
+        let max_values = stats.nested("maxValues");
+        let null_counts = stats.nested("nullCount");
         let bounds = |column: &Column| {
-            let bound = |group, side| column.bound(&json::text_of(column.find(group)?)?, side);
+            let min = column.find(&min_values);
+            let max = column.find(&max_values);
             // Some logs count no nulls in a column that the file lacks. Only a bound shows that it has the column.
-            let is_stored = || [&least, &greatest].iter().any(|group| column.find(group).is_some_and(|b| b != "null"));
-            let nulls = column.find(&nulls).and_then(count).filter(|nulls| *nulls > 0 || is_stored());
-            (column.id, Bounds::new(bound(&least, -1), bound(&greatest, 1), rows, nulls, None))
+            let is_stored = [min, max].iter().any(|bound| bound.is_some_and(|json| json != "null"));
+            let nulls = column.find(&null_counts).and_then(count).filter(|nulls| *nulls > 0 || is_stored);
+
+            let bound = |json: Option<&str>, side| column.bound(&json::text_of(json?)?, side);
+            (column.id, Bounds::new(bound(min, Side::Min), bound(max, Side::Max), rows, nulls, None))
         };
-        (rows, self.columns.iter().map(bounds).collect())
+        FileStats { rows, bounds: self.columns.iter().map(bounds).collect() }
     }
 }
 
@@ -75,10 +97,11 @@ impl Column {
         rest.iter().try_fold(group.get(top)?, |json, name| Members::of(json).get(name))
     }
 
-    /// `side` is −1 for a minimum and 1 for a maximum.
-    fn bound(&self, text: &str, side: i8) -> Option<Value> {
-        let is_max = side > 0;
-        let outwards = |number: f64, error: f64| number + f64::from(side) * number.abs() * error;
+    /// A recorded minimum or maximum, moved outwards by as much as a writer may have lost.
+    fn bound(&self, text: &str, side: Side) -> Option<Value> {
+        let is_max = side == Side::Max;
+        let sign: i8 = if is_max { 1 } else { -1 };
+        let outwards = |number: f64, error: f64| number + f64::from(sign) * number.abs() * error;
         match &self.ty {
             // Spark marks a cut maximum with one of these, though the next character may be greater.
             Type::String if is_max => Some(Bounds::above_prefix(text.trim_end_matches(['\u{fffd}', '\u{7f}', '?']))),
@@ -87,8 +110,9 @@ impl Column {
                 let nanos = time::parse_timestamp(text)?.div_euclid(1000) * 1000;
                 let has_offset = text.rsplit_once('T').is_some_and(|(_, clock)| clock.contains(['+', '-']));
                 let zone_error = if has_offset && nanos < WHOLE_MINUTE_ZONES { 60 * NANOS_PER_SECOND } else { 0 };
+                // Statistics are cut to milliseconds.
                 let cut = if is_max { NANOS_PER_MS - 1000 } else { 0 };
-                Some(Value::Timestamp(nanos + i128::from(side) * zone_error + cut))
+                Some(Value::Timestamp(nanos + i128::from(sign) * zone_error + cut))
             }
             Type::Decimal { scale, .. } => {
                 let number: f64 = text.parse().ok()?;

@@ -6,7 +6,8 @@ use futures::TryStreamExt;
 use futures::executor::block_on;
 use serde_json::{Value as Json, json};
 
-use super::actions::{ACTION_COUNT, Action, DeletionVector, Detail, LineParser};
+use super::actions::{ACTION_COUNT, Action, DeletionVector, Detail};
+use super::log::lines::LineParser;
 use super::protocol::Protocol;
 use super::{Delta, files, fuzz, properties};
 use crate::codec::bitmap;
@@ -144,6 +145,28 @@ fn reads_the_inline_vector_of_the_specification() {
         DeletionVector { storage_type: "i".into(), path_or_inline_dv, offset: None, size_in_bytes: 40, cardinality: 6 };
     let Overlay::InlineVector { bytes, .. } = files::overlay_of(ROOT, &vector).unwrap() else { panic!("it is inline") };
     assert_eq!(bitmap::decode(&bytes).unwrap().iter().collect::<Vec<_>>(), [3, 4, 7, 11, 18, 29]);
+}
+
+#[test]
+fn an_inline_vector_may_end_in_a_short_group() {
+    let bytes_of = |text: &str| {
+        let path_or_inline_dv = text.into();
+        let vector = DeletionVector {
+            storage_type: "i".into(),
+            path_or_inline_dv,
+            offset: None,
+            size_in_bytes: 5,
+            cardinality: 1,
+        };
+        match files::overlay_of(ROOT, &vector) {
+            Ok(Overlay::InlineVector { bytes, .. }) => Some(bytes),
+            _ => None,
+        }
+    };
+    assert_eq!(bytes_of("Hello###07"), Some(vec![0x86, 0x4f, 0xd2, 0x6f, 7]));
+    for invalid in ["###07Hello", "Hello####7", "Hello###zz", "Hello07"] {
+        assert_eq!(bytes_of(invalid), None, "{invalid}");
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 
 use super::actions::Detail;
 use super::log::commits::Commit;
-use super::log::index::Index;
+use super::log::index::LogIndex;
 use super::log::{LogFile, Provenance};
 use super::snapshot::DeltaSnapshot;
 use crate::error::Result;
@@ -25,6 +25,7 @@ pub async fn time_of(snapshot: &DeltaSnapshot, io: &Io, version: u64, commit: &C
     if let Some(in_commit_ms) = commit.info()["inCommitTimestamp"].as_i64() {
         return Ok(in_commit_ms);
     }
+
     let stored_ms = match commit.modified_ms {
         None => snapshot.log.time_of_own_commit(io, version).await?,
         known => known,
@@ -33,6 +34,7 @@ pub async fn time_of(snapshot: &DeltaSnapshot, io: &Io, version: u64, commit: &C
     let Some(stored_ms) = stored_ms.filter(|stored_ms| is_much_later(*stored_ms, recorded_ms)) else {
         return Ok(recorded_ms);
     };
+
     // Either the file is a copy, or its writer's clock was behind.
     Ok(match provenance(snapshot, io).await? {
         Provenance::Copied { at_ms } if recorded_ms < at_ms => recorded_ms,
@@ -40,6 +42,7 @@ pub async fn time_of(snapshot: &DeltaSnapshot, io: &Io, version: u64, commit: &C
     })
 }
 
+/// Whether a file is younger than an upload explains.
 fn is_much_later(stored_ms: i64, recorded_ms: i64) -> bool {
     stored_ms.saturating_sub(recorded_ms) > UPLOAD_MS
 }
@@ -50,9 +53,14 @@ async fn provenance(snapshot: &DeltaSnapshot, io: &Io) -> Result<Provenance> {
     if let Some(known) = log.provenance.get() {
         return Ok(known);
     }
-    let listed = io.list_page(&log.folder(), None).await?.map(|page| Index::of_listing(log, &page.files));
-    let oldest = listed.and_then(|mut index| index.commits.pop_first()).map(|(_, (file, _))| file);
-    let oldest = oldest.unwrap_or_else(|| LogFile::unseen(log.commit_path(0)));
+
+    let mut oldest = LogFile::unlisted(log.commit_path(0));
+    if let Some(page) = io.list_page(&log.folder(), None).await?
+        && let Some((_, listed)) = LogIndex::of_listing(log, &page.files).commits.pop_first()
+    {
+        oldest = listed.file;
+    }
+
     let commit = Commit::read(io, log, oldest, Detail::TableOnly).await?.unwrap_or_default();
     let found = match commit.modified_ms {
         Some(at_ms) if is_much_later(at_ms, commit.timestamp_ms(None)) => Provenance::Copied { at_ms },

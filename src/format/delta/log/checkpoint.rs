@@ -1,4 +1,4 @@
-//! Reads the actions of a checkpoint: classic, multi-part or V2, with its sidecars.
+//! Reads the actions of a checkpoint: classic, multi-part or V2, with its sidecars (PROTOCOL.md, Checkpoint Specs).
 
 use std::collections::HashSet;
 use std::mem::take;
@@ -7,11 +7,11 @@ use std::rc::Rc;
 use arrow_array::RecordBatch;
 use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
 
-use super::super::actions::{self, Action, Detail, FileAction, Sidecar, TextMap};
-use super::super::json;
 use super::{Log, LogFile, SIDECARS, commits};
 use crate::error::{Code, Context, Result};
 use crate::expr::Predicate;
+use crate::format::delta::actions::{self, Action, Detail, FileAction, Sidecar, TextMap};
+use crate::format::delta::json;
 use crate::io::{Io, Share, path};
 use crate::model::arrow::values_of;
 use crate::model::{DataFile, Field, Matching, Schema, Type, Value};
@@ -21,16 +21,21 @@ use crate::read::{Emitter, ParquetFile, generate};
 const BATCH_ROWS: usize = 1024;
 const PARTS_AHEAD: usize = 8;
 
-/// A column of a checkpoint, and a field that none of its actions lacks.
-pub type Column = (&'static str, &'static str);
+/// The column that holds one kind of action (PROTOCOL.md, Checkpoint Schema).
+#[derive(Clone, Copy, PartialEq)]
+pub struct Column {
+    name: &'static str,
+    /// A field that no action of the kind lacks, by which its rows are found.
+    required_field: &'static str,
+}
 
-pub const ADD: Column = ("add", "path");
-pub const REMOVE: Column = ("remove", "path");
-pub const SIDECAR: Column = ("sidecar", "path");
-pub const METADATA: Column = ("metaData", "schemaString");
-pub const PROTOCOL: Column = ("protocol", "minReaderVersion");
-pub const TXN: Column = ("txn", "appId");
-pub const DOMAIN: Column = ("domainMetadata", "domain");
+pub const ADD: Column = Column { name: "add", required_field: "path" };
+pub const REMOVE: Column = Column { name: "remove", required_field: "path" };
+pub const SIDECAR: Column = Column { name: "sidecar", required_field: "path" };
+pub const METADATA: Column = Column { name: "metaData", required_field: "schemaString" };
+pub const PROTOCOL: Column = Column { name: "protocol", required_field: "minReaderVersion" };
+pub const TXN: Column = Column { name: "txn", required_field: "appId" };
+pub const DOMAIN: Column = Column { name: "domainMetadata", required_field: "domain" };
 
 /// The actions to read. Others may come too.
 #[derive(Clone)]
@@ -41,49 +46,62 @@ pub struct Projection {
 }
 
 impl Projection {
+    /// Every field of these actions.
     pub fn whole(columns: &[Column]) -> Projection {
         Projection { columns: columns.to_vec(), planned: None }
     }
 
+    /// Whether this kind of action is wanted.
     pub fn has(&self, column: Column) -> bool {
         self.columns.contains(&column)
     }
 
+    /// How much of a JSON file must be parsed to find the wanted actions.
     pub fn detail(&self) -> Detail {
         if self.has(ADD) || self.has(REMOVE) { Detail::Everything } else { Detail::TableOnly }
     }
 
     /// The part of a file's own schema to read, and the condition that finds those rows.
     fn bind(&self, stored: &Schema) -> Result<(Schema, Predicate)> {
-        let (mut schema, mut conditions) = (Schema::new(Vec::new(), Matching::ByName), vec!["FALSE".to_owned()]);
-        for (name, key) in &self.columns {
-            let is_column = |field: &&Field| field.name == *name && field.ty.children().iter().any(|f| f.name == *key);
-            let Some(mut column) = stored.fields.iter().find(is_column).cloned() else { continue };
+        let mut schema = Schema::new(Vec::new(), Matching::ByName);
+        let mut conditions = vec!["FALSE".to_owned()];
+        for Column { name, required_field } in &self.columns {
+            let has_required = |field: &Field| field.ty.children().iter().any(|child| child.name == *required_field);
+            let found = stored.fields.iter().find(|field| field.name == *name && has_required(field));
+            let Some(mut column) = found.cloned() else { continue };
             self.trim(&mut column);
             schema.fields.push(column);
-            conditions.push(format!("`{name}`.`{key}` IS NOT NULL"));
+            conditions.push(format!("`{name}`.`{required_field}` IS NOT NULL"));
         }
+
         schema.walk_mut(&mut |field| field.id = Field::NO_ID);
         schema.assign_ids(&mut 0);
         let predicate = Predicate::parse(&conditions.join(" OR "), &schema).map_err(|e| e.with_code(Code::Corrupt))?;
         Ok((schema, predicate))
     }
 
+    /// Drops the fields of an action that need not be read.
     fn trim(&self, action: &mut Field) {
         let Type::Struct(fields) = &mut action.ty else { return };
-        fields.retain_mut(|field| match (field.name.as_str(), &self.planned, &mut field.ty) {
-            ("partitionValues_parsed", ..) | ("tags" | "modificationTime" | "dataChange", Some(_), _) => false,
-            ("stats_parsed", Some(names), Type::Struct(groups)) => {
-                groups.retain_mut(|group| {
-                    let Type::Struct(columns) = &mut group.ty else { return true };
-                    columns.retain(|column| names.contains(&column.name));
-                    !columns.is_empty()
-                });
-                !groups.is_empty()
-            }
+        fields.retain_mut(|field| match (field.name.as_str(), &self.planned) {
+            // `partitionValues` has the same values, and is always there.
+            ("partitionValues_parsed", _) => false,
+            ("tags" | "modificationTime" | "dataChange", Some(_)) => false,
+            ("stats_parsed", Some(names)) => trim_stats(&mut field.ty, names),
             _ => true,
         });
     }
+}
+
+/// Keeps only the named columns in `minValues`, `maxValues` and `nullCount`. Gives whether anything is left to read.
+fn trim_stats(stats: &mut Type, names: &[String]) -> bool {
+    let Type::Struct(groups) = stats else { return true };
+    groups.retain_mut(|group| {
+        let Type::Struct(columns) = &mut group.ty else { return true };
+        columns.retain(|column| names.contains(&column.name));
+        !columns.is_empty()
+    });
+    !groups.is_empty()
 }
 
 /// Whether files of this size are fetched whole and cached, rather than read by column.
@@ -91,22 +109,27 @@ pub fn is_small(io: &Io, bytes: u64) -> bool {
     bytes <= io.share(Share::CachedCheckpoint) as u64
 }
 
+/// The file that a `sidecar` action names (PROTOCOL.md, Sidecar File Information).
 pub fn sidecar_file(log: &Log, sidecar: &Sidecar) -> Result<LogFile> {
     let name = path::percent_decode(path::name(&sidecar.path))?;
     // Sidecars are always in the table's own folder, wherever the table was when they were written.
     let path = log.path(&format!("{SIDECARS}/{name}"));
-    Ok(LogFile { size: sidecar.size_in_bytes.unwrap_or(0), ..LogFile::unseen(path) })
+    Ok(LogFile { size: sidecar.size_in_bytes.unwrap_or(0), ..LogFile::unlisted(path) })
 }
 
+/// The actions of a checkpoint whose files are `parts`, and then those of its sidecars.
 pub fn read(
     io: &Io,
     log: &Log,
     parts: &[LogFile],
     projection: Projection,
 ) -> LocalBoxStream<'static, Result<Vec<Action>>> {
-    let (io, log, parts) = (io.clone(), log.clone(), parts.to_vec());
+    let io = io.clone();
+    let log = log.clone();
+    let parts = parts.to_vec();
     generate(|out| async move {
         let mut reader = Reader { io, log, projection, out };
+        // Sidecars hold file actions only (PROTOCOL.md, Sidecar Files).
         let follows_sidecars = reader.projection.detail() == Detail::Everything;
         if follows_sidecars {
             reader.projection.columns.push(SIDECAR);
@@ -127,11 +150,12 @@ struct Reader {
 }
 
 impl Reader {
-    /// Gives the sidecars that the files name.
+    /// Emits the actions of `files`, and gives the sidecars that they name.
     async fn emit_files(&self, files: &[LogFile]) -> Result<Vec<LogFile>> {
         let bytes = files.iter().fold(0u64, |total, file| total.saturating_add(file.size));
         let whole = is_small(&self.io, bytes);
         let _held = self.io.reserve(if whole { bytes as usize } else { 0 }, "a Delta checkpoint").await?;
+
         let mut opened = stream::iter(files).map(|file| self.open(file, whole)).buffered(PARTS_AHEAD);
         let mut sidecars = Vec::new();
         while let Some(mut batches) = opened.try_next().await? {
@@ -144,12 +168,15 @@ impl Reader {
                 self.out.emit(actions).await;
             }
         }
+
         // One that is named twice would give its rows twice.
         let mut named = HashSet::new();
         sidecars.retain(|sidecar| named.insert(sidecar.path.clone()));
         Ok(sidecars)
     }
 
+    /// With `whole`, a Parquet file is fetched in one request and cached. Otherwise only the wanted columns are
+    /// fetched.
     async fn open(&self, file: &LogFile, whole: bool) -> Result<LocalBoxStream<'static, Result<Vec<Action>>>> {
         let Reader { io, log, projection, .. } = self;
         let path = file.path.clone();
@@ -157,13 +184,16 @@ impl Reader {
             let batches = commits::read(io, log, vec![file.clone()], projection.detail());
             return Ok(batches.map_ok(|batch| batch.actions).boxed_local());
         }
+
         let parquet = if (whole && file.size > 0) || log.cached(io, &path, 0).is_some() {
             ParquetFile::from_bytes(&path, commits::whole(io, log, file).await?.bytes.clone())?
         } else {
             ParquetFile::open(io, &DataFile { path: path.clone(), size: file.size, ..DataFile::default() }).await?
         };
         let (schema, predicate) = projection.bind(parquet.schema()).within(&path)?;
-        let (io, schema) = (io.clone(), Rc::new(schema));
+
+        let io = io.clone();
+        let schema = Rc::new(schema);
         Ok(generate(|out| async move {
             if schema.fields.is_empty() {
                 return Ok(());
@@ -181,17 +211,18 @@ impl Reader {
     }
 }
 
+/// The actions in some rows of a checkpoint, column by column.
 fn actions_of(batch: &RecordBatch, schema: &Schema) -> Result<Vec<Action>> {
     let mut actions = Vec::new();
     for (field, column) in schema.fields.iter().zip(batch.columns()) {
         for value in values_of(column)? {
             match value {
-                Value::Struct(_, values) if field.name == ADD.0 => {
+                Value::Struct(_, values) if field.name == ADD.name => {
                     actions.extend(add_of(field.ty.children(), values)?.map(Action::Add));
                 }
                 Value::Struct(_, ref values) if !values.iter().all(Value::is_null) => {
-                    let line =
-                        json::object(&mut [(field.name.as_str(), json::from_value(&value, &field.ty))].into_iter());
+                    let member = (field.name.as_str(), json::from_value(&value, &field.ty));
+                    let line = json::object(&mut [member].into_iter());
                     actions::parse_line(&line, &mut actions)?;
                 }
                 _ => {}
@@ -211,7 +242,9 @@ fn add_of(fields: &[Field], values: Vec<Value>) -> Result<Option<FileAction>> {
     let text_map = |entries: Vec<(Value, Value)>| {
         Some(TextMap(entries.into_iter().filter_map(|(key, value)| Some((text(key)?, text(value)))).collect()))
     };
-    let (mut add, mut parsed_stats) = (FileAction::default(), None);
+
+    let mut add = FileAction::default();
+    let mut parsed_stats = None;
     for (field, mut value) in fields.iter().zip(values) {
         match (field.name.as_str(), &mut value) {
             (_, Value::Null) => {}
@@ -228,6 +261,8 @@ fn add_of(fields: &[Field], values: Vec<Value>) -> Result<Option<FileAction>> {
             _ => {}
         }
     }
+
+    // A table may keep its statistics as a struct alone.
     add.stats = add.stats.or_else(|| parsed_stats.map(|(stats, ty)| json::from_value(&stats, ty)));
     Ok(Some(add).filter(|add| !add.path.is_empty()))
 }

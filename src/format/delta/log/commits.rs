@@ -6,28 +6,35 @@ use std::rc::Rc;
 use futures::future::try_join_all;
 use futures::stream::{LocalBoxStream, TryStreamExt};
 
-use super::super::actions::{Action, Detail, LineParser};
+use super::lines::LineParser;
 use super::{Log, LogFile};
 use crate::error::{Code, Context, Result};
+use crate::format::delta::actions::{Action, Detail};
 use crate::io::{Io, Object, Share};
 use crate::read::generate;
 use crate::{bail, limits};
 
+/// A larger file is fetched in ranges of this size.
 const PIECE_BYTES: u64 = 1 << 20;
+/// The most that is fetched at once.
 const WAVE_BYTES: u64 = 4 << 20;
-/// What a file of unknown size counts as, and the least that any does.
+/// What a file of unknown size counts as in a wave.
 const UNKNOWN_BYTES: u64 = 128 << 10;
+/// The least that any file counts as, which bounds the requests of a wave.
 const LEAST_BYTES: u64 = 16 << 10;
 
 /// Stores round a file's time down to this.
 const CLOCK_STEP_MS: i64 = 1000;
 
+/// The actions of one piece of a file.
 pub struct Batch {
     pub actions: Vec<Action>,
+    /// Whether the next batch is of another file.
     pub ends_file: bool,
     pub modified_ms: Option<i64>,
 }
 
+/// What one request fetches.
 struct Piece {
     file: LogFile,
     /// `None` for the whole file.
@@ -48,8 +55,9 @@ impl Piece {
 
     async fn fetch(&self, io: &Io, log: &Log) -> Result<Rc<Object>> {
         let Some(range) = self.range.clone() else { return whole(io, log, &self.file).await };
-        // The key 0 is that of the whole file.
-        let (path, offset) = (&self.file.path, range.start + 1);
+        let path = &self.file.path;
+        // The cache has the whole file under 0.
+        let offset = range.start + 1;
         if let Some(cached) = log.cached(io, path, offset) {
             return Ok(cached);
         }
@@ -58,6 +66,7 @@ impl Piece {
     }
 }
 
+/// All the bytes of a log file, through the cache.
 pub(super) async fn whole(io: &Io, log: &Log, file: &LogFile) -> Result<Rc<Object>> {
     if let Some(cached) = log.cached(io, &file.path, 0) {
         return Ok(cached);
@@ -76,20 +85,26 @@ pub(super) async fn whole(io: &Io, log: &Log, file: &LogFile) -> Result<Rc<Objec
 
 /// The actions of `files`, in that order.
 pub fn read(io: &Io, log: &Log, files: Vec<LogFile>, detail: Detail) -> LocalBoxStream<'static, Result<Batch>> {
-    let (io, log) = (io.clone(), log.clone());
+    let io = io.clone();
+    let log = log.clone();
     generate(|out| async move {
         let mut pieces = files.into_iter().flat_map(Piece::of).peekable();
         let mut parser = LineParser::new(detail);
         let mut long_line = io.reservation("a line of the Delta log");
         let room = WAVE_BYTES.min(io.share(Share::MetadataWave) as u64);
+
         while pieces.peek().is_some() {
-            let (mut wave, mut bytes) = (Vec::new(), 0);
+            // A wave takes at least one piece, however little room there is.
+            let mut wave = Vec::new();
+            let mut bytes = 0;
             while let Some(piece) = pieces.next_if(|piece| bytes == 0 || bytes + piece.weight() <= room) {
                 bytes += piece.weight();
                 wave.push(piece);
             }
+
             let _held = io.reserve(bytes as usize, "commits of the Delta log").await?;
             let fetched = try_join_all(wave.iter().map(|piece| piece.fetch(&io, &log))).await?;
+
             for (Piece { file, range }, object) in wave.into_iter().zip(fetched) {
                 io.pause().await?;
                 let ends_file = range.is_none_or(|range| range.end == file.size);
@@ -97,11 +112,13 @@ pub fn read(io: &Io, log: &Log, files: Vec<LogFile>, detail: Detail) -> LocalBox
                 if ends_file {
                     parser = LineParser::new(detail);
                 }
+
                 if parser.pending() > limits::METADATA_BYTES {
                     bail!(Limit, "{} has a line of more than {} MB", file.path, limits::METADATA_BYTES >> 20);
                 }
                 // A buffer that doubles holds its old and its new bytes for a moment.
                 long_line.resize(3 * parser.pending()).within(&file.path)?;
+
                 out.emit(Batch { actions, ends_file, modified_ms: file.modified_ms.or(object.modified_ms) }).await;
             }
         }
@@ -109,6 +126,7 @@ pub fn read(io: &Io, log: &Log, files: Vec<LogFile>, detail: Detail) -> LocalBox
     })
 }
 
+/// All the actions of one commit.
 #[derive(Default)]
 pub struct Commit {
     pub actions: Vec<Action>,
@@ -119,7 +137,8 @@ impl Commit {
     /// `None` if the file is not there.
     pub async fn read(io: &Io, log: &Log, file: LogFile, detail: Detail) -> Result<Option<Commit>> {
         let mut held = io.reservation("the actions of a commit");
-        let (mut commit, mut batches) = (Commit::default(), read(io, log, vec![file], detail));
+        let mut commit = Commit::default();
+        let mut batches = read(io, log, vec![file], detail);
         loop {
             match batches.try_next().await {
                 Ok(Some(batch)) => {
@@ -134,10 +153,14 @@ impl Commit {
         }
     }
 
+    /// Its `commitInfo` (PROTOCOL.md, Commit Provenance Information), or null.
     pub fn info(&self) -> &serde_json::Value {
-        let info =
-            self.actions.iter().find_map(|action| if let Action::CommitInfo(i) = action { Some(i) } else { None });
-        info.unwrap_or(&serde_json::Value::Null)
+        for action in &self.actions {
+            if let Action::CommitInfo(info) = action {
+                return info;
+            }
+        }
+        &serde_json::Value::Null
     }
 
     /// See [`timestamp_ms`].
@@ -149,15 +172,19 @@ impl Commit {
 /// The time that a commit's writer recorded, unless its file is older than that. `timing` decides
 /// whether to believe it.
 pub fn timestamp_ms(info: &serde_json::Value, modified_ms: Option<i64>) -> i64 {
+    if let Some(in_commit_ms) = info["inCommitTimestamp"].as_i64() {
+        return in_commit_ms;
+    }
     let modified_ms = modified_ms.filter(|ms| *ms > 0);
-    let possible = |ms: &i64| modified_ms.is_none_or(|modified| ms.saturating_sub(modified) <= CLOCK_STEP_MS);
-    info["inCommitTimestamp"].as_i64().or(info["timestamp"].as_i64().filter(possible)).or(modified_ms).unwrap_or(0)
+    let is_possible = |ms: &i64| modified_ms.is_none_or(|modified| ms.saturating_sub(modified) <= CLOCK_STEP_MS);
+    let recorded_ms = info["timestamp"].as_i64().filter(is_possible);
+    recorded_ms.or(modified_ms).unwrap_or(0)
 }
 
 fn memory_size(action: &Action) -> usize {
-    size_of::<Action>()
-        + match action {
-            Action::Add(file) | Action::Remove(file) => file.path.len() + file.stats.as_ref().map_or(0, String::len),
-            _ => 0,
-        }
+    let text = match action {
+        Action::Add(file) | Action::Remove(file) => file.path.len() + file.stats.as_ref().map_or(0, String::len),
+        _ => 0,
+    };
+    size_of::<Action>() + text
 }

@@ -5,12 +5,13 @@ use std::ops::Range;
 use futures::future::try_join_all;
 use futures::try_join;
 
-use super::super::actions::{Detail, LineParser};
-use super::discover::Hint;
-use super::index::Index;
+use super::index::{IndexedCommit, LogIndex};
+use super::last_checkpoint::LastCheckpoint;
+use super::lines::LineParser;
 use super::{Fingerprint, Log, LogFile, checkpoint};
 use crate::bail;
 use crate::error::{Context, Result};
+use crate::format::delta::actions::Detail;
 use crate::io::{Io, Object};
 
 /// The log ends where this many commits in a row are missing. One alone may be damage.
@@ -23,34 +24,45 @@ const WIDEST_WAVE: u64 = 48;
 /// Ends the search on a host that has a commit for every name.
 const MAX_COMMITS: usize = 100_000;
 
-pub async fn first_commit(io: &Io, log: &Log) -> Result<Index> {
-    let mut index = Index::default();
+/// Asks for commit 0 alone, which shows whether there is a table that has no checkpoint.
+pub async fn first_commit(io: &Io, log: &Log) -> Result<LogIndex> {
+    let mut index = LogIndex::default();
     find_commits(io, log, &mut index, 0..1).await?;
     Ok(index)
 }
 
-pub async fn after(io: &Io, log: &Log, version: u64) -> Result<Index> {
-    let mut index = Index::default();
+/// The commits after `version`. The first wave is small, as there are usually none.
+pub async fn after(io: &Io, log: &Log, version: u64) -> Result<LogIndex> {
+    let mut index = LogIndex::default();
     forwards(io, log, &mut index, version + 1, MISSES_AT_END).await?;
     Ok(index)
 }
 
 /// Adds to what [`first_commit`] gave, until `wanted` or the newest version can be loaded.
-pub async fn index(io: &Io, log: &Log, mut index: Index, hint: Option<&Hint>, wanted: Option<u64>) -> Result<Index> {
+pub async fn index(
+    io: &Io,
+    log: &Log,
+    mut index: LogIndex,
+    hint: Option<&LastCheckpoint>,
+    wanted: Option<u64>,
+) -> Result<LogIndex> {
     let Some(hint) = hint else {
         if !index.is_empty() {
             forwards(io, log, &mut index, 1, WAVE).await?;
         }
         return Ok(index);
     };
+
     let checkpoint = async {
+        // A large checkpoint is taken on trust, to be read by column later.
         if hint.bytes.is_some_and(|bytes| !checkpoint::is_small(io, bytes)) {
-            return Ok(Some(hint.paths.iter().cloned().map(LogFile::unseen).collect()));
+            return Ok(Some(hint.paths.iter().cloned().map(LogFile::unlisted).collect()));
         }
         let parts = try_join_all(hint.paths.iter().map(|path| find_checkpoint(io, log, path.clone()))).await?;
         Ok(parts.into_iter().collect::<Option<Vec<_>>>())
     };
     let (parts, ()) = try_join!(checkpoint, forwards(io, log, &mut index, hint.version, WAVE))?;
+
     let usable = parts.is_some() && wanted.is_none_or(|wanted| wanted >= hint.version);
     index.checkpoints.extend(parts.map(|parts| (hint.version, parts)));
     if !usable {
@@ -60,7 +72,8 @@ pub async fn index(io: &Io, log: &Log, mut index: Index, hint: Option<&Hint>, wa
     Ok(index)
 }
 
-async fn forwards(io: &Io, log: &Log, index: &mut Index, first: u64, mut wave: u64) -> Result<()> {
+/// From `first` to the end of the log, in waves that grow from `wave` requests.
+async fn forwards(io: &Io, log: &Log, index: &mut LogIndex, first: u64, mut wave: u64) -> Result<()> {
     let mut next = first;
     loop {
         find_commits(io, log, index, next..next + wave).await?;
@@ -73,14 +86,18 @@ async fn forwards(io: &Io, log: &Log, index: &mut Index, first: u64, mut wave: u
 }
 
 /// From `top` down to a classic checkpoint, to the first commit or to a gap.
-async fn backwards(io: &Io, log: &Log, index: &mut Index, top: u64) -> Result<()> {
+async fn backwards(io: &Io, log: &Log, index: &mut LogIndex, top: u64) -> Result<()> {
     let mut end = top + 1;
     while end > 0 {
         let versions = end.saturating_sub(WAVE)..end;
         let checkpoints = try_join_all(versions.clone().map(|at| find_checkpoint(io, log, log.checkpoint_path(at))));
         let (checkpoints, ()) = try_join!(checkpoints, find_commits(io, log, index, versions.clone()))?;
-        let found = versions.clone().zip(checkpoints).filter_map(|(version, file)| Some((version, vec![file?])));
-        index.checkpoints.extend(found);
+        for (version, file) in versions.clone().zip(checkpoints) {
+            if let Some(file) = file {
+                index.checkpoints.insert(version, vec![file]);
+            }
+        }
+
         if versions.clone().any(|at| index.checkpoints.contains_key(&at) || !index.commits.contains_key(&at)) {
             break;
         }
@@ -89,15 +106,19 @@ async fn backwards(io: &Io, log: &Log, index: &mut Index, top: u64) -> Result<()
     Ok(())
 }
 
-async fn find_commits(io: &Io, log: &Log, index: &mut Index, versions: Range<u64>) -> Result<()> {
+async fn find_commits(io: &Io, log: &Log, index: &mut LogIndex, versions: Range<u64>) -> Result<()> {
     let find = async |version: u64| -> Result<_> {
         let path = log.commit_path(version);
         let Some(object) = io.find(&path).await? else { return Ok(None) };
+        // Some hosts answer for any name, with a page of their own.
         LineParser::new(Detail::TableOnly).feed(&object.bytes, true).within(&path)?;
         let fingerprint = Fingerprint::of_content(&object.bytes);
-        Ok(Some((version, (keep(io, log, path, object), Some(fingerprint)))))
+        let file = keep(io, log, path, object);
+        Ok(Some((version, IndexedCommit { file, fingerprint: Some(fingerprint) })))
     };
-    let found = try_join_all(versions.filter(|version| !index.commits.contains_key(version)).map(find)).await?;
+
+    let unknown = versions.filter(|version| !index.commits.contains_key(version));
+    let found = try_join_all(unknown.map(find)).await?;
     index.commits.extend(found.into_iter().flatten());
     if index.commits.len() > MAX_COMMITS {
         bail!(Limit, "{} has more than {MAX_COMMITS} commits after its last checkpoint", log.folder());
@@ -114,5 +135,5 @@ async fn find_checkpoint(io: &Io, log: &Log, path: String) -> Result<Option<LogF
 fn keep(io: &Io, log: &Log, path: String, object: Object) -> LogFile {
     let modified_ms = object.modified_ms;
     log.remember(io, &path, 0, object);
-    LogFile { modified_ms, ..LogFile::unseen(path) }
+    LogFile { modified_ms, ..LogFile::unlisted(path) }
 }

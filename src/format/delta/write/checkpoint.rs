@@ -1,22 +1,24 @@
-//! Writes classic checkpoints, which every table allows, whatever its checkpoint policy.
+//! Writes classic checkpoints, which every table allows, whatever its checkpoint policy (PROTOCOL.md, Classic
+//! checkpoint).
 
-use std::iter::once;
+use std::borrow::Cow;
 
 use futures::{TryStreamExt, join};
 use serde_json::json;
+use serde_json::value::RawValue;
 
-use super::super::actions::{Action, FileAction};
-use super::super::files;
-use super::super::json::{self, Members};
-use super::super::log::checkpoint::{ADD, DOMAIN, Projection, REMOVE, TXN};
-use super::super::log::discover::Hint;
-use super::super::log::{Checkpoint, HINT, LogFile, Segment};
-use super::super::properties::{self, CHECKPOINT_INTERVAL, CODEC, STATS_AS_JSON, STATS_AS_STRUCT};
-use super::super::snapshot::DeltaSnapshot;
-use super::super::table::Table;
+use super::properties::{self, CHECKPOINT_INTERVAL, CODEC, STATS_AS_JSON, STATS_AS_STRUCT};
 use super::stats::StatsColumns;
 use crate::codec::compression::Codec;
 use crate::error::Result;
+use crate::format::delta::actions::{Action, FileAction};
+use crate::format::delta::files;
+use crate::format::delta::json::{self, Members};
+use crate::format::delta::log::checkpoint::{ADD, DOMAIN, Projection, REMOVE, TXN};
+use crate::format::delta::log::last_checkpoint::LastCheckpoint;
+use crate::format::delta::log::{Checkpoint, LAST_CHECKPOINT, LogFile, LogSegment};
+use crate::format::delta::snapshot::DeltaSnapshot;
+use crate::format::delta::table_config::TableConfig;
 use crate::io::Io;
 use crate::model::arrow::batch_from_rows;
 use crate::model::{Field, Schema, Type, Value};
@@ -25,14 +27,17 @@ use crate::write::{ParquetOptions, ParquetSink};
 const DEFAULT_INTERVAL: u64 = 10;
 const BATCH_ROWS: usize = 1024;
 
+/// The field that `add` and `remove` share.
 const VECTOR: &str = "deletionVector: struct<storageType: string, pathOrInlineDv: string, offset: int, sizeInBytes: int, cardinality: long>";
 
-pub fn is_due(table: &Table, version: u64) -> bool {
+/// Whether the writer of `version` should write a checkpoint of it.
+pub fn is_due(table: &TableConfig, version: u64) -> bool {
     let interval = properties::number(&table.properties, CHECKPOINT_INTERVAL).and_then(|n| u64::try_from(n).ok());
     version > 0 && version.is_multiple_of(interval.filter(|n| *n > 0).unwrap_or(DEFAULT_INTERVAL))
 }
 
-fn schema(table: &Table) -> Result<Schema> {
+/// PROTOCOL.md, Checkpoint Schema. `add` is the first column.
+fn schema(table: &TableConfig) -> Result<Schema> {
     let mut schema = Schema::parse(&format!(
         "add: struct<path: string, partitionValues: map<string, string>, size: long, modificationTime: long, \
              dataChange: boolean, stats: string, tags: map<string, string>, {VECTOR}>, \
@@ -47,33 +52,45 @@ fn schema(table: &Table) -> Result<Schema> {
          domainMetadata: struct<domain: string, configuration: string, removed: boolean>"
     ))?;
     if let Some(Field { ty: Type::Struct(add), .. }) = schema.fields.first_mut() {
-        let as_json = properties::flag(&table.properties, STATS_AS_JSON).unwrap_or(true);
-        // Spark writes structs unless told not to. Without the JSON, they are the only statistics that a file has.
-        let as_struct = properties::flag(&table.properties, STATS_AS_STRUCT).unwrap_or(!as_json);
-        add.retain(|field| field.name != "stats" || as_json);
-        if as_struct {
-            let stored = |column: &Field| Field::new(column.stored_name(), column.ty.clone(), true);
-            let columns: Vec<Field> = table.partitioning.columns.iter().map(stored).collect();
-            add.extend(
-                (!columns.is_empty()).then(|| Field::new("partitionValues_parsed", Type::Struct(columns), true)),
-            );
-            add.push(Field::new("stats_parsed", StatsColumns::of(table).parsed_type(), true));
-        }
+        choose_stats_fields(add, table);
     }
+
     schema.walk_mut(&mut |field| field.id = Field::NO_ID);
     schema.assign_ids(&mut 0);
     Ok(schema)
 }
 
-fn row(action: &Action, schema: &Schema, table: &Table) -> Result<Vec<Value>> {
+/// An `add` has its statistics as JSON, as a struct or as both, as the table asks.
+fn choose_stats_fields(add: &mut Vec<Field>, table: &TableConfig) {
+    let as_json = properties::flag(&table.properties, STATS_AS_JSON).unwrap_or(true);
+    // Spark writes structs unless told not to. Without the JSON, they are the only statistics that a file has.
+    let as_struct = properties::flag(&table.properties, STATS_AS_STRUCT).unwrap_or(!as_json);
+
+    add.retain(|field| field.name != "stats" || as_json);
+    if !as_struct {
+        return;
+    }
+
+    let stored = |column: &Field| Field::new(column.stored_name(), column.ty.clone(), true);
+    let columns: Vec<Field> = table.partitioning.columns.iter().map(stored).collect();
+    if !columns.is_empty() {
+        add.push(Field::new("partitionValues_parsed", Type::Struct(columns), true));
+    }
+    add.push(Field::new("stats_parsed", StatsColumns::of(table).parsed_type(), true));
+}
+
+/// A row that has the action in its own column, and null in the others.
+fn row(action: &Action, schema: &Schema, table: &TableConfig) -> Result<Vec<Value>> {
     let line = serde_json::to_string(action)?;
     let members = Members::of(&line);
-    let column = |field: &Field| members.get(&field.name).map_or(Value::Null, |text| json::to_value(text, &field.ty));
+    let column = |field: &Field| members.get(&field.name).map_or(Value::Null, |text| to_value(text, &field.ty));
     let mut row: Vec<Value> = schema.fields.iter().map(column).collect();
+
+    // The parsed fields of an `add` are not in its JSON.
     if let (Action::Add(add), Some(Value::Struct(_, values))) = (action, row.first_mut()) {
         for (field, value) in schema.fields[0].ty.children().iter().zip(values) {
             match (field.name.as_str(), &add.stats) {
-                ("stats_parsed", Some(stats)) => *value = json::to_value(stats, &field.ty),
+                ("stats_parsed", Some(stats)) => *value = to_value(stats, &field.ty),
                 ("partitionValues_parsed", _) => {
                     let names = field.ty.children().iter().map(|column| column.name.clone()).collect();
                     *value = Value::Struct(names, files::partition_of(add, &table.partitioning)?.partition);
@@ -85,11 +102,15 @@ fn row(action: &Action, schema: &Schema, table: &Table) -> Result<Vec<Value>> {
     Ok(row)
 }
 
-/// Tombstones from `expired_ms` or earlier are left out.
+/// Writes a checkpoint of the snapshot, moves the snapshot onto it, and points `_last_checkpoint` at it. Tombstones
+/// from `expired_ms` or earlier are left out.
 pub async fn write(io: &Io, snapshot: &DeltaSnapshot, expired_ms: i64) -> Result<()> {
-    let (log, version, schema) = (&snapshot.log, snapshot.version, schema(&snapshot.table)?);
+    let log = &snapshot.log;
+    let version = snapshot.version;
+    let schema = schema(&snapshot.table)?;
     let path = log.checkpoint_path(version);
     let codec = snapshot.table.properties.get(CODEC).map_or(Ok(Codec::Zstd), |name| Codec::for_writing(name))?;
+
     let mut sink = ParquetSink::new(io, &path, &schema, &ParquetOptions { codec, ..ParquetOptions::default() })?;
     let files = match write_rows(io, snapshot, expired_ms, &schema, &mut sink).await {
         Ok(files) => files,
@@ -98,14 +119,17 @@ pub async fn write(io: &Io, snapshot: &DeltaSnapshot, expired_ms: i64) -> Result
             return Err(error);
         }
     };
-    let hint_path = log.path(HINT);
+    let hint_path = log.path(LAST_CHECKPOINT);
     let (written, old_hint) = join!(sink.finish(Vec::new()), io.find(&hint_path));
     let written = written?;
-    let parts = vec![LogFile { size: written.size, ..LogFile::unseen(path) }];
-    let (checkpoint, fingerprint) = (Some(Checkpoint { version, parts }), snapshot.segment().fingerprint);
-    snapshot.replace_segment(Segment { version, checkpoint, commits: Vec::new(), fingerprint });
+
+    let parts = vec![LogFile { size: written.size, ..LogFile::unlisted(path) }];
+    let checkpoint = Some(Checkpoint { version, parts });
+    let fingerprint = snapshot.segment().fingerprint;
+    snapshot.replace_segment(LogSegment { version, checkpoint, commits: Vec::new(), fingerprint });
+
     // On a host that cannot list, a hint that moved back could point into a part of the log that is gone.
-    if old_hint?.and_then(|old| Hint::parse(log, &old.bytes)).is_none_or(|old| old.version <= version) {
+    if old_hint?.and_then(|old| LastCheckpoint::parse(log, &old.bytes)).is_none_or(|old| old.version <= version) {
         let hint =
             json!({ "version": version, "size": written.rows, "sizeInBytes": written.size, "numOfAddFiles": files });
         io.put(&hint_path, hint.to_string().into()).await?;
@@ -122,10 +146,13 @@ async fn write_rows(
     sink: &mut ParquetSink,
 ) -> Result<u64> {
     let table = &snapshot.table;
-    let head =
-        once(Action::Protocol(table.protocol.clone())).chain(once(Action::MetaData(table.metadata.clone().into())));
-    let mut rows = head.map(|action| row(&action, schema, table)).collect::<Result<Vec<_>>>()?;
-    let (mut batches, mut files) = (snapshot.state(io, Projection::whole(&[ADD, REMOVE, TXN, DOMAIN])), 0);
+    let mut rows = vec![
+        row(&Action::Protocol(table.protocol.clone()), schema, table)?,
+        row(&Action::MetaData(table.metadata.clone().into()), schema, table)?,
+    ];
+
+    let mut files = 0;
+    let mut batches = snapshot.state(io, Projection::whole(&[ADD, REMOVE, TXN, DOMAIN]));
     while let Some(actions) = batches.try_next().await? {
         for action in actions {
             let action = match action {
@@ -147,4 +174,25 @@ async fn write_rows(
     }
     sink.write(&batch_from_rows(schema, &rows)?).await?;
     Ok(files)
+}
+
+/// The value of some JSON in a checkpoint column. Whatever does not fit its type is null.
+fn to_value(json: &str, ty: &Type) -> Value {
+    match ty {
+        _ if json == "null" => Value::Null,
+        Type::Struct(fields) => {
+            let members = Members::of(json);
+            let values = fields.iter().map(|f| members.get(&f.name).map_or(Value::Null, |json| to_value(json, &f.ty)));
+            Value::Struct(fields.iter().map(|field| field.name.clone()).collect(), values.collect())
+        }
+        Type::Map(entry) => {
+            let pair = |(key, json): (Cow<str>, &str)| (Value::Str(key.into_owned()), to_value(json, &entry[1].ty));
+            Value::Map(Members::of(json).0.into_iter().map(pair).collect())
+        }
+        Type::List(element) => {
+            let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
+            Value::List(items.iter().map(|item| to_value(item.get(), &element.ty)).collect())
+        }
+        _ => json::text_of(json).and_then(|text| Value::parse(&text, ty).ok()).unwrap_or_default(),
+    }
 }

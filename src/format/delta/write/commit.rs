@@ -1,16 +1,17 @@
-//! The text of one commit.
+//! The text of one commit (PROTOCOL.md, Delta Log Entries).
 
 use std::collections::HashSet;
 
 use serde_json::{Value as Json, json};
 
-use super::super::actions::{ACTION_COUNT, Action, FileAction};
-use super::super::files::{self, FileKey};
-use super::super::snapshot::DeltaSnapshot;
-use super::super::table::Table;
 use super::layout::recorded_partition;
+use super::locations::{absolute_uri, locations_of};
 use super::stats::StatsColumns;
 use crate::error::Result;
+use crate::format::delta::actions::{ACTION_COUNT, Action, FileAction};
+use crate::format::delta::files::FileKey;
+use crate::format::delta::snapshot::DeltaSnapshot;
+use crate::format::delta::table_config::TableConfig;
 use crate::format::{ChangeSet, Operation};
 use crate::io::{Io, Reservation, path};
 use crate::model::Slice;
@@ -18,17 +19,19 @@ use crate::write::FileRole;
 use crate::{bail, err};
 
 /// Every action but `commitInfo`, which goes first and is known last.
-pub struct Body {
+pub struct CommitBody {
     bytes: Vec<u8>,
     lines: u64,
     held: Reservation,
 }
 
-impl Body {
-    pub fn new(io: &Io) -> Body {
-        Body { bytes: Vec::new(), lines: 0, held: io.reservation("the text of a commit") }
+impl CommitBody {
+    /// A commit with no actions yet.
+    pub fn new(io: &Io) -> CommitBody {
+        CommitBody { bytes: Vec::new(), lines: 0, held: io.reservation("the text of a commit") }
     }
 
+    /// Adds one line.
     pub fn push(&mut self, action: &Action) -> Result<()> {
         serde_json::to_writer(&mut self.bytes, action)?;
         self.bytes.push(b'\n');
@@ -36,11 +39,11 @@ impl Body {
         self.held.resize(self.bytes.len())
     }
 
-    /// The files that the engine removed and wrote.
+    /// A `remove` for each slice that the engine removed, and an `add` or a `cdc` for each file that it wrote.
     pub fn push_changes(
         &mut self,
         root: &str,
-        table: &Table,
+        table: &TableConfig,
         changes: &ChangeSet,
         data_change: bool,
         now_ms: i64,
@@ -55,6 +58,7 @@ impl Body {
                 ..add
             }))?;
         }
+
         let columns = StatsColumns::of(table);
         for written in &changes.written {
             let Some(relative) = path::relative(root, &written.path) else {
@@ -88,18 +92,21 @@ impl Body {
         source: &DeltaSnapshot,
         changes: &ChangeSet,
     ) -> Result<()> {
-        let home = &*source.log.root;
-        let keys = changes.adopted.iter().map(|slice| FileKey::of(home, action_of(slice)?));
+        let source_root = &*source.log.root;
+        let keys = changes.adopted.iter().map(|slice| FileKey::of(source_root, action_of(slice)?));
         let adopted: HashSet<FileKey> = keys.collect::<Result<_>>()?;
+
         let mut repeat = |mut file: FileAction| {
-            if !adopted.contains(&FileKey::of(home, &file)?) {
+            if !adopted.contains(&FileKey::of(source_root, &file)?) {
                 return Ok(());
             }
-            if home != root {
-                let mut uris = files::locations_of(home, &file)?.into_iter().map(|place| files::absolute_uri(&place));
+            // A clone names the files of its source by absolute URIs.
+            if source_root != root {
+                let mut uris = locations_of(source_root, &file)?.into_iter().map(|place| absolute_uri(&place));
                 file.path = uris.next().unwrap_or_default();
                 if let Some((vector, uri)) = file.deletion_vector.as_mut().zip(uris.next()) {
-                    (vector.storage_type, vector.path_or_inline_dv) = ("p".into(), uri);
+                    vector.storage_type = "p".into();
+                    vector.path_or_inline_dv = uri;
                 }
             }
             self.push(&Action::Add(FileAction { data_change: Some(true), ..file }))
@@ -107,6 +114,8 @@ impl Body {
         source.each_file(io, &mut repeat).await
     }
 
+    /// The bytes, with `info` as their first line, where in-commit timestamps require it, and the memory that they
+    /// hold.
     pub fn finish(mut self, mut info: Json) -> Result<(Vec<u8>, Reservation)> {
         info[ACTION_COUNT] = (self.lines + 1).into();
         let end = self.bytes.len();
@@ -116,11 +125,13 @@ impl Body {
     }
 }
 
+/// The `add` that a plan made the slice from.
 fn action_of(slice: &Slice) -> Result<&FileAction> {
     slice.token().ok_or_else(|| err!(InvalidArgument, "{} does not come from a Delta table's plan", slice.path()))
 }
 
-/// Under Spark's names. The filter is left out: it may hold the very value that a delete is to erase.
+/// The `commitInfo` of an operation, under Spark's names. The filter is left out: it may hold the very value that a
+/// delete is to erase.
 pub fn describe(
     operation: &Operation,
     changes: &ChangeSet,
@@ -146,6 +157,7 @@ pub fn describe(
         _ if schema_changed => ("UPDATE SCHEMA", json!({})),
         _ => ("SET TBLPROPERTIES", json!({})),
     };
+
     let data_files = changes.written.iter().filter(|file| !matches!(file.role, FileRole::Changes)).count();
     let metrics = [
         ("numAddedFiles", (data_files + changes.adopted.len()) as u64),

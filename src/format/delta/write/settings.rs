@@ -1,15 +1,15 @@
 //! Which table properties a caller may set, and the features that they need.
 
-use super::super::properties::*;
-use super::super::protocol::{self, Protocol};
-use super::layout::rules;
+use super::properties::*;
+use super::rules;
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::Result;
 use crate::format::Properties;
+use crate::format::delta::protocol::{self, Protocol};
 use crate::write::TIME_ZONE_PROPERTY;
 
-/// Properties that turn a feature on.
+/// Properties that turn a feature on, each with that feature.
 const SWITCHES: [(&str, &str); 5] = [
     (APPEND_ONLY, protocol::APPEND_ONLY),
     (CHANGE_DATA_FEED, protocol::CHANGE_DATA_FEED),
@@ -26,11 +26,10 @@ const KEPT_BY_WRITERS: [&str; 5] =
 pub fn apply(old: &Properties, wanted: &Properties, protocol: &mut Protocol) -> Result<Properties> {
     let mut stored = Properties::new();
     for (key, value) in wanted {
-        let is_new = old.get(key) != Some(value);
-        if is_new && apply_to_protocol(key, value, protocol)? {
-            continue;
-        }
-        if is_new {
+        if old.get(key) != Some(value) {
+            if apply_to_protocol(key, value, protocol)? {
+                continue;
+            }
             check(key, value)?;
             require_feature(wanted, key, value, protocol)?;
         }
@@ -46,18 +45,26 @@ pub fn carry(from: &Properties, to: &mut Properties, keys: &[&str]) {
     to.extend(from.iter().filter(|(key, _)| keys.contains(&key.as_str())).map(|(k, v)| (k.clone(), v.clone())));
 }
 
-/// Whether the property is an order to the protocol, which is not stored.
+/// Carries out a property that is an order to the protocol, and gives whether it was one. Those are not stored.
 fn apply_to_protocol(key: &str, value: &str, protocol: &mut Protocol) -> Result<bool> {
-    match (key, key.strip_prefix("delta.feature."), value.trim().parse()) {
-        ("delta.minReaderVersion", _, Ok(version @ 1..=3)) => protocol.raise(version, if version == 2 { 5 } else { 1 }),
-        ("delta.minWriterVersion", _, Ok(version @ 1..=7)) => protocol.raise(1, version),
-        ("delta.minReaderVersion" | "delta.minWriterVersion", ..) => bail!(Unsupported, "{key} cannot be {value}"),
+    if let Some(feature) = key.strip_prefix("delta.feature.") {
         // Most features never had a preview, and Spark would not read a table that lists one.
-        (_, Some(feature), _) if feature.ends_with("-preview") => {
-            bail!(Unsupported, "the Delta feature {feature} cannot be turned on; leave out -preview")
+        if feature.ends_with("-preview") {
+            bail!(Unsupported, "the Delta feature {feature} cannot be turned on; leave out -preview");
         }
-        (_, Some(feature), _) if matches!(value, "supported" | "enabled") => protocol.require(feature)?,
-        (_, Some(_), _) => bail!(InvalidArgument, "{key} can only be set to 'supported'"),
+        if !matches!(value, "supported" | "enabled") {
+            bail!(InvalidArgument, "{key} can only be set to 'supported'");
+        }
+        protocol.require(feature)?;
+        return Ok(true);
+    }
+
+    match (key, value.trim().parse()) {
+        // Reader version 2 is column mapping, which takes writer version 5.
+        ("delta.minReaderVersion", Ok(2)) => protocol.raise(2, 5),
+        ("delta.minReaderVersion", Ok(version @ (1 | 3))) => protocol.raise(version, 1),
+        ("delta.minWriterVersion", Ok(version @ 1..=7)) => protocol.raise(1, version),
+        ("delta.minReaderVersion" | "delta.minWriterVersion", _) => bail!(Unsupported, "{key} cannot be {value}"),
         _ => return Ok(false),
     }
     Ok(true)
@@ -120,6 +127,7 @@ fn check(key: &str, value: &str) -> Result<()> {
             None => bail!(Unsupported, "the Delta property {key} is not known; only other names are free to use"),
         },
     };
+
     let wanted = match expected {
         Expected::Flag if value.to_ascii_lowercase().parse::<bool>().is_err() => "'true' or 'false'".to_owned(),
         Expected::NumberFrom(least) if !value.parse::<i32>().is_ok_and(|number| i64::from(number) >= least) => {
@@ -141,6 +149,7 @@ fn is_spark_duration(text: &str) -> bool {
     parse_duration(parts).is_some() && !parts.split_whitespace().any(is_foreign)
 }
 
+/// Adds the feature that a property turns on, or refuses the property.
 fn require_feature(wanted: &Properties, key: &str, value: &str, protocol: &mut Protocol) -> Result<()> {
     let is_on = flag(wanted, key) == Some(true);
     match SWITCHES.iter().find(|(switch, _)| *switch == key) {

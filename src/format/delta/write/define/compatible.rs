@@ -6,17 +6,18 @@ use crate::bail;
 use crate::error::{Context, Result};
 use crate::expr::resolve_column;
 use crate::expr::spark::{SessionZone, SparkExpression, columns_named};
-use crate::format::delta::properties::{COLUMN_MAPPING, STATS_COLUMNS};
-use crate::format::delta::schema::{CHAR_TYPE, Mapping};
-use crate::format::delta::table::Table;
-use crate::format::delta::write::layout::rules;
+use crate::format::delta::schema::ColumnMapping;
+use crate::format::delta::table_config::TableConfig;
+use crate::format::delta::write::properties::{COLUMN_MAPPING, STATS_COLUMNS};
+use crate::format::delta::write::rules;
+use crate::format::delta::write::schema::CHAR_TYPE;
 use crate::model::{Field, Schema, Type};
 
 /// Spark allows these in a name only under column mapping (`SchemaUtils.checkSchemaFieldNames`).
 const NEEDS_MAPPING: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
 
 /// Checks the columns of `schema`, which still have the ids that they have in `old`.
-pub fn check_columns(old: &Table, schema: &Schema) -> Result<()> {
+pub fn check_columns(old: &TableConfig, schema: &Schema) -> Result<()> {
     for (id, _) in rules::generated(old) {
         if let Some((before, after)) = old.schema.field(id).zip(schema.field(id))
             && before.ty != after.ty
@@ -24,6 +25,7 @@ pub fn check_columns(old: &Table, schema: &Schema) -> Result<()> {
             bail!(Unsupported, "the generated column \"{}\" must keep the type of its expression", before.name);
         }
     }
+
     for column in &schema.fields {
         let before = old.schema.fields.iter().find(|before| before.id == column.id);
         if before.is_some_and(|before| before.extra.contains_key(CHAR_TYPE) && before.ty != column.ty) {
@@ -50,11 +52,11 @@ fn check_new_fields(field: &Field) -> Result<()> {
 }
 
 /// Refuses the first name that needs column mapping, after which Spark would refuse every `ALTER TABLE`.
-pub fn check_new_names(old: &Table, new: &Table) -> Result<()> {
-    let needing_mapping = |table: &Table| {
+pub fn check_new_names(old: &TableConfig, new: &TableConfig) -> Result<()> {
+    let needing_mapping = |table: &TableConfig| {
         let mut names = Vec::new();
         table.schema.walk(&mut |field| names.extend(field.name.contains(NEEDS_MAPPING).then(|| field.name.clone())));
-        names.pop().filter(|_| table.mapping == Mapping::None)
+        names.pop().filter(|_| table.mapping == ColumnMapping::None)
     };
     if let (None, Some(name)) = (needing_mapping(old), needing_mapping(new)) {
         bail!(
@@ -68,22 +70,13 @@ pub fn check_new_names(old: &Table, new: &Table) -> Result<()> {
 
 /// Expressions name their columns in text, which would be wrong after one of them is dropped, renamed or widened.
 /// `changed` has the ids of those in `old`.
-pub fn check_dependents(old: &Table, new: &Table, changed: &HashSet<i32>) -> Result<()> {
+pub fn check_dependents(old: &TableConfig, new: &TableConfig, changed: &HashSet<i32>) -> Result<()> {
     if changed.is_empty() {
         return Ok(());
     }
     let kept = expressions(new);
     for text in expressions(old).iter().filter(|text| kept.contains(text)) {
-        let mut used = Vec::new();
-        if let Ok(expression) = SparkExpression::parse(text, &old.schema, SessionZone::UTC) {
-            used.extend(expression.columns().iter().flat_map(|id| old.schema.path_to(*id)).flatten());
-        } else {
-            // A function that we do not know may read anything inside its arguments.
-            for id in columns_named(text, &old.schema).within(text)? {
-                used.extend(old.schema.path_to(id).unwrap_or_default());
-                old.schema.field(id).into_iter().for_each(|field| collect_inner(field, &mut used));
-            }
-        }
+        let used = fields_used(text, &old.schema)?;
         if let Some(field) = used.iter().find(|field| changed.contains(&field.id)) {
             bail!(
                 Unsupported,
@@ -95,7 +88,26 @@ pub fn check_dependents(old: &Table, new: &Table, changed: &HashSet<i32>) -> Res
     Ok(())
 }
 
-fn expressions(table: &Table) -> Vec<String> {
+/// The fields that an expression reads, and the structs above them.
+fn fields_used<'a>(text: &str, schema: &'a Schema) -> Result<Vec<&'a Field>> {
+    let mut used = Vec::new();
+    if let Ok(expression) = SparkExpression::parse(text, schema, SessionZone::UTC) {
+        used.extend(expression.columns().iter().flat_map(|id| schema.path_to(*id)).flatten());
+        return Ok(used);
+    }
+
+    // A function that we do not know may read anything inside its arguments.
+    for id in columns_named(text, schema).within(text)? {
+        used.extend(schema.path_to(id).unwrap_or_default());
+        if let Some(field) = schema.field(id) {
+            collect_inner(field, &mut used);
+        }
+    }
+    Ok(used)
+}
+
+/// Every text in the table's metadata that names columns.
+fn expressions(table: &TableConfig) -> Vec<String> {
     let conditions = rules::declared_constraints(table).into_iter().map(|constraint| constraint.condition);
     let generated = rules::generated(table).into_iter().map(|(_, text)| text);
     let indexed = table.properties.get(STATS_COLUMNS).into_iter().flat_map(|names| split_names(names));
@@ -120,16 +132,17 @@ pub fn split_names(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The rules of `StatisticsCollection.validateDeltaStatsColumns`.
-pub fn check_stats_columns(table: &Table) -> Result<()> {
+pub fn check_stats_columns(table: &TableConfig) -> Result<()> {
     let mut seen: Vec<Vec<&Field>> = Vec::new();
     for name in table.properties.get(STATS_COLUMNS).into_iter().flat_map(|names| split_names(names)) {
         let field = resolve_column(name, &table.schema).within(STATS_COLUMNS)?;
         let path = table.schema.path_to(field.id).unwrap_or_default();
         let is_unordered = matches!(field.ty, Type::Boolean | Type::Binary | Type::List(_) | Type::Map(_));
         let overlaps = |other: &Vec<&Field>| other.iter().zip(&path).all(|(a, b)| a.id == b.id);
-        let fault = if !SparkExpression::parse(name, &table.schema, SessionZone::UTC)
-            .is_ok_and(|e| e.columns() == [field.id])
-        {
+        let parsed = SparkExpression::parse(name, &table.schema, SessionZone::UTC);
+        let spark_finds_it = parsed.is_ok_and(|expression| expression.columns() == [field.id]);
+
+        let fault = if !spark_finds_it {
             "needs backticks"
         } else if table.partitioning.has(field.id) {
             "is a partition column"

@@ -6,16 +6,18 @@
 
 use std::collections::HashSet;
 
-use super::super::actions::{Action, Detail, FileAction, LineParser};
-use super::super::files;
-use super::super::log::{Log, discover};
-use super::super::snapshot::DeltaSnapshot;
 use crate::error::{Context, Result};
+use crate::format::delta::actions::{Action, Detail, FileAction};
+use crate::format::delta::files;
+use crate::format::delta::log::lines::LineParser;
+use crate::format::delta::log::{Log, discover};
+use crate::format::delta::snapshot::DeltaSnapshot;
 use crate::io::Io;
 
 /// The key in `commitInfo` of the id that we know our commit by.
 pub const COMMIT_ID: &str = "txnId";
 
+/// How long a vacuum waits before it deletes recent commits.
 pub const CLEANUP_DELAY_MS: i64 = 1000;
 
 /// Whether the log was cleaned up past `version`, so that a file of that name counts for nothing.
@@ -26,15 +28,17 @@ pub async fn is_cleaned(io: &Io, log: &Log, version: u64) -> Result<bool> {
     Ok(!index.commits.contains_key(&previous) && oldest_checkpoint.is_some_and(|oldest| *oldest > version))
 }
 
-/// `None` if there is no such commit.
+/// Whether the commit of `version` has this id. `None` if there is no such commit.
 pub async fn is_ours(io: &Io, log: &Log, version: u64, commit_id: &str) -> Result<Option<bool>> {
     let path = log.commit_path(version);
     let Some(object) = io.find(&path).await? else { return Ok(None) };
     let actions = LineParser::new(Detail::TableOnly).feed(&object.bytes, true).within(&path)?;
-    Ok(Some(actions.iter().any(|action| matches!(action, Action::CommitInfo(info) if info[COMMIT_ID] == commit_id))))
+    let has_our_id = |action: &Action| matches!(action, Action::CommitInfo(info) if info[COMMIT_ID] == commit_id);
+    Ok(Some(actions.iter().any(has_our_id)))
 }
 
-pub async fn has_any(io: &Io, snapshot: &DeltaSnapshot, locations: &HashSet<String>) -> Result<bool> {
+/// Whether the snapshot has any of these data files.
+pub async fn is_any_live(io: &Io, snapshot: &DeltaSnapshot, locations: &HashSet<String>) -> Result<bool> {
     let mut found = false;
     let mut look = |file: FileAction| {
         found |= locations.contains(&files::resolve(&snapshot.log.root, &file.path)?);

@@ -1,19 +1,20 @@
 //! The rules that a Delta table declares for its rows, gathered as Spark's `Constraints.getAll` gathers them.
 
+use super::properties::CONSTRAINT_PREFIX;
+use super::schema::{CHAR_TYPE, IDENTITY_PREFIX};
 use crate::error::Result;
 use crate::expr::spark::SessionZone;
 use crate::format::Properties;
-use crate::format::delta::periods::Zone;
-use crate::format::delta::properties::CONSTRAINT_PREFIX;
 use crate::format::delta::protocol::{GENERATED_COLUMNS, IDENTITY_COLUMNS};
-use crate::format::delta::schema::{CHAR_TYPE, IDENTITY_PREFIX, generation_of, spark_name};
-use crate::format::delta::table::Table;
+use crate::format::delta::schema::{generation_of, spark_name};
+use crate::format::delta::table_config::TableConfig;
+use crate::format::delta::time_partitions::{TimePartition, Zone};
 use crate::model::{Field, Schema, Type, time};
 use crate::write::{Constraint, Layout, LengthLimit, TIME_ZONE_PROPERTY};
 use crate::{bail, err};
 
 /// Gives the layout of a write that makes new rows the table's rules.
-pub fn add_to(layout: &mut Layout, table: &Table) -> Result<()> {
+pub fn add_to(layout: &mut Layout, table: &TableConfig) -> Result<()> {
     let is_identity = |field: &&Field| field.extra.keys().any(|key| key.starts_with(IDENTITY_PREFIX));
     if let Some(field) = table.schema.fields.iter().find(is_identity)
         && table.protocol.supports(IDENTITY_COLUMNS)
@@ -32,13 +33,13 @@ pub fn add_to(layout: &mut Layout, table: &Table) -> Result<()> {
 
     layout.generated = generated(table);
     for (id, text) in &mut layout.generated {
-        let period = table.periods.iter().find(|period| match period.zone {
-            _ if period.column != *id => false,
+        let is_in_utc = |partition: &TimePartition| match partition.zone {
             Zone::Utc => true,
             Zone::UtcByConvention => layout.session_zone == SessionZone::Unknown,
             Zone::Session => false,
-        });
-        if let Some(expression) = period.and_then(|period| period.expression_in_utc(&table.schema)) {
+        };
+        let found = table.time_partitions.iter().find(|partition| partition.column == *id && is_in_utc(partition));
+        if let Some(expression) = found.and_then(|partition| partition.expression_in_utc(&table.schema)) {
             *text = expression;
             layout.generated_in_utc.push(*id);
         }
@@ -59,34 +60,34 @@ pub fn parse_zone(text: &str) -> Result<SessionZone> {
 
 /// Each generated column's id and expression. Old Sparks copied the expressions into tables without the feature,
 /// where they mean nothing (PROTOCOL.md, Generated Columns).
-pub fn generated(table: &Table) -> Vec<(i32, String)> {
+pub fn generated(table: &TableConfig) -> Vec<(i32, String)> {
     if !table.protocol.supports(GENERATED_COLUMNS) {
         return Vec::new();
     }
     table.schema.fields.iter().filter_map(|field| Some((field.id, generation_of(field)?.to_owned()))).collect()
 }
 
-/// The name and the condition of each CHECK constraint that `new` has and `old` lacks.
-pub fn added_constraints(old: &Properties, new: &Properties) -> Vec<(String, String)> {
+/// Each CHECK constraint that `new` has and `old` lacks.
+pub fn added_constraints(old: &Properties, new: &Properties) -> Vec<Constraint> {
     let constraint = |(key, condition): (&String, &String)| {
         let (prefix, name) = key.split_at_checked(CONSTRAINT_PREFIX.len())?;
         let is_added = prefix.eq_ignore_ascii_case(CONSTRAINT_PREFIX) && old.get(key) != Some(condition);
-        is_added.then(|| (name.to_owned(), condition.clone()))
+        is_added.then(|| Constraint { name: name.to_owned(), condition: condition.clone() })
     };
     new.iter().filter_map(constraint).collect()
 }
 
-/// CHECK constraints and column invariants.
-pub fn declared_constraints(table: &Table) -> Vec<Constraint> {
+/// PROTOCOL.md, CHECK Constraints and Column Invariants.
+pub fn declared_constraints(table: &TableConfig) -> Vec<Constraint> {
     let mut constraints = added_constraints(&Properties::new(), &table.properties);
     table.schema.walk(&mut |field| {
         let Some(text) = field.extra.get("delta.invariants").and_then(|json| json.as_str()) else { return };
         let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
         // One that cannot be read is passed on as it is, and so refused.
         let condition = json["expression"]["expression"].as_str().unwrap_or(text);
-        constraints.push((format!("invariant of {}", field.name), condition.to_owned()));
+        constraints.push(Constraint { name: format!("invariant of {}", field.name), condition: condition.to_owned() });
     });
-    constraints.into_iter().map(|(name, condition)| Constraint { name, condition }).collect()
+    constraints
 }
 
 /// Spark counts a required field as null where a struct above it is null (`Invariants.getFromSchema`).
@@ -125,6 +126,10 @@ fn length_limits(column: &Field) -> Result<Vec<LengthLimit>> {
 }
 
 fn collect_strings(field: &Field, ids: &mut Vec<i32>) {
-    ids.extend((field.ty == Type::String).then_some(field.id));
-    field.ty.children().iter().for_each(|child| collect_strings(child, ids));
+    if field.ty == Type::String {
+        ids.push(field.id);
+    }
+    for child in field.ty.children() {
+        collect_strings(child, ids);
+    }
 }

@@ -1,41 +1,43 @@
 //! What a Delta table asks of new data files: their columns, their rules and their names.
 
-pub mod rules;
-
 use std::cell::Cell;
 use std::rc::Rc;
 
-pub use rules::added_constraints;
-
-use super::super::actions::TextMap;
-use super::super::properties::CODEC;
-use super::super::protocol::MATERIALIZED_PARTITIONS;
-use super::super::schema::Mapping;
-use super::super::table::Table;
+use super::properties::CODEC;
+use super::rules;
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::Result;
 use crate::format::Operation;
+use crate::format::delta::actions::TextMap;
+use crate::format::delta::protocol::MATERIALIZED_PARTITIONS;
+use crate::format::delta::schema::ColumnMapping;
+use crate::format::delta::table_config::TableConfig;
 use crate::io::path;
 use crate::model::{Field, Slice, Type, Value, time};
 use crate::write::{FieldIds, FileNaming, FileRole, FileStamp, Layout, WrittenFile};
 
+/// PROTOCOL.md, Change Data Files.
 pub const CHANGE_FOLDER: &str = "_change_data";
 
 /// File systems allow 255 bytes in a name. Readers take partition values from the log, never from here.
 const FOLDER_NAME_BYTES: usize = 200;
 
-pub fn layout(table: &Table, operation: &Operation) -> Result<Layout> {
+/// How the engine must write the data files of this operation.
+pub fn layout(table: &TableConfig, operation: &Operation) -> Result<Layout> {
     use Operation::*;
     let mut layout = Layout::new(table.schema.clone(), table.partitioning.spec.clone(), &table.properties);
     if !table.protocol.supports(MATERIALIZED_PARTITIONS) {
         layout.omitted = table.partitioning.columns.iter().map(|column| column.id).collect();
     }
-    layout.field_ids = if table.mapping == Mapping::None { FieldIds::None } else { FieldIds::Named };
+    layout.field_ids = if table.mapping == ColumnMapping::None { FieldIds::None } else { FieldIds::Named };
     layout.change_files = table.records_changes();
     layout.target_file_size = table.target_file_size();
+
+    // A write is refused only for rules that bear on it: a delete makes no new rows, and an alter no files.
     let makes_rows = matches!(operation, Create | Append | Overwrite | Update | Upsert);
-    if let Some(codec) = table.properties.get(CODEC).filter(|_| makes_rows || matches!(operation, Delete | Compact)) {
+    let makes_files = makes_rows || matches!(operation, Delete | Compact);
+    if makes_files && let Some(codec) = table.properties.get(CODEC) {
         layout.codec = Codec::for_writing(codec)?;
     }
     if makes_rows {
@@ -48,7 +50,7 @@ pub fn layout(table: &Table, operation: &Operation) -> Result<Layout> {
 ///
 /// A `timestamp` without a zone is in its writer's zone (PROTOCOL.md, Partition Value Serialization). Marking it as
 /// UTC would move the rows for every reader in that zone, so rows that stay in such a partition keep that spelling.
-pub fn recorded_partition(table: &Table, file: &WrittenFile, removed: &[Rc<Slice>]) -> Result<TextMap> {
+pub fn recorded_partition(table: &TableConfig, file: &WrittenFile, removed: &[Rc<Slice>]) -> Result<TextMap> {
     let mut recorded = partition_values(table, &file.partition)?;
     let sources = match &file.role {
         FileRole::Copy(source) => std::slice::from_ref(source),
@@ -69,13 +71,14 @@ pub fn recorded_partition(table: &Table, file: &WrittenFile, removed: &[Rc<Slice
                 column.name
             );
         }
-        recorded.0[index].1 = Some(time::format_timestamp(*nanos, ' '));
+        let (_, text) = &mut recorded.0[index];
+        *text = Some(time::format_timestamp(*nanos, ' '));
     }
     Ok(recorded)
 }
 
-/// A partition's values as the log spells them.
-pub fn partition_values(table: &Table, partition: &[Value]) -> Result<TextMap> {
+/// A partition's values as the log spells them (PROTOCOL.md, Partition Value Serialization).
+fn partition_values(table: &TableConfig, partition: &[Value]) -> Result<TextMap> {
     let entry = |(column, value): (&Field, &Value)| {
         let text = match value {
             Value::Null => return Ok((column.stored_name().to_owned(), None)),
@@ -98,28 +101,47 @@ pub fn partition_values(table: &Table, partition: &[Value]) -> Result<TextMap> {
     table.partitioning.columns.iter().zip(partition).map(entry).collect::<Result<_>>().map(TextMap)
 }
 
+/// Names the files of one transaction as Spark does: `day=2024-03-05/part-00000-UUID.parquet`.
 pub struct Naming {
-    pub root: Rc<str>,
-    pub table: Rc<Table>,
+    root: Rc<str>,
+    table: Rc<TableConfig>,
+    /// A UUID that is in each file's name, and in the commit.
     pub commit_id: String,
-    pub files: Cell<u32>,
+    next_number: Cell<u32>,
+}
+
+impl Naming {
+    /// Files are numbered from zero.
+    pub fn new(root: Rc<str>, table: Rc<TableConfig>, commit_id: String) -> Naming {
+        Naming { root, table, commit_id, next_number: Cell::new(0) }
+    }
 }
 
 impl FileNaming for Naming {
     fn new_file(&self, partition: &[Value], role: &FileRole) -> Result<Box<dyn FileStamp>> {
         let is_changes = matches!(role, FileRole::Changes);
         let mut location = path::join(&self.root, if is_changes { CHANGE_FOLDER } else { "" });
-        for (column, value) in partition_values(&self.table, partition)?.0 {
-            let value = value.as_deref().unwrap_or("__HIVE_DEFAULT_PARTITION__");
-            let mut folder = format!("{}={}", path::percent_encode(&column, ""), path::percent_encode(value, ""));
-            if folder.len() > FOLDER_NAME_BYTES {
-                folder.truncate(folder[..FOLDER_NAME_BYTES].find('%').unwrap_or(FOLDER_NAME_BYTES));
-                // Without it, what is left could be `..`, or a hidden name that no vacuum clears.
-                folder.extend((!folder.contains('=')).then_some('='));
-            }
-            location = path::join(&location, &folder);
+        let TextMap(values) = partition_values(&self.table, partition)?;
+        for (column, value) in values {
+            location = path::join(&location, &partition_folder(&column, value.as_deref()));
         }
-        let (kind, number) = (if is_changes { "cdc" } else { "part" }, self.files.replace(self.files.get() + 1));
+
+        let kind = if is_changes { "cdc" } else { "part" };
+        let number = self.next_number.replace(self.next_number.get() + 1);
         Ok(Box::new(path::join(&location, &format!("{kind}-{number:05}-{}.parquet", self.commit_id))))
     }
+}
+
+/// `column=value`, which is only a convention (PROTOCOL.md, Data Files), and so may be cut short.
+fn partition_folder(column: &str, value: Option<&str>) -> String {
+    let value = value.unwrap_or("__HIVE_DEFAULT_PARTITION__");
+    let mut folder = format!("{}={}", path::percent_encode(column, ""), path::percent_encode(value, ""));
+    if folder.len() > FOLDER_NAME_BYTES {
+        folder.truncate(folder[..FOLDER_NAME_BYTES].find('%').unwrap_or(FOLDER_NAME_BYTES));
+        // Without it, what is left could be `..`, or a hidden name that no vacuum clears.
+        if !folder.contains('=') {
+            folder.push('=');
+        }
+    }
+    folder
 }

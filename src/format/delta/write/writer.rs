@@ -1,0 +1,104 @@
+//! Delta's side of [`FormatWriter`]. A table's rules are checked here, before anything is uploaded.
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+
+use super::cloning::{self, DropClone};
+use super::properties::APPEND_ONLY;
+use super::transaction::DeltaTransaction;
+use super::{define, ownership, vacuum};
+use crate::bail;
+use crate::error::Result;
+use crate::format::delta::log::Log;
+use crate::format::delta::reader::Delta;
+use crate::format::delta::snapshot::DeltaSnapshot;
+use crate::format::delta::table_config::TableConfig;
+use crate::format::{Expiry, FormatWriter, Intent, Operation, Retained, Settings, Snapshot, Transaction};
+use crate::io::{Entry, Io};
+
+#[async_trait(?Send)]
+impl FormatWriter for Delta {
+    async fn create(&self, io: &Io, root: &str, intent: &Intent, _: &Settings) -> Result<Box<dyn Transaction>> {
+        if intent.format_version.is_some() {
+            bail!(
+                InvalidArgument,
+                "formatVersion does not apply to Delta, whose protocol follows from the features in use"
+            );
+        }
+        let Some(definition) = &intent.definition else { bail!(InvalidArgument, "a new table needs a schema") };
+
+        let table = Rc::new(define::new_table(io, definition)?);
+        Ok(Box::new(DeltaTransaction::start(io, Log::new(io, root), table, intent, None)?))
+    }
+
+    async fn begin(&self, io: &Io, base: &Rc<dyn Snapshot>, intent: &Intent) -> Result<Box<dyn Transaction>> {
+        let base = base.downcast::<DeltaSnapshot>()?;
+        check_allowed(&base.table, &intent.operation)?;
+
+        let mut transaction = start(io, &base, intent)?;
+        match &intent.operation {
+            Operation::Clone(root) => transaction.clone_record = cloning::record(io, &base, root).await?,
+            Operation::DropRef { name } => {
+                let records = DropClone::records_of(io, &base.log.root, name).await?;
+                return Ok(Box::new(DropClone { records, layout: transaction.layout(), naming: transaction.naming() }));
+            }
+            _ => {}
+        }
+        Ok(Box::new(transaction))
+    }
+
+    async fn retained(
+        &self,
+        io: &Io,
+        snapshot: &Rc<dyn Snapshot>,
+        expiry: Expiry,
+        listing: &[Entry],
+    ) -> Result<Retained> {
+        vacuum::retained(&snapshot.downcast()?, io, expiry, listing).await
+    }
+
+    fn named_file(&self, name: &str) -> bool {
+        ownership::is_named_by_us(name)
+    }
+}
+
+fn check_allowed(table: &TableConfig, operation: &Operation) -> Result<()> {
+    use Operation::*;
+    table.check_writable()?;
+
+    // PROTOCOL.md, Append-only Tables.
+    if table.is_on(APPEND_ONLY) && matches!(operation, Overwrite | Delete | Update | Upsert | Restore(_)) {
+        bail!(Unsupported, "the table is append-only ({APPEND_ONLY}), so its rows cannot be changed");
+    }
+    if matches!(operation, CreateRef { .. } | FastForward { .. }) {
+        bail!(Unsupported, "Delta has no branches or tags");
+    }
+    Ok(())
+}
+
+/// Works out which log the commit goes to, and the protocol and metadata that it leaves there.
+fn start(io: &Io, base: &Rc<DeltaSnapshot>, intent: &Intent) -> Result<DeltaTransaction> {
+    let mut log = base.log.clone();
+    let mut source = None;
+    let table = match (&intent.operation, &intent.definition) {
+        (Operation::Clone(root), _) => {
+            log = Log::new(io, root);
+            source = Some(base.clone());
+            Rc::new(define::cloned(io, &base.table)?)
+        }
+        (Operation::Restore(earlier), _) => {
+            let earlier = source.insert(earlier.downcast::<DeltaSnapshot>()?);
+            Rc::new(define::restored(&base.table, &earlier.table)?)
+        }
+        (operation, Some(definition)) => {
+            let altered = define::altered(io, &base.table, definition)?;
+            if matches!(operation, Operation::Alter) {
+                define::compatible::check_new_names(&base.table, &altered)?;
+            }
+            Rc::new(altered)
+        }
+        (_, None) => base.table.clone(),
+    };
+    DeltaTransaction::start(io, log, table, intent, source)
+}
