@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use futures::join;
-use lakelet::error::Result;
+use lakelet::Result;
 use lakelet::io::{Condition, DEFAULT_BUDGET, Io, Written};
 use lakelet::wasm::{Session, cancel, poll, reserved_bytes, set_budget, spawn, start};
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ export class Scripted {
   copyBody(id, target) { target.set(this.open.get(id).body) }
   release(id) { this.open.delete(id) }
   succeed(reply) { this.outcome = { reply } }
-  fail(code, message) { this.outcome = { code, message } }
+  fail({ code, message }) { this.outcome = { code, message } }
   report() {}
   isTurnDue() { return false }
   rewind() { return true }
@@ -59,7 +59,7 @@ impl Call {
     }
 
     fn of(id: u32, work: impl AsyncFnOnce(Io) -> Result<String> + 'static) -> Call {
-        Call::begin(id, |session| spawn(id, session, id, work))
+        Call::begin(id, |session| spawn(id, session, id, async move |io| work(io).await.map(JsValue::from)))
     }
 
     fn state(&self, member: &str) -> Value {
@@ -150,7 +150,8 @@ fn an_s3_listing_is_composed_parsed_and_continued() {
 
 #[wasm_bindgen_test]
 fn a_call_of_the_engine_runs_to_its_coded_error() {
-    let request = json!({ "table": { "root": "x://b/t" }, "call": { "open": {} } }).to_string();
+    let request = json!({ "open": { "root": "x://b/t", "format": null, "at": null, "settings": {} } });
+    let request = js_sys::JSON::parse(&request.to_string()).unwrap();
     let call = Call::begin(6, |session| start(6, session, 6, request));
     while let Some(request) = call.open().iter().find(|request| request["reply"].is_null()) {
         call.answer(request, if request["op"] == "list" { json!({}) } else { json!({ "outcome": "missing" }) }, b"");
