@@ -1,7 +1,11 @@
 // The entry point for browsers and bundlers. Plain pages import it as it is, so it has no bare import.
 import { compileResponse } from './compile.js'
-import { setLoader } from './engine/index.js'
+import { createGlue } from './engine/glue.js'
+import { setLoader } from './engine/instance.js'
 
-setLoader(async () => compileResponse(await fetch(new URL('./lakelet.wasm', import.meta.url))))
+setLoader(async () => {
+  const response = await fetch(new URL('./lakelet.wasm', import.meta.url))
+  return { module: await compileResponse(response), createGlue }
+})
 
 export * from './api.js'

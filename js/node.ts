@@ -1,9 +1,22 @@
 // The entry point for Node, Deno and Bun, which have a file system.
-import { setLoader } from './engine/index.js'
+import { existsSync } from 'node:fs'
+import { createGlue } from './engine/glue.js'
+import { setLoader } from './engine/instance.js'
 import { enableFileSystem } from './storage/node.js'
-import { readWasmFile } from './wasm-file.js'
+import { readWasmFile, type WasmFile } from './wasm-file.js'
 
-setLoader(async () => WebAssembly.compile(readWasmFile()))
+const wasmFile: WasmFile = {
+  name: 'lakelet.wasm',
+  url: () => new URL('./lakelet.wasm', import.meta.url),
+  *tracedPaths() {
+    const inApplication = `${process.cwd()}/node_modules/lakelet/dist/lakelet.wasm`
+    if (existsSync(inApplication)) yield inApplication
+    const inMonorepo = `${process.cwd()}/../../node_modules/lakelet/dist/lakelet.wasm`
+    if (existsSync(inMonorepo)) yield inMonorepo
+  },
+}
+
+setLoader(async () => ({ module: await WebAssembly.compile(readWasmFile(wasmFile)), createGlue }))
 enableFileSystem()
 
 export * from './api.js'

@@ -1,9 +1,11 @@
 // The entry point for callers who load the wasm themselves.
 import { compileResponse } from './compile.js'
-import { setLoader } from './engine/index.js'
+import { createGlue } from './engine/glue.js'
+import { setLoader } from './engine/instance.js'
+import { createGlue as createReadGlue } from './engine/read-glue.js'
 import { classOf, expected } from './options.js'
 
-/** The file `lakelet/wasm`: compiled, as bytes, or as a response. */
+/** The file `lakelet/wasm` or `lakelet/read/wasm`: compiled, as bytes, or as a response. */
 export type WasmSource = WebAssembly.Module | BufferSource | Response
 
 async function compile(source: WasmSource): Promise<WebAssembly.Module> {
@@ -13,16 +15,22 @@ async function compile(source: WasmSource): Promise<WebAssembly.Module> {
   throw expected('setWasm: wasm', 'a WebAssembly.Module, bytes or a Response', source)
 }
 
+/** The build marks the binary without writers by a custom section. */
+function withGlue(module: WebAssembly.Module) {
+  const onlyReads = WebAssembly.Module.customSections(module, 'lakelet-read').length > 0
+  return { module, createGlue: onlyReads ? createReadGlue : createGlue }
+}
+
 /** Supplies the engine. Call it once, before anything else. */
 export function setWasm(wasm: WasmSource | Promise<WasmSource>): void {
   // The first call reports a failed download, which until then must not count as unhandled.
   if (wasm instanceof Promise) wasm.catch(() => {})
   let compiling: Promise<WebAssembly.Module> | undefined
   setLoader(async () => {
-    if (wasm instanceof WebAssembly.Module) return wasm
+    if (wasm instanceof WebAssembly.Module) return withGlue(wasm)
     // A response can be read only once.
     compiling ??= Promise.resolve(wasm).then(compile)
-    return compiling
+    return withGlue(await compiling)
   })
 }
 

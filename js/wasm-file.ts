@@ -1,4 +1,4 @@
-// Finds lakelet.wasm on disk. It lies beside this script until a bundler moves the script, each in its own way.
+// Finds a wasm file on disk. It lies beside this script until a bundler moves the script, each in its own way.
 import { existsSync, readFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
@@ -7,8 +7,20 @@ import { LakeError } from './errors.js'
 /** The package's version, which the build fills in. */
 declare const LAKELET_VERSION: string
 
-export function readWasmFile(): BufferSource {
-  for (const path of possiblePaths()) {
+/** Bundlers take along the files whose paths they find spelled out, so each entry point spells out only its own. */
+export interface WasmFile {
+  name: string
+  /** `new URL('./NAME', import.meta.url)`: bundlers copy the file, and put in its new address. */
+  url(): URL
+  /**
+   * Next.js leaves that copy out of a standalone or serverless deployment. It does include a file whose path the
+   * bundle spells out for a variable. Each such variable must be used twice, so that no minifier removes it.
+   */
+  tracedPaths(): Iterable<string>
+}
+
+export function readWasmFile(file: WasmFile): BufferSource {
+  for (const path of possiblePaths(file)) {
     try {
       return readFileSync(path)
     } catch (error) {
@@ -17,28 +29,31 @@ export function readWasmFile(): BufferSource {
   }
   throw new LakeError(
     'NOT_FOUND',
-    'Cannot find lakelet.wasm. Copy it from lakelet/dist to the folder of your bundle, or keep lakelet external',
+    `Cannot find ${file.name}. Copy it from lakelet/dist to the folder of your bundle, or keep lakelet external`,
   )
 }
 
-function* possiblePaths(): Generator<string> {
-  const url = assetUrl()
+function* possiblePaths(file: WasmFile): Generator<string> {
+  const url = assetUrl(file)
   if (url?.startsWith('file:')) yield fileURLToPath(url)
 
   // Only a CommonJS bundle has it.
   if (typeof __dirname !== 'string') return
-  yield join(__dirname, 'lakelet.wasm')
-  if (url?.includes('/static/media/')) yield* nextAssetPaths(basename(url))
+  yield join(__dirname, file.name)
+  if (url?.includes('/static/media/')) {
+    yield* nextAssetPaths(basename(url))
+    yield* file.tracedPaths()
+  }
   for (const folder of foldersFrom(__dirname)) {
     const installed = join(folder, 'node_modules', 'lakelet')
-    if (isThisVersion(installed)) yield join(installed, 'dist', 'lakelet.wasm')
+    if (isThisVersion(installed)) yield join(installed, 'dist', file.name)
   }
 }
 
-/** Bundlers know this very expression: they copy the file, and put in its new address. Some give an imitation of a URL. */
-function assetUrl(): string | undefined {
+/** Some bundlers give an imitation of a URL. */
+function assetUrl(file: WasmFile): string | undefined {
   try {
-    return new URL('./lakelet.wasm', import.meta.url).href
+    return file.url().href
   } catch {
     // In CommonJS, esbuild leaves `import.meta` empty.
     return undefined
@@ -51,12 +66,6 @@ function* nextAssetPaths(name: string): Generator<string> {
     yield join(folder, 'chunks', 'static', 'media', name)
     yield join(folder, 'static', 'media', name)
   }
-  // It leaves that copy out of a standalone or serverless deployment. It does include a file whose path the bundle
-  // spells out for a variable, and each of these is used twice, so that no minifier removes it.
-  const inApplication = `${process.cwd()}/node_modules/lakelet/dist/lakelet.wasm`
-  if (existsSync(inApplication)) yield inApplication
-  const inMonorepo = `${process.cwd()}/../../node_modules/lakelet/dist/lakelet.wasm`
-  if (existsSync(inMonorepo)) yield inMonorepo
 }
 
 /** The folder, and then those above it. */

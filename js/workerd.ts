@@ -1,7 +1,8 @@
 // The entry point for Cloudflare Workers, which forbid compiling wasm at run time.
-import { setLoader } from './engine/index.js'
-import engine from './lakelet.wasm'
+import { createGlue } from './engine/glue.js'
+import { setLoader } from './engine/instance.js'
+import compiled from './lakelet.wasm'
 
-setLoader(async () => engine)
+setLoader(async () => ({ module: compiled, createGlue }))
 
 export * from './api.js'

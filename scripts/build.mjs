@@ -1,6 +1,6 @@
 // node scripts/build.mjs [--dev | --js]
-//   (default)  the release build; the wasm is reused while its sources are unchanged
-//   --dev      an incremental debug wasm
+//   (default)  the release build of both binaries, which are reused while their sources are unchanged
+//   --dev      one incremental debug wasm, which stands in for both
 //   --js       only the TypeScript
 import { parseArgs } from 'node:util'
 import { buildJs } from './lib/build-js.mjs'

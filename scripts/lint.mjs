@@ -30,8 +30,13 @@ async function rustfmt() {
 async function clippy() {
   await ensureRust()
   await ensureClang()
-  for (const target of [[], ['--target', TARGET]]) {
-    await run('cargo', ['clippy', '--quiet', '--all-targets', ...target, '--', '-D', 'warnings'])
+  const builds = [
+    ['--all-targets'],
+    ['--all-targets', '--target', TARGET],
+    ['--no-default-features', '--target', TARGET],
+  ]
+  for (const flags of builds) {
+    await run('cargo', ['clippy', '--quiet', ...flags, '--', '-D', 'warnings'])
   }
 }
 
@@ -75,7 +80,8 @@ async function packaging() {
   checkWasmSize()
   await withTarball(async tarball => {
     await runBin('publint', ['run', tarball, '--strict'])
-    await runBin('attw', [tarball, '--profile', 'esm-only', '--no-definitely-typed', '--exclude-entrypoints', 'wasm'])
+    const binaries = ['--exclude-entrypoints', 'wasm', 'read/wasm']
+    await runBin('attw', [tarball, '--profile', 'esm-only', '--no-definitely-typed', ...binaries])
   })
 }
 
@@ -92,9 +98,9 @@ const formatters = {
 const checks = {
   tsc: ['TypeScript types', tsc],
   mypy: ['Python types', mypy],
-  imports: ['import directions in the crate', imports],
-  clippy: ['Rust, for this machine and for wasm', clippy],
-  package: ["the wasm's size, publint and arethetypeswrong", packaging],
+  imports: ['import directions and circles in the crate', imports],
+  clippy: ['Rust, for this machine and for wasm, with and without the writers', clippy],
+  package: ["the binaries' sizes, publint and arethetypeswrong", packaging],
 }
 
 await main(async () => {

@@ -8,7 +8,6 @@ import { droppedStreams, keepAlive } from './orphans.js'
 import { type CallOptions, type Chunk, Session } from './session.js'
 
 export { Connection } from './connection.js'
-export { setLoader } from './instance.js'
 export type { CallOptions, Chunk }
 
 /** A call, and the table that it is about. */

@@ -2,16 +2,25 @@
 import { LakeError } from '../errors.js'
 import { checkOptions, invalid, wholeFrom } from '../options.js'
 import { isWorkerd } from '../storage/runtime.js'
-import { createGlue, type Glue } from './glue.js'
+import type { Glue } from './glue.js'
 
 /** All that 32 bits can address. */
 const LARGEST_BUDGET = 2 ** 32 - 1
 
-let loader: () => Promise<WebAssembly.Module> = async () => {
+/** @internal A compiled wasm file, and the glue that was generated for it. */
+export interface Binary {
+  module: WebAssembly.Module
+  createGlue(): Glue
+}
+
+type Loader = () => Promise<Binary>
+
+const noLoader: Loader = async () => {
   throw invalid('lakelet/slim has no engine of its own: call setWasm() first, or import from "lakelet"')
 }
-let compiled: WebAssembly.Module | undefined
-let loading: Promise<Instance> | undefined
+let loader = noLoader
+let compiled: Binary | undefined
+let loading: Promise<void> | undefined
 let current: Instance | undefined
 let budget: number | undefined
 
@@ -42,7 +51,7 @@ export class Instance {
       return run(this.#glue)
     } catch (cause) {
       this.#crash = this.#explain(cause)
-      current = undefined
+      if (current === this) current = undefined
       for (const dependant of this.dependants) dependant.crashed(this.#crash)
       return undefined
     }
@@ -62,21 +71,32 @@ export class Instance {
   }
 }
 
-/** @internal */
-export function setLoader(load: () => Promise<WebAssembly.Module>): void {
+/** @internal Later calls run in this binary. Those in progress end in the instance that they began in. */
+export function setLoader(load: Loader): void {
   loader = load
+  compiled = undefined
+  current = undefined
 }
 
-async function load(): Promise<Instance> {
+/** @internal For `lakelet/read`, which gives way to any other entry point, whichever is imported first. */
+export function setFallbackLoader(load: Loader): void {
+  if (loader === noLoader) loader = load
+}
+
+async function load(): Promise<void> {
   // With an empty event loop, Node waits for all background compilation, such as that of its own HTTP parser.
   const busy = setInterval(() => {}, 1000)
   try {
-    compiled ??= await loader()
-    const glue = createGlue()
+    const chosen = loader
+    const binary = compiled ?? (await chosen())
+    const { module } = binary
+    const glue = binary.createGlue()
     // Browsers refuse to instantiate a large module at once; in workerd no other request may be kept waiting.
-    const { memory } = isWorkerd ? glue.initSync({ module: compiled }) : await glue({ module_or_path: compiled })
+    const { memory } = isWorkerd ? glue.initSync({ module }) : await glue({ module_or_path: module })
+    // Another entry point may have been imported meanwhile.
+    if (chosen !== loader) return
+    compiled = binary
     current = new Instance(glue, memory)
-    return current
   } catch (cause) {
     if (cause instanceof LakeError) throw cause
     if (cause instanceof RangeError) throw new LakeError('LIMIT', 'No memory is left to start the engine', { cause })

@@ -1,19 +1,19 @@
-// Bundles js/ into dist/: a file for each entry point, one that they share, and the type declarations.
+// Bundles js/ into dist/: a file for each entry point, those that they share, and the type declarations.
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import { publicDeclarationFiles } from './declarations.mjs'
 import { root, runBin, say } from './process.mjs'
 import { ensureNodeModules } from './tools.mjs'
 
 const dist = join(root, 'dist')
-const ENTRIES = ['index', 'node', 'workerd', 'slim']
+const ENTRIES = ['index', 'node', 'workerd', 'read', 'read-node', 'read-workerd', 'slim']
 
-/** The wasm and its glue come from the other half of the build, and stay files of their own. */
+/** The binaries and their glue come from the other half of the build, and stay files of their own. */
 const engineFiles = {
   name: 'engine-files',
   setup(build) {
-    build.onResolve({ filter: /\/glue\.js$/ }, () => ({ path: './engine/glue.js', external: true }))
-    build.onResolve({ filter: /\.wasm$/ }, () => ({ path: './lakelet.wasm', external: true }))
+    build.onResolve({ filter: /glue\.js$/ }, ({ path }) => ({ path: `./engine/${basename(path)}`, external: true }))
+    build.onResolve({ filter: /\.wasm$/ }, ({ path }) => ({ path, external: true }))
   },
 }
 

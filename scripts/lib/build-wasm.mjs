@@ -1,4 +1,4 @@
-// Compiles the crate into dist/lakelet.wasm and dist/engine/glue.js.
+// Compiles the crate into dist: the full binary and the one without writers, each with its glue.
 import { createHash } from 'node:crypto'
 import {
   cpSync,
@@ -11,14 +11,26 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs'
-import { join, resolve } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { root, run, say } from './process.mjs'
 import { ensureBindgen, ensureClang, ensureRust, TARGET } from './toolchain.mjs'
 import { toolsFolder } from './tools.mjs'
 
 const SOURCES = ['Cargo.toml', 'Cargo.lock', '.cargo', 'src', 'scripts/crc-fast', 'scripts/lib/build-wasm.mjs']
-const KEPT_BUILDS = 4
+const KEPT_BUILDS = 8
 const dist = join(root, 'dist')
+
+/** `wasm` and `glue` are paths under dist. */
+export const BINARIES = {
+  full: { wasm: 'lakelet.wasm', glue: 'engine/glue.js', cargoFlags: [] },
+  read: {
+    wasm: 'lakelet-read.wasm',
+    glue: 'engine/read-glue.js',
+    cargoFlags: ['--no-default-features'],
+    // By this `lakelet/slim` knows which glue the binary needs.
+    marker: 'lakelet-read',
+  },
+}
 
 function filesOf(path) {
   const stats = statSync(join(root, path), { throwIfNoEntry: false })
@@ -28,18 +40,32 @@ function filesOf(path) {
 }
 
 /** Names the release build of the present sources. Unlike cargo's own check, it holds across checkouts. */
-export function sourceDigest() {
+function sourceDigest() {
   const hash = createHash('sha256')
   for (const path of SOURCES.flatMap(filesOf)) hash.update(`${path}\0`).update(readFileSync(join(root, path)))
   return hash.digest('hex').slice(0, 16)
 }
 
-async function compile(profile, out) {
+/** The folder in which the tools keep a binary's release build. */
+export const cachedBuild = (tools, binary) => join(tools, 'wasm', `${sourceDigest()}-${binary.wasm}`)
+
+/** An empty custom section ("Custom Section" in WebAssembly's binary format). Its name must be short. */
+const customSection = name => Buffer.from([0, name.length + 1, name.length, ...Buffer.from(name)])
+
+function writeBinary(binary, out, wasm, glue) {
+  mkdirSync(join(out, 'engine'), { recursive: true })
+  writeFileSync(join(out, binary.wasm), binary.marker ? Buffer.concat([wasm, customSection(binary.marker)]) : wasm)
+  // A function around the glue gives each instance its own state, so that a crashed one can be replaced.
+  writeFileSync(join(out, binary.glue), `export function createGlue() {\n${glue}\nreturn wasm_bindgen\n}\n`)
+}
+
+/** Gives the wasm and its glue. The features change no dependency, so the two binaries share those builds. */
+async function compile(profile, { wasm, cargoFlags }) {
   await ensureRust()
   await ensureClang()
-  say(profile === 'release' ? 'Compiling the engine to wasm (several minutes)' : 'Compiling the engine to debug wasm')
+  say(profile === 'release' ? `Compiling ${wasm} (several minutes)` : 'Compiling the engine to debug wasm')
   // Only the cdylib: with an rlib beside it, cargo would leave out link-time optimisation.
-  const args = ['rustc', '--lib', '--crate-type', 'cdylib', '--target', TARGET, '--profile', profile]
+  const args = ['rustc', '--lib', '--crate-type', 'cdylib', '--target', TARGET, '--profile', profile, ...cargoFlags]
   await Promise.all([run('cargo', args), ensureBindgen()])
 
   const built = resolve(root, process.env.CARGO_TARGET_DIR ?? 'target', TARGET, profile === 'dev' ? 'debug' : profile)
@@ -48,12 +74,7 @@ async function compile(profile, out) {
   // Stripped here, because cargo would also drop the list of features that wasm-bindgen reads.
   if (profile === 'release') flags.push('--remove-name-section', '--remove-producers-section')
   await run('wasm-bindgen', [...flags, join(built, 'lakelet.wasm')])
-
-  // A function around the glue gives each instance its own state, so that a crashed one can be replaced.
-  const glue = readFileSync(join(bound, 'lakelet.js'), 'utf8')
-  mkdirSync(join(out, 'engine'), { recursive: true })
-  writeFileSync(join(out, 'engine/glue.js'), `export function createGlue() {\n${glue}\nreturn wasm_bindgen\n}\n`)
-  cpSync(join(bound, 'lakelet_bg.wasm'), join(out, 'lakelet.wasm'))
+  return { wasm: readFileSync(join(bound, 'lakelet_bg.wasm')), glue: readFileSync(join(bound, 'lakelet.js'), 'utf8') }
 }
 
 function forgetOldBuilds(cache) {
@@ -62,18 +83,25 @@ function forgetOldBuilds(cache) {
   for (const build of builds.slice(KEPT_BUILDS)) rmSync(build, { recursive: true })
 }
 
-export const buildDevWasm = () => compile('dev', dist)
+/** One debug build, which stands in for both binaries. */
+export async function buildDevWasm() {
+  const { wasm, glue } = await compile('dev', BINARIES.full)
+  for (const binary of Object.values(BINARIES)) writeBinary(binary, dist, wasm, glue)
+}
 
-export async function buildReleaseWasm() {
-  const cache = join(toolsFolder, 'wasm')
-  const build = join(cache, sourceDigest())
-  if (existsSync(build)) {
-    say('The engine is unchanged: reusing its wasm')
-  } else {
-    const partial = `${build}.${process.pid}`
-    await compile('release', partial)
-    if (!existsSync(build)) renameSync(partial, build)
-    forgetOldBuilds(cache)
+/** One after the other, as they are compiled in one folder. */
+export async function buildReleaseWasm(binaries = Object.values(BINARIES)) {
+  for (const binary of binaries) {
+    const build = cachedBuild(toolsFolder, binary)
+    if (existsSync(build)) {
+      say(`The engine is unchanged: reusing ${binary.wasm}`)
+    } else {
+      const { wasm, glue } = await compile('release', binary)
+      const partial = `${build}.${process.pid}`
+      writeBinary(binary, partial, wasm, glue)
+      if (!existsSync(build)) renameSync(partial, build)
+      forgetOldBuilds(dirname(build))
+    }
+    cpSync(build, dist, { recursive: true })
   }
-  cpSync(build, dist, { recursive: true })
 }

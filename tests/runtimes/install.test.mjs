@@ -4,7 +4,7 @@ import { cpSync, existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'node:test'
 import { pathToFileURL } from 'node:url'
-import { sourceDigest } from '../../scripts/lib/build-wasm.mjs'
+import { BINARIES, cachedBuild } from '../../scripts/lib/build-wasm.mjs'
 import { root } from '../../scripts/lib/process.mjs'
 import { blocksOf, runBlock } from '../docs/blocks.mjs'
 import { tempDir } from '../support/temp.mjs'
@@ -43,8 +43,9 @@ test('from a git URL', async () => {
 
   // `prepare` finds the wasm of these very sources already built, as it would in a second checkout.
   const tools = tempDir('tools')
-  for (const file of ['lakelet.wasm', 'engine/glue.js']) {
-    cpSync(join(root, 'dist', file), join(tools, 'wasm', sourceDigest(), file))
+  for (const binary of Object.values(BINARIES)) {
+    for (const file of [binary.wasm, binary.glue])
+      cpSync(join(root, 'dist', file), join(cachedBuild(tools, binary), file))
   }
   await assertReadmeRuns(await emptyAppWith(`git+${pathToFileURL(repository)}`, { LAKELET_TOOLS: tools }))
 })
