@@ -28,7 +28,7 @@ pub struct Tries {
 }
 
 impl Tries {
-    /// With none made.
+    /// Allows as many as `max_attempts` says.
     pub fn new(options: &WriteOptions) -> Tries {
         let allowed = options.max_attempts.map_or(DEFAULT_ATTEMPTS, |asked| u32::try_from(asked).unwrap_or(u32::MAX));
         Tries { made: 0, allowed }
@@ -85,7 +85,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// With nothing staged.
+    /// Sets up a writer for the files that the format's transaction asks for.
     pub fn new(io: &Io, transaction: Box<dyn Transaction>, intent: Intent, options: &WriteOptions) -> Attempt {
         let naming = transaction.naming();
         let mut edits = transaction.layout().edits.clone();

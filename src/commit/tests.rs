@@ -54,7 +54,8 @@ struct Version(Rc<Script>, State, SnapshotInfo);
 
 fn newest(script: &Rc<Script>) -> Rc<dyn Snapshot> {
     let state = script.state.borrow().clone();
-    let (version, write_rules) = (Some(state.version.to_string()), state.rules.to_string());
+    let version = Some(state.version.to_string());
+    let write_rules = state.rules.to_string();
     let info = SnapshotInfo { root: "memory://t".into(), version, write_rules, ..SnapshotInfo::default() };
     Rc::new(Version(script.clone(), state, info))
 }
@@ -147,10 +148,14 @@ impl Transaction for Scripted {
         let mut state = script.state.borrow_mut();
         assert_eq!(self.base, state.version, "a try starts from the newest version");
         match step {
-            Step::Wins => (state.ours, state.version) = (Some(self.base + 1), self.base + 1),
+            Step::Wins => {
+                state.ours = Some(self.base + 1);
+                state.version = self.base + 1;
+            }
             // Someone else commits right after it.
             Step::LandsButLoses | Step::LandsUnseen => {
-                (state.ours, state.version) = (Some(self.base + 1), self.base + 2)
+                state.ours = Some(self.base + 1);
+                state.version = self.base + 2;
             }
             Step::Loses(change) => {
                 state.version += 1;

@@ -3,6 +3,8 @@
 pub mod delta;
 pub mod hudi;
 pub mod iceberg;
+#[cfg(feature = "write")]
+mod plan;
 mod snapshot;
 mod transaction;
 mod view;

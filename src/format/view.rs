@@ -2,15 +2,11 @@
 
 use std::rc::Rc;
 
-use arrow_array::RecordBatch;
-use futures::TryStreamExt;
-
 use super::{Format, Selection, Snapshot, SnapshotInfo};
-use crate::error::Result;
 use crate::expr::Predicate;
-use crate::io::{Io, Reservation};
+use crate::io::Io;
 use crate::model::{Schema, Slice};
-use crate::read::{KeyedSource, ReadSpec, Stream, read_each};
+use crate::read::{KeyedSource, ReadSpec, Stream};
 
 /// A snapshot with the means to read it.
 #[derive(Clone)]
@@ -19,12 +15,6 @@ pub struct TableView {
     pub snapshot: Rc<dyn Snapshot>,
     /// What [`Format::keyed_source`] gives.
     pub keyed: Option<Rc<dyn KeyedSource>>,
-}
-
-/// Slices that are charged to the budget.
-pub struct Plan {
-    pub slices: Vec<Rc<Slice>>,
-    _memory: Reservation,
 }
 
 impl TableView {
@@ -53,55 +43,8 @@ impl TableView {
         self.snapshot.clone().plan(self.io.clone(), selection)
     }
 
-    /// The slices that `selection` keeps, all in memory.
-    pub async fn plan(&self, selection: &Selection) -> Result<Plan> {
-        let mut planned = self.slices(selection.clone());
-        let mut slices = Vec::new();
-        let mut memory = self.io.reservation("the list of files to change");
-        while let Some(slice) = planned.try_next().await? {
-            memory.grow(slice.memory_size())?;
-            slices.push(Rc::new(slice));
-        }
-        Ok(Plan { slices, _memory: memory })
-    }
-
     /// How to read the columns `output` of the rows that match.
     pub fn read_spec(&self, output: Rc<Schema>, predicate: Rc<Predicate>) -> Rc<ReadSpec> {
         ReadSpec::new(self.schema(), output, predicate, self.keyed.clone())
-    }
-
-    /// The matching rows of each slice, and `None` after them.
-    pub fn read_each(
-        &self,
-        slices: Vec<Rc<Slice>>,
-        output: Rc<Schema>,
-        predicate: Rc<Predicate>,
-    ) -> Stream<Option<RecordBatch>> {
-        read_each(self.io.clone(), slices, self.read_spec(output, predicate))
-    }
-
-    /// For each slice, how many of its rows match.
-    pub async fn count_each(&self, slices: &[Rc<Slice>], predicate: &Rc<Predicate>) -> Result<Vec<u64>> {
-        let unknown = slices.iter().filter(|slice| predicate.known_matches(slice).is_none()).cloned().collect();
-        let mut batches = self.read_each(unknown, self.schema().select(&[]).into(), predicate.clone());
-
-        let mut counts = Vec::new();
-        for slice in slices {
-            if let Some(rows) = predicate.known_matches(slice) {
-                counts.push(rows);
-                continue;
-            }
-            let mut rows = 0;
-            while let Some(Some(batch)) = batches.try_next().await? {
-                rows += batch.num_rows() as u64;
-            }
-            counts.push(rows);
-        }
-        Ok(counts)
-    }
-
-    /// How many rows the slices have, less those that overlays hide.
-    pub async fn live_rows(&self, slices: &[Rc<Slice>]) -> Result<u64> {
-        Ok(self.count_each(slices, &Rc::default()).await?.into_iter().fold(0, u64::saturating_add))
     }
 }

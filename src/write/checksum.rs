@@ -52,7 +52,7 @@ fn unexpected() -> ParquetError {
 }
 
 impl PageStores {
-    /// With no pages yet.
+    /// For a column of this many leaves.
     pub fn new(leaves: usize) -> PageStores {
         PageStores((0..leaves).map(|_| Pages::default()).collect())
     }

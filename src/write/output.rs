@@ -46,7 +46,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// With no rows and no file.
+    /// Its files will all have this partition and this role.
     pub fn new(partition: Vec<Value>, role: FileRole) -> Output {
         Output { partition, role, ..Output::default() }
     }

@@ -32,7 +32,7 @@ struct Finished {
 }
 
 impl Uploads {
-    /// With nothing in flight.
+    /// Charges the list of stored files to the budget of `io`.
     pub fn new(io: &Io) -> Uploads {
         Uploads {
             io: io.clone(),

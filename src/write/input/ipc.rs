@@ -64,7 +64,7 @@ pub struct IpcReader {
 }
 
 impl IpcReader {
-    /// With no bytes yet.
+    /// Bytes come through [`IpcReader::push`].
     pub fn new(io: &Io) -> IpcReader {
         IpcReader {
             io: io.clone(),

@@ -17,7 +17,7 @@ pub struct ReplayBuffer {
 }
 
 impl ReplayBuffer {
-    /// With no piece yet.
+    /// Charges the pieces to the budget of `io`.
     pub fn new(io: &Io) -> ReplayBuffer {
         ReplayBuffer { pieces: Vec::new(), position: 0, memory: io.reservation(PURPOSE) }
     }
