@@ -1,11 +1,11 @@
 // Turns a whole file in Arrow's file format into the messages of a stream. The engine reads bytes in order, but only a
 // file's footer is sure to have its schema: apache-arrow, for one, writes none at the start.
 import { fieldOf, follow } from '../rows/flatbuffer.js'
+import { END_OF_STREAM } from './arrow.js'
 
 const MAGIC = new TextEncoder().encode('ARROW1')
 /** The footer's length, and the magic. */
 const TRAILER = 4 + MAGIC.length
-const END_OF_STREAM = Uint8Array.of(255, 255, 255, 255, 0, 0, 0, 0)
 
 /** Field numbers of `Footer` in Arrow's File.fbs. */
 const Footer = { schema: 1, dictionaries: 2, recordBatches: 3 } as const

@@ -2,7 +2,7 @@
 import { LakeError } from '../errors.js'
 import { classOf, describe, expected, invalid } from '../options.js'
 import { Scan } from '../scan.js'
-import { arrowRows, arrowRowType, checkArrowLibrary, isArrowTable } from './arrow.js'
+import { arrowRowCount, arrowTableMessages, isArrowTable } from './arrow.js'
 import { arrowFileMessages } from './arrow-file.js'
 import { ValueWriter } from './values.js'
 
@@ -54,34 +54,33 @@ function streamed(data: unknown, closed: AbortSignal): Chunks {
   throw expected('data', 'an array of rows, Arrow IPC bytes, an Arrow table, or an async iterable of those', data)
 }
 
+function* arrowPieces(parts: Iterable<Uint8Array>): Generator<Piece> {
+  for (const part of parts) {
+    for (let at = 0; at < part.length; at += PIECE_BYTES) {
+      yield { kind: 'arrow', bytes: part.subarray(at, at + PIECE_BYTES) }
+    }
+  }
+}
+
 async function* cut(chunks: Chunks): AsyncGenerator<Piece, void> {
   const writer = new ValueWriter()
   const values = (): Piece => ({ kind: 'values', bytes: writer.take() })
-  let isFirst = true
   for await (const chunk of chunks) {
     const bytes = asBytes(chunk)
     if (bytes) {
       if (writer.length > 0) yield values()
-      for (const part of arrowFileMessages(bytes) ?? [bytes]) {
-        for (let at = 0; at < part.length; at += PIECE_BYTES) {
-          yield { kind: 'arrow', bytes: part.subarray(at, at + PIECE_BYTES) }
-        }
-      }
+      yield* arrowPieces(arrowFileMessages(bytes) ?? [bytes])
+    } else if (isArrowTable(chunk)) {
+      // Even if empty: it makes the engine refuse earlier IPC bytes that were cut short, and not read on into these.
+      yield values()
+      yield* arrowPieces(arrowTableMessages(chunk))
+      writer.skipRows(arrowRowCount(chunk))
     } else {
-      let rows: Iterable<unknown> = Array.isArray(chunk) ? chunk : [chunk]
-      const isTyped = isArrowTable(chunk)
-      if (isTyped) {
-        checkArrowLibrary(chunk)
-        const type = arrowRowType(chunk)
-        if (isFirst) writer.rowType(type)
-        rows = arrowRows(chunk)
-      }
-      for (const row of rows) {
-        writer.row(row, isTyped)
+      for (const row of Array.isArray(chunk) ? chunk : [chunk]) {
+        writer.row(row)
         if (writer.length >= PIECE_BYTES) yield values()
       }
     }
-    isFirst = false
   }
   if (writer.length > 0) yield values()
 }

@@ -2,7 +2,7 @@
 import { classOf, describe, hasLoneSurrogate, invalid } from '../options.js'
 import { nanosOf } from '../rows/instants.js'
 
-export const Tag = {
+const Tag = {
   null: 0,
   false: 1,
   true: 2,
@@ -16,14 +16,11 @@ export const Tag = {
   knownShape: 10,
   decimal: 11,
   instant: 12,
-  date: 13,
-  time: 14,
-  rowType: 15,
   spelling: 16,
 } as const
 
 /** What a row's text may stand for. `Spelling` in the engine says what each allows. */
-export const Spelling = { json: 0, text: 1, typed: 2 } as const
+const Spelling = { json: 0, text: 1 } as const
 type Spelling = (typeof Spelling)[keyof typeof Spelling]
 
 /** Rows from a source that sends numbers as text. */
@@ -32,15 +29,6 @@ export const textRows = new WeakSet<object>()
 /** Marks the number objects of apache-arrow, which are typed arrays of words. */
 const ARROW_NUMBER = Symbol.for('isArrowBigNum')
 const GIVE_THE_TABLE = 'Give the Arrow table itself as the data'
-
-/** A value that no JavaScript type holds exactly. Instants and times count nanoseconds, and dates days. */
-export class Exact {
-  constructor(
-    readonly tag: (typeof Tag)['decimal' | 'instant' | 'date' | 'time'],
-    readonly value: bigint,
-    readonly scale = 0,
-  ) {}
-}
 
 /** Says what is wrong with a value, and gathers its column on the way out. */
 class Unwritable extends Error {
@@ -84,19 +72,16 @@ export class ValueWriter {
     return this.#length
   }
 
-  /** Declares the type of the rows to come. */
-  rowType(type: string): void {
-    this.#tag(Tag.rowType)
-    this.#text(type)
+  /** Counts rows that were sent in another way, so that messages give the right number for later ones. */
+  skipRows(count: number): void {
+    this.#rows += count
   }
 
-  /** `isTyped` says that the row comes from an Arrow table. */
-  row(row: unknown, isTyped: boolean): void {
+  row(row: unknown): void {
     if (classOf(row) !== 'Object') {
       throw invalid(`Row ${this.#rows} must be a plain object, not ${describe(row)}${adviceFor(row)}`)
     }
-    if (isTyped) this.#spell(Spelling.typed)
-    else this.#spell(textRows.has(row as object) ? Spelling.text : Spelling.json)
+    this.#spell(textRows.has(row as object) ? Spelling.text : Spelling.json)
     try {
       this.#object(row as Record<string, unknown>, 0)
     } catch (error) {
@@ -133,10 +118,9 @@ export class ValueWriter {
       this.#view.setFloat64(at, value, true)
     } else if (typeof value === 'bigint') {
       if (BigInt.asIntN(64, value) === value) this.#long(Tag.long, value)
-      else this.#exact(new Exact(Tag.decimal, value))
+      else this.#wholeDecimal(value)
     } else if (typeof value === 'boolean') this.#tag(value ? Tag.true : Tag.false)
     else if (value == null) this.#tag(Tag.null)
-    else if (value instanceof Exact) this.#exact(value)
     else this.#composite(value, depth + 1)
   }
 
@@ -203,13 +187,10 @@ export class ValueWriter {
     for (const key of keys) this.#text(key)
   }
 
-  #exact({ tag, value, scale }: Exact): void {
-    if (tag === Tag.time) this.#long(tag, value)
-    else if (tag === Tag.date) {
-      if (BigInt.asIntN(32, value) !== value) throw new Unwritable('the date is out of range')
-      this.#counted(tag, Number(value))
-    } else this.#wide(tag, value)
-    if (tag === Tag.decimal) this.#tag(scale)
+  #wholeDecimal(value: bigint): void {
+    this.#wide(Tag.decimal, value)
+    const scaleAt = this.#claim(1)
+    this.#bytes[scaleAt] = 0
   }
 
   #counted(tag: number, count: number): void {
