@@ -4,7 +4,8 @@ import { readFileSync } from 'node:fs'
 import { describe, test } from 'node:test'
 import { fixture, importSource } from './source.mjs'
 
-const { importText, rowsOf, typeText, membersOf, parseType, readTypedValue } = await importSource(
+const { ENCODINGS, importText, rowsOf, typeText, membersOf, parseType, readTypedValue } = await importSource(
+  'importer/decode.ts',
   'importer/index.ts',
   'importer/typed-value.ts',
   'values/types.ts',
@@ -53,10 +54,6 @@ const SAVED = {
   'no last line end': text => text.trimEnd(),
   'blank lines': text => `\n${text.replaceAll('\n', '\n\n')}`,
   'spaces at line ends': text => text.replaceAll('\n', '  \n'),
-  'UTF-16': text => utf16(`\ufeff${text}`),
-  'big-endian UTF-16': text => utf16(`\ufeff${text}`).swap16(),
-  'UTF-16 without a mark': utf16,
-  'Windows-1252': text => Buffer.from(text, 'latin1'),
   'a code fence': text => `\`\`\`\n${text}\`\`\`\n`,
 }
 
@@ -190,14 +187,10 @@ describe('CSV', () => {
     assert.deepEqual(values(content, { answers: { 'mark:x': ',' } }), ['1234', '5678'])
   })
 
-  test('an encoding other than Windows-1252 is a question', () => {
+  test('a named encoding is the one that is used', () => {
     const content = Buffer.from('id,x\n1,\xcc\xee\xf1\xea\xe2\xe0', 'latin1')
-    assert.match(read('a.csv', content).questions[0], /not UTF-8.*line 2/)
-    assert.deepEqual(values(content, { answers: { encoding: 'windows-1251' } }), ['Москва'])
-  })
-
-  test('the signs that Windows-1252 adds to Latin-1 are read', () => {
-    assert.deepEqual(values(Buffer.from('id,x\n1,Jo\x92s \x80 note', 'latin1')), ['Jo’s € note'])
+    assert.deepEqual(values(content, { encoding: 'windows-1251' }), ['Москва'])
+    assert.deepEqual(values(content, { encoding: 'windows-1252' }), ['Ìîñêâà'])
   })
 
   test('a file without a header is a question', () => {
@@ -262,11 +255,36 @@ describe('CSV', () => {
     'an empty file': ['', /The file is empty/],
     'a workbook': ['PK\x03\x04…', /Excel workbook/],
     'an open quote': ['a,b\n1,2\n3,"x\n4,5', /quote on line 3/],
-    'UTF-16 that is cut': [utf16(`\ufeff${CSV}`).subarray(0, 101), /damaged or cut short/],
   }
   for (const [name, [content, message]] of Object.entries(refused)) {
     test(`${name} is refused`, () => assert.throws(() => read('a.csv', content), message))
   }
+})
+
+describe('encodings', () => {
+  const ENCODED = {
+    'UTF-16': ['utf-16le', text => utf16(`\ufeff${text}`)],
+    'big-endian UTF-16': ['utf-16be', text => utf16(`\ufeff${text}`).swap16()],
+    'UTF-16 without a mark': ['utf-16le', utf16],
+    'Windows-1252': ['windows-1252', text => Buffer.from(text, 'latin1')],
+  }
+  for (const [name, [encoding, encode]] of Object.entries(ENCODED)) {
+    test(`${name} is refused until it is named, and then gives the same table`, () => {
+      assert.throws(() => read('a.csv', encode(CSV)), /not valid UTF-8. Name its encoding/)
+      assert.deepEqual(read('a.csv', encode(CSV), { encoding }), ORDERS)
+      assert.deepEqual(read('a.jsonl', encode(JSONL), { encoding }), EVENTS)
+    })
+  }
+
+  test('bytes that the named encoding does not allow are refused, and not replaced', () => {
+    const cut = utf16(CSV).subarray(0, 101)
+    assert.throws(() => read('a.csv', cut, { encoding: 'utf-16le' }), /not valid UTF-16LE/)
+  })
+
+  test('every encoding in the list can be read', () => {
+    assert.ok(ENCODINGS.length > 1)
+    for (const [encoding] of ENCODINGS) assert.equal(new TextDecoder(encoding).encoding, encoding)
+  })
 })
 
 describe('JSON Lines', () => {

@@ -9,9 +9,12 @@ const file = (name, content) => ({ name, mimeType: 'application/octet-stream', b
 
 flow('imports an untidy CSV after a question, and appends a clean one', async ui => {
   const text =
-    'Bestellungen März\r\n\r\nid;customer;postcode;amount;ordered\r\n1;Jörg;01067;1.234,50;01/02/2024\r\n;;;;\r\n2;Zoë;20095;-7,25;03/04/2024\r\n'
+    'Bestellungen März\r\n\r\nid;customer;postcode;amount;ordered\r\n1;Jörg\x92s \x80;01067;1.234,50;01/02/2024\r\n;;;;\r\n2;Zoë;20095;-7,25;03/04/2024\r\n'
   await ui.visit()
   await ui.importFile(file('orders 2024.csv', Buffer.from(text, 'latin1')))
+  await ui.sees('Name its encoding')
+  assert.ok(await ui.button('Create table').isDisabled())
+  await ui.field('Encoding').selectOption('windows-1252')
   await ui.sees('Does the day or the month come first?')
   assert.ok(await ui.button('Create table').isDisabled())
   assert.equal(await ui.field('Type of postcode').inputValue(), 'string')
@@ -24,7 +27,7 @@ flow('imports an untidy CSV after a question, and appends a clean one', async ui
   await ui.sees('Imported 2 rows into orders_2024')
   const columns = ['customer', 'postcode', 'amount', 'ordered']
   await ui.shows(columns, [
-    ['Jörg', '01067', '1234.50', '2024-02-01'],
+    ['Jörg’s €', '01067', '1234.50', '2024-02-01'],
     ['Zoë', '20095', '-7.25', '2024-04-03'],
   ])
 

@@ -7,11 +7,14 @@ import { decode } from './decode.ts'
 import { readJson } from './json.ts'
 import { readJsonColumn } from './json-column.ts'
 import { type Sheet, tidy, uniqueNames } from './sheet.ts'
+import { refuseBinaryFile } from './signatures.ts'
 import type { Column, Source } from './source.ts'
 import { readTextColumn } from './text-column.ts'
 
 export interface ImportOptions {
   format: Format
+  /** A label that `TextDecoder` takes. UTF-8 if left out. */
+  encoding?: string
   answers?: Answers
   /** Types that the user chose, by column. */
   types?: Record<string, string>
@@ -70,9 +73,10 @@ export function namesToAppend(names: string[], target: Member[], decisions: Deci
 }
 
 export function importText(fileName: string, bytes: Uint8Array, options: ImportOptions): Imported {
-  const { answers, types = {}, target } = options
+  const { encoding, answers, types = {}, target } = options
+  refuseBinaryFile(bytes)
   const decisions = new Decisions(answers)
-  const { sheet, isJson } = readSheet(fileName, decode(bytes, decisions), decisions)
+  const { sheet, isJson } = readSheet(fileName, decode(bytes, encoding), decisions)
   const names = uniqueNames(sheet.names, decisions, name => spellFor(options, name))
   const columns = (target ? namesToAppend(names, target, decisions) : names).map(name => {
     const chosen = Object.hasOwn(types, name) ? parseType(types[name] as string) : undefined

@@ -16,6 +16,8 @@ export interface ImportRequest {
   format: Format
   /** The view of the table to append to. */
   appendTo?: number
+  /** That of a text file. */
+  encoding: string
   answers: Answers
   types: Record<string, string>
 }

@@ -1,6 +1,6 @@
 // Reads a loose Parquet file as Arrow, which lakelet takes without loss. The reader loads on first use.
 import { ImportError } from '../importer/decisions.ts'
-import { startsWith } from '../importer/decode.ts'
+import { startsWith } from '../importer/signatures.ts'
 
 const BATCH_ROWS = 16_384
 

@@ -2,6 +2,7 @@
 import type { Format } from 'lakelet'
 import { useState } from 'preact/hooks'
 import type { Answers } from '../../importer/decisions.ts'
+import { DEFAULT_ENCODING, ENCODINGS } from '../../importer/decode.ts'
 import { FORMAT_NAMES, homeSource, isTableName, nameOf } from '../../source.ts'
 import { announce, runTask, task } from '../../state/activity.ts'
 import { call } from '../../state/engine.ts'
@@ -67,15 +68,17 @@ function ImportFile({ file, onPick }: { file: File; onPick(file?: File): void })
   const [name, setName] = useState(nameFor(file))
   const [newFormat, setFormat] = useState<Format>('delta')
   const [partition, setPartition] = useState('')
+  const [encoding, setEncoding] = useState(DEFAULT_ENCODING)
   const [answers, setAnswers] = useState<Answers>({})
   const [types, setTypes] = useState<Record<string, string>>({})
   const into = target === 'append' ? view.value : undefined
-  const request = { file, format: into?.format ?? newFormat, appendTo: into?.id, answers, types }
+  const request = { file, format: into?.format ?? newFormat, appendTo: into?.id, encoding, answers, types }
   const { value, stale, failure, ...work } = useCall(
     watch => call('previewImport', request, watch),
-    [request.format, into, answers, types],
+    [request.format, into, encoding, answers, types],
   )
   const preview = value ?? stale
+  const isText = !preview?.isTyped && !/\.parquet$/i.test(file.name)
   const questions = preview?.choices.filter(({ answer }) => answer === undefined).length ?? 0
   const plain = membersOf(preview?.fields ?? []).filter(({ type }) => !isNested(type) && !isFloat(type))
   const partitionOptions = partitionings(plain, newFormat)
@@ -134,6 +137,7 @@ function ImportFile({ file, onPick }: { file: File; onPick(file?: File): void })
           />
         </div>
       )}
+      {isText && <SelectField label="Encoding" value={encoding} options={ENCODINGS} onChange={setEncoding} />}
       {failure && <Problem failure={failure} />}
       {failure && Object.keys({ ...answers, ...types }).length > 0 && (
         <Button label="Undo my choices" icon="undo" onClick={startOver} />
