@@ -10,7 +10,7 @@ import { assertSameRows, rowsOf } from '../support/rows.mjs'
 import { FORMATS, localSite } from '../support/sites.mjs'
 import { tempDir } from '../support/temp.mjs'
 import * as thrift from '../support/thrift.mjs'
-import { checkFilters, orderedColumns, sortedBy } from './filters.mjs'
+import { checkFilters, compare, literal, orderedColumns, sortedBy } from './filters.mjs'
 import { assertRefused } from './helpers.mjs'
 
 const SCHEMA = {
@@ -32,6 +32,12 @@ const SCHEMA = {
   nest: 'struct<x:int,s:string>',
 }
 const SMALL_PAGES = { data_page_size: 64, write_batch_size: 7, row_group_size: 150 }
+
+/** The value that occurs least often, which most row groups therefore lack. */
+function rarest(values, kind) {
+  const counts = values.map(value => values.filter(other => compare(kind, value, '=', other)).length)
+  return values[counts.indexOf(Math.min(...counts))]
+}
 
 /**
  * `stored` is the file's schema where that is not the table's, `prepare` is Python that may change
@@ -146,13 +152,30 @@ for (const seed of seeds(1)) {
     }
   })
 
-  test(`bloom filters on every type never hide a match, seed ${seed}`, async () => {
+  test(`bloom filters on every type skip row groups and never hide a match, seed ${seed}`, async () => {
     const random = new Random(seed)
     const { rows } = randomRows(random, 300)
-    const names = orderedColumns(SCHEMA).flatMap(({ name, kind }) => (kind === 'boolean' ? [] : [name]))
+    const columns = orderedColumns(SCHEMA).filter(({ kind }) => kind !== 'boolean')
+    const names = columns.map(({ name }) => name)
     for (const store_decimal_as_integer of [false, true]) {
       const options = { row_group_size: 20, bloom_filter_options: each(names, { ndv: 20 }), store_decimal_as_integer }
-      await checkFilters(await tableOver(SCHEMA, rows, { options }), { random, schema: SCHEMA, rows, count: 80 })
+      // Without statistics, only a bloom filter can rule a row group out.
+      const { location } = await tableOver(SCHEMA, rows, { options: { ...options, write_statistics: false } })
+
+      // Each filter gets a new handle: a file this small is fetched whole, with its bloom filters, only the first time.
+      for (let i = 0; i < 80; i++) {
+        await checkFilters(await openTable(location), { random, schema: SCHEMA, rows, count: 1 })
+      }
+      for (const { name, kind, of } of columns) {
+        // Zero and NaN have several encodings, so a bloom filter cannot rule them out.
+        const values = rows.map(of).filter(value => value !== null && value !== 0 && !Number.isNaN(value))
+        const value = rarest(values, kind)
+        const filter = `${name} = ${literal(kind, value)}`
+        const expected = rows.filter(row => compare(kind, of(row), '=', value)).map(({ id }) => ({ id }))
+        const scan = (await openTable(location)).scan({ filter, columns: ['id'] })
+        await assertSameRows(scan, expected, filter)
+        assert.ok(scan.metrics.rowGroups.skipped > 0, `no row group was skipped for ${filter}`)
+      }
     }
   })
 }

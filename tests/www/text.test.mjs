@@ -102,5 +102,10 @@ test('the two sides of an update are paired by key, and only when that is certai
   const shown = key =>
     page.showChangedRows(rows, key).map(({ label, values, before }) => `${label} ${values.id} ${before?.id}`)
   assert.deepEqual(shown(['id']), ['− before 1 1', '+ after 1 1', '− before 2 2', '+ after 2 2'])
-  assert.ok(shown([]).every(text => text.endsWith('undefined')))
+  assert.deepEqual(shown([]), [
+    '− before 1 undefined',
+    '− before 2 undefined',
+    '+ after 2 undefined',
+    '+ after 1 undefined',
+  ])
 })
