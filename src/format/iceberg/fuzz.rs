@@ -8,12 +8,12 @@ use futures::TryStreamExt;
 use futures::executor::block_on;
 use serde_json::json;
 
-use super::Iceberg;
-use super::entry::{Content, ContentFile, Metrics};
-use super::manifest_list::{ManifestFile, Status};
-use super::manifest_writer::{ManifestWriter, Tracking, write_list};
-use super::metadata::Metadata;
-use super::view::View;
+use super::manifest::entry::{ContentFile, FileContent, Metrics};
+use super::manifest::file::ManifestFile;
+use super::metadata::table_metadata::TableMetadata;
+use super::open::Iceberg;
+use super::state::TableState;
+use super::write::manifest::writer::{EntryTracking, ManifestWriter, write_list};
 use crate::codec::avro::{Compression, Container, ContainerWriter};
 use crate::error::Result;
 use crate::expr::Predicate;
@@ -23,6 +23,7 @@ use crate::io::{Entry, Io};
 use crate::model::Value;
 
 const ROOT: &str = "memory://fuzz/t";
+/// The index of the metadata file in [`NAMES`].
 const METADATA: usize = 3;
 const NAMES: [&str; 4] = ["list.avro", "data.avro", "deletes.avro", "v1.metadata.json"];
 
@@ -44,6 +45,7 @@ pub fn manifest(bytes: &[u8]) {
     }
 }
 
+/// A valid metadata file of format version 3, and one of version 1.
 pub fn metadata_seeds() -> Vec<Vec<u8>> {
     let first_version = json!({
         "format-version": 1, "location": ROOT, "last-updated-ms": 5, "last-column-id": 2,
@@ -83,15 +85,19 @@ async fn use_table(io: &Io) -> Result<usize> {
     schema.walk(&mut |field| ids.push(field.id));
     let tests = ids.iter().take(16).filter_map(|id| Some(format!("{} IS NOT NULL", schema.full_name(*id)?)));
     let predicate = Predicate::parse(&tests.collect::<Vec<_>>().join(" OR "), &schema).unwrap_or_default().into();
+
     _ = snapshot.row_count(io).await;
     _ = snapshot.clone().at(io, &At::Timestamp(5)).await;
     if let Some(oldest) = snapshot.history(io, 8).await?.pop() {
         _ = snapshot.clone().commits(io.clone(), oldest.version, None).try_collect::<Vec<_>>().await;
     }
+
     let listing: Vec<Entry> = io.walk(ROOT).try_collect().await?;
     _ = Iceberg.retained(io, &snapshot, Expiry { cutoff_ms: io.now_ms(), forced: true }, &listing).await;
+
     let plan = snapshot.clone().plan(io.clone(), Selection { predicate, ..Selection::default() });
     let slices: Vec<_> = plan.map_ok(Rc::new).try_collect().await?;
+
     let intent =
         Intent { operation: Operation::Compact, definition: None, format_version: None, app_version: None, reruns: 0 };
     if let Ok(mut transaction) = Iceberg.begin(io, &snapshot, &intent).await {
@@ -110,7 +116,8 @@ fn sample_metadata() -> String {
         json!({ "type": "struct", "fields": [{ "id": 7, "name": "x", "type": "double", "initial-default": 1.5 }] });
     let snapshot = json!({
         "snapshot-id": 1, "sequence-number": 2, "timestamp-ms": 5, "schema-id": 0, "manifest-list": in_folder(NAMES[0]),
-        "summary": { "operation": "overwrite", "total-data-files": "3", "total-records": "30", "total-delete-files": "3" },
+        "summary": { "operation": "overwrite", "total-data-files": "3",
+            "total-records": "30", "total-delete-files": "3" },
     });
     let fields = json!([
         { "id": 1, "name": "id", "type": "long", "required": true },
@@ -129,7 +136,8 @@ fn sample_metadata() -> String {
     let order = json!([{ "transform": "bucket[4]", "source-id": 1, "direction": "desc", "null-order": "nulls-last" }]);
     let metadata = json!({
         "format-version": 3, "table-uuid": "u", "location": ROOT, "last-sequence-number": 2, "last-updated-ms": 5,
-        "last-column-id": 10, "next-row-id": 30, "current-schema-id": 0, "default-spec-id": 0, "default-sort-order-id": 1,
+        "last-column-id": 10, "next-row-id": 30, "current-schema-id": 0, "default-spec-id": 0,
+        "default-sort-order-id": 1,
         "schemas": [{ "type": "struct", "schema-id": 0, "identifier-field-ids": [1], "fields": fields }],
         "partition-specs": [{ "spec-id": 0, "fields": spec }],
         "sort-orders": [{ "order-id": 1, "fields": order }],
@@ -142,9 +150,11 @@ fn sample_metadata() -> String {
     metadata.to_string()
 }
 
+/// One for each of [`NAMES`].
 fn sample_files() -> Result<Vec<Bytes>> {
-    let (io, text) = (Sandbox::new().io(), sample_metadata());
-    let view = View::new(Rc::new(Metadata::parse(&io, &text)?), ROOT, &At::Newest)?;
+    let io = Sandbox::new().io();
+    let text = sample_metadata();
+    let table = TableState::new(Rc::new(TableMetadata::parse(&io, &text)?), ROOT, &At::Newest)?;
     let file = |name: &str, content| ContentFile {
         content,
         path: format!("{ROOT}/data/{name}"),
@@ -160,31 +170,35 @@ fn sample_files() -> Result<Vec<Bytes>> {
         },
         ..ContentFile::default()
     };
+
     let vector = ContentFile {
         format: "PUFFIN".into(),
-        referenced_file: Some(format!("{ROOT}/data/a")),
+        referenced_data_file: Some(format!("{ROOT}/data/a")),
         content_offset: Some(4),
         content_size: Some(40),
-        ..file("vector", Content::PositionDeletes)
+        ..file("vector", FileContent::PositionDeletes)
     };
-    let keys = ContentFile { equality_ids: vec![1, 7], ..file("keys", Content::EqualityDeletes) };
+    let keys = ContentFile { equality_ids: vec![1, 7], ..file("keys", FileContent::EqualityDeletes) };
     let groups = [
-        ["a", "b", "c"].map(|name| file(name, Content::Data)),
-        [vector, keys, file("positions", Content::PositionDeletes)],
+        ["a", "b", "c"].map(|name| file(name, FileContent::Data)),
+        [vector, keys, file("positions", FileContent::PositionDeletes)],
     ];
-    let (mut manifests, mut files) = (Vec::new(), Vec::new());
-    for (group, sequence) in groups.iter().zip(1..) {
-        let (path, holds_deletes) = (in_folder(NAMES[sequence as usize]), sequence == 2);
+
+    let mut manifests = Vec::new();
+    let mut files = Vec::new();
+    for (group, sequence_number) in groups.iter().zip(1..) {
+        let path = in_folder(NAMES[sequence_number as usize]);
+        let holds_deletes = sequence_number == 2;
         let manifest = ManifestFile {
             path,
             holds_deletes,
-            sequence,
-            added_by: 1,
+            sequence_number,
+            added_snapshot_id: 1,
             first_row_id: Some(0),
             ..ManifestFile::default()
         };
-        let mut writer = ManifestWriter::new(&io, &view, view.spec(0)?, manifest)?;
-        let tracking = Tracking { status: Status::Added, snapshot_id: 1, sequence: None, file_sequence: None };
+        let mut writer = ManifestWriter::new(&io, &table, table.spec(0)?, manifest)?;
+        let tracking = EntryTracking::added_by(1);
         group.iter().try_for_each(|file| writer.add(&tracking, file))?;
         let (manifest, bytes) = writer.finish();
         manifests.push(manifest);

@@ -8,14 +8,19 @@ use futures::TryStreamExt;
 use futures::executor::block_on;
 use serde_json::{Value as Json, json};
 
-use super::deletes::DeleteIndex;
-use super::entry::{Content, ContentFile, Entry};
-use super::hint::HINT;
-use super::manifest_list::Status;
-use super::metadata::{Metadata, REPLACED_HEAD};
-use super::paths::Paths;
-use super::view::View;
-use super::{Iceberg, fuzz, schema, values};
+use super::fuzz;
+use super::locate::version_hint::HINT;
+use super::manifest::entry::{ContentFile, FileContent, ManifestEntry};
+use super::manifest::file::EntryStatus;
+use super::manifest::values;
+use super::metadata::paths::Paths;
+use super::metadata::properties::REPLACED_HEAD;
+use super::metadata::schema;
+use super::metadata::table_metadata::TableMetadata;
+use super::open::Iceberg;
+use super::scan::delete_index::DeleteIndex;
+use super::state::TableState;
+use super::write::manifest::bounds;
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
 use crate::format::{
@@ -85,12 +90,13 @@ fn plan(io: &Io, snapshot: &Rc<dyn Snapshot>, filter: &str) -> Vec<Slice> {
 }
 
 /// The table with its metadata changed, as a damaged or hostile file might have it.
-fn edited(io: &Io, snapshot: &Rc<dyn Snapshot>, edit: impl FnOnce(&mut Json)) -> Result<Rc<View>> {
-    let old = snapshot.downcast::<View>()?.metadata.clone();
+fn edited(io: &Io, snapshot: &Rc<dyn Snapshot>, edit: impl FnOnce(&mut Json)) -> Result<Rc<TableState>> {
+    let old = snapshot.downcast::<TableState>()?.metadata.clone();
     let mut json: Json = serde_json::from_str(&old.to_text())?;
     edit(&mut json);
     block_on(io.put(&old.path, json.to_string().into()))?;
-    View::new(Rc::new(Metadata::decode(io, &old.path, json.to_string().as_bytes())?), ROOT, &At::Newest).map(Rc::new)
+    TableState::new(Rc::new(TableMetadata::decode(io, &old.path, json.to_string().as_bytes())?), ROOT, &At::Newest)
+        .map(Rc::new)
 }
 
 /// A catalog that keeps the last commit that it was asked for, and refuses it.
@@ -160,9 +166,9 @@ fn bounds_keep_the_width_that_they_were_written_with() {
 #[test]
 fn uuid_bounds_are_written_only_where_signed_and_unsigned_order_agree() {
     let uuid = |first: u8, ninth: u8| Value::Bytes([[first; 8], [ninth; 8]].concat());
-    assert!(values::is_portable_range(&uuid(1, 0x90), &uuid(0x7f, 1), &Type::Uuid));
-    assert!(!values::is_portable_range(&uuid(1, 1), &uuid(0x80, 1), &Type::Uuid));
-    assert!(!values::is_portable_range(&uuid(1, 1), &uuid(1, 0x80), &Type::Uuid));
+    assert!(bounds::is_portable_range(&uuid(1, 0x90), &uuid(0x7f, 1), &Type::Uuid));
+    assert!(!bounds::is_portable_range(&uuid(1, 1), &uuid(0x80, 1), &Type::Uuid));
+    assert!(!bounds::is_portable_range(&uuid(1, 1), &uuid(1, 0x80), &Type::Uuid));
 }
 
 #[test]
@@ -211,10 +217,13 @@ fn paths_move_to_the_root_and_back() {
 #[test]
 fn members_that_we_do_not_know_survive_a_commit() {
     let io = Sandbox::new().io();
-    let text = create(&io).downcast::<View>().unwrap().metadata.to_text();
+    let text = create(&io).downcast::<TableState>().unwrap().metadata.to_text();
     let text = text.replacen('{', r#"{"later":{"big":123456789012345678901234567890},"#, 1);
     assert!(
-        Metadata::parse(&io, &text).unwrap().to_text().contains(r#""later":{"big":123456789012345678901234567890}"#)
+        TableMetadata::parse(&io, &text)
+            .unwrap()
+            .to_text()
+            .contains(r#""later":{"big":123456789012345678901234567890}"#)
     );
 }
 
@@ -225,8 +234,8 @@ fn many_appends_leave_few_manifests_and_open_in_few_requests() {
     let mut snapshot = create(&io);
     for id in 0..80 {
         snapshot = append(&io, &snapshot, id..id + 1);
-        let view = snapshot.downcast::<View>().unwrap();
-        assert!(block_on(view.manifests(&io, view.commit.as_ref())).unwrap().len() <= 16);
+        let table = snapshot.downcast::<TableState>().unwrap();
+        assert!(block_on(table.manifests(&io, table.snapshot.as_ref())).unwrap().len() <= 16);
     }
     assert_eq!(plan(&io, &snapshot, "id >= 0").len(), 80);
 
@@ -309,7 +318,10 @@ fn a_new_sequence_number_is_above_that_of_every_snapshot() {
     let io = Sandbox::new().io();
     let table = append(&io, &create(&io), 0..1);
     let base: Rc<dyn Snapshot> = edited(&io, &table, |json| json["last-sequence-number"] = Json::Null).unwrap();
-    assert_eq!(append(&io, &base, 1..2).downcast::<View>().unwrap().commit.as_ref().unwrap().sequence, 2);
+    assert_eq!(
+        append(&io, &base, 1..2).downcast::<TableState>().unwrap().snapshot.as_ref().unwrap().sequence_number,
+        2
+    );
 }
 
 #[test]
@@ -345,22 +357,30 @@ fn a_long_spec_or_sort_order_is_past_a_limit() {
 fn the_index_of_deletes_counts_what_it_keeps() {
     let sandbox = Sandbox::new();
     let io = sandbox.io();
-    let view = create(&io).downcast::<View>().unwrap();
+    let table = create(&io).downcast::<TableState>().unwrap();
     let held_for = |file: ContentFile| {
         let file = ContentFile { path: "d".into(), format: "PARQUET".into(), ..file };
-        let (manifest, spec, status) = (Rc::default(), view.spec(0).unwrap(), Status::Added);
-        let entry = Entry { manifest, spec, status, snapshot_id: 1, sequence: 1, file_sequence: None, file };
+        let (manifest, spec, status) = (Rc::default(), table.spec(0).unwrap(), EntryStatus::Added);
+        let entry = ManifestEntry {
+            manifest,
+            spec,
+            status,
+            snapshot_id: 1,
+            sequence_number: 1,
+            file_sequence_number: None,
+            file,
+        };
         let mut index = DeleteIndex::new(&io);
-        index.add(&view, &entry).unwrap();
+        index.add(&table, &entry).unwrap();
         (sandbox.memory().reserved() >> 20, index.key_columns())
     };
-    let positions = || ContentFile { content: Content::PositionDeletes, ..ContentFile::default() };
-    assert_eq!(held_for(ContentFile { referenced_file: Some("a".repeat(1 << 20)), ..positions() }).0, 1);
+    let positions = || ContentFile { content: FileContent::PositionDeletes, ..ContentFile::default() };
+    assert_eq!(held_for(ContentFile { referenced_data_file: Some("a".repeat(1 << 20)), ..positions() }).0, 1);
     let mut ranged = positions();
     ranged.metrics.lower.push((2_147_483_546, vec![b'a'; 1 << 20]));
     ranged.metrics.upper.push((2_147_483_546, vec![b'b'; 1 << 20]));
     assert_eq!(held_for(ranged).0, 2);
-    let repeated = ContentFile { content: Content::EqualityDeletes, equality_ids: vec![1; 9], ..positions() };
+    let repeated = ContentFile { content: FileContent::EqualityDeletes, equality_ids: vec![1; 9], ..positions() };
     assert_eq!(held_for(repeated), (0, vec![1]));
 }
 
@@ -379,8 +399,11 @@ fn a_retry_takes_a_new_parent_and_finds_files_whose_manifest_was_merged() {
     let lost: Vec<String> = sandbox.paths().into_iter().filter(|path| !before.contains(path)).collect();
 
     let deleted = land(&io, delete, Some(&newest), &changes);
-    let commit = deleted.downcast::<View>().unwrap().commit.clone().unwrap();
-    assert_eq!((commit.sequence, commit.previous.map(|id| id.to_string())), (12, newest.info().version.clone()));
+    let snapshot = deleted.downcast::<TableState>().unwrap().snapshot.clone().unwrap();
+    assert_eq!(
+        (snapshot.sequence_number, snapshot.previous.map(|id| id.to_string())),
+        (12, newest.info().version.clone())
+    );
     assert_eq!(plan(&io, &deleted, "id >= 0").len(), 11);
     assert!(!lost.is_empty() && lost.iter().all(|path| !sandbox.paths().contains(path)));
     let again = block_on(begin(&io, &deleted, Operation::Delete).publish(&io, Some(&deleted), &changes));

@@ -1,0 +1,61 @@
+//! Loads a table from a REST catalog (`loadTable` in its OpenAPI document), and reads the replies to any call.
+//! The host does the HTTP.
+
+use std::rc::Rc;
+
+use serde_json::Value as Json;
+
+use crate::error::{Code, Context, Error, Result};
+use crate::format::iceberg::metadata::json;
+use crate::format::iceberg::metadata::table_metadata::TableMetadata;
+use crate::io::{CatalogCall, CatalogReply, Io};
+use crate::{bail, err};
+
+/// How much of a catalog's own message an error repeats.
+const MESSAGE_CHARS: usize = 500;
+
+/// The current metadata. `None` if the catalog has no such table.
+pub async fn load(io: &Io) -> Result<Option<Rc<TableMetadata>>> {
+    let reply = io.catalog(CatalogCall::Load).await?;
+    match reply.status {
+        200 => metadata_in(io, &reply).map(Some),
+        404 => Ok(None),
+        _ => Err(refusal(&reply, "load the table")),
+    }
+}
+
+/// The table metadata in a successful reply.
+pub fn metadata_in(io: &Io, reply: &CatalogReply) -> Result<Rc<TableMetadata>> {
+    parse_reply(io, str::from_utf8(&reply.body).unwrap_or_default()).within("the catalog's reply")
+}
+
+fn parse_reply(io: &Io, body: &str) -> Result<Rc<TableMetadata>> {
+    let members = json::members(body)?;
+    let Some(text) = members.get("metadata") else { bail!(Corrupt, "it has no table metadata") };
+    // A staged table has no file yet.
+    let location = match members.get("metadata-location") {
+        Some(member) => json::parse(member.get())?,
+        None => Json::Null,
+    };
+
+    let mut metadata = TableMetadata::parse(io, text.get())?;
+    metadata.path = location.as_str().unwrap_or_default().to_owned();
+    Ok(Rc::new(metadata))
+}
+
+/// The error for a reply that is no success. The status 0 stands for no reply.
+pub fn refusal(reply: &CatalogReply, action: &str) -> Error {
+    let body = json::parse(str::from_utf8(&reply.body).unwrap_or_default()).unwrap_or_default();
+    let reason = body["error"]["message"].as_str().or(body["message"].as_str()).unwrap_or("no reason given");
+    let reason: String = reason.chars().take(MESSAGE_CHARS).collect();
+    let code = match reply.status {
+        0 => return err!(Network, "the catalog did not answer the request to {action}"),
+        401 | 403 | 419 => Code::AccessDenied,
+        404 => Code::NotFound,
+        409 => Code::AlreadyExists,
+        405 | 406 | 501 => Code::Unsupported,
+        400 | 422 => Code::InvalidArgument,
+        _ => Code::Network,
+    };
+    Error::new(code, format!("the catalog answered {} to the request to {action}: {reason}", reply.status))
+}

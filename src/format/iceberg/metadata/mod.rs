@@ -1,0 +1,11 @@
+//! The table metadata file and its parts ("Table Metadata" and appendix C in the specification).
+
+pub mod defaults;
+pub mod json;
+pub mod name_mapping;
+pub mod partition;
+pub mod paths;
+pub mod properties;
+pub mod schema;
+pub mod snapshot;
+pub mod table_metadata;

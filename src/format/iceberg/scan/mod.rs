@@ -1,0 +1,5 @@
+//! Turns manifests into slices: those of one snapshot, or those that each snapshot changed.
+
+pub mod changes;
+pub mod delete_index;
+pub mod plan;

@@ -1,0 +1,177 @@
+//! From manifests to slices ("Scan Planning" in the specification).
+//!
+//! A filter skips whole manifests by their partition summaries, and then files by their partition values and metrics.
+
+use std::rc::Rc;
+
+use super::delete_index::DeleteIndex;
+use crate::error::Result;
+use crate::format::Selection;
+use crate::format::iceberg::manifest::entry::{Column, FileContent, ManifestEntry};
+use crate::format::iceberg::manifest::file::{ManifestFile, Manifests, total_delete_files, total_records};
+use crate::format::iceberg::manifest::reader::EntryReader;
+use crate::format::iceberg::metadata::schema::{LAST_UPDATED_SEQUENCE, ROW_ID};
+use crate::format::iceberg::state::TableState;
+use crate::io::Io;
+use crate::model::{Bounds, Inherited, Slice, Transform};
+use crate::read::Emitter;
+
+/// Slices are given in waves, so that the few files of a selective scan are fetched side by side. A wave
+/// ends with this many slices, or after this many skipped files.
+const WAVE_SLICES: usize = 16;
+const WAVE_SKIPPED: u64 = 20_000;
+
+/// The live data files of some manifests, oldest first, and the deletes that apply to them.
+pub struct LiveDataFiles<'a> {
+    table: &'a TableState,
+    entries: EntryReader<'a>,
+    /// Complete from the first data file on.
+    pub deletes: DeleteIndex,
+}
+
+impl<'a> LiveDataFiles<'a> {
+    /// The entries keep the metrics of `columns`.
+    pub fn new(
+        table: &'a TableState,
+        io: &'a Io,
+        manifests: &[Rc<ManifestFile>],
+        columns: &[i32],
+    ) -> LiveDataFiles<'a> {
+        let live = manifests.iter().rev().filter(|manifest| manifest.may_be_live()).cloned();
+        let (mut ordered, data): (Manifests, Manifests) = live.partition(|manifest| manifest.holds_deletes);
+        ordered.extend(data);
+        let entries = EntryReader::new(table, io, ordered, Some(columns.to_vec()));
+        LiveDataFiles { table, entries, deletes: DeleteIndex::new(io) }
+    }
+
+    /// The next data file. Delete manifests are read first, so the first call indexes all deletes.
+    pub async fn next(&mut self) -> Result<Option<ManifestEntry>> {
+        while let Some(entry) = self.entries.next_live().await? {
+            if entry.file.content == FileContent::Data {
+                return Ok(Some(entry));
+            }
+            self.deletes.add(self.table, &entry)?;
+
+            // The index compares the bounds of these columns in each data file.
+            let columns = self.entries.columns.get_or_insert_default();
+            for id in entry.file.equality_ids {
+                if !columns.contains(&id) {
+                    columns.push(id);
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Gives the slices of the table's snapshot that may have selected rows.
+pub async fn plan(table: &TableState, io: &Io, selection: &Selection, out: Emitter<Slice>) -> Result<()> {
+    let manifests = matching_manifests(table, io, selection).await?;
+    if manifests.iter().all(|manifest| manifest.holds_deletes) {
+        return Ok(());
+    }
+
+    let columns = Column::all(table.schema(), selection.predicate.columns());
+    let mut files = LiveDataFiles::new(table, io, &manifests, selection.predicate.columns());
+    if selection.expect_few {
+        files.entries.start_slowly();
+    }
+
+    let wave_slices = if selection.expect_few { 1 } else { WAVE_SLICES };
+    let mut wave = Vec::new();
+    let mut skipped = 0;
+    loop {
+        let entry = files.next().await?;
+        if let Some(entry) = &entry {
+            let bounds = entry.file.column_bounds(&columns);
+            let partition: Vec<Bounds> = entry.file.partition.iter().map(Bounds::exactly).collect();
+            if selection.may_match(&bounds, &entry.spec.fields, &partition) {
+                wave.push(Slice { bounds, ..to_slice(table, entry, &files.deletes)? });
+            } else {
+                skipped += 1;
+            }
+        }
+
+        if entry.is_none() || wave.len() == wave_slices || skipped == WAVE_SKIPPED {
+            count_skipped(io, std::mem::take(&mut skipped));
+            for slice in wave.drain(..) {
+                out.emit(slice).await;
+            }
+        }
+        if entry.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// The manifests whose partition summaries do not rule the selection out.
+async fn matching_manifests(table: &TableState, io: &Io, selection: &Selection) -> Result<Manifests> {
+    let mut matching = Vec::new();
+    for manifest in table.manifests(io, table.snapshot.as_ref()).await? {
+        let may_match = match manifest.spec_id {
+            Some(id) => {
+                let spec = table.spec(id)?;
+                selection.may_match(&Vec::new(), &spec.fields, &manifest.partition_bounds(&spec))
+            }
+            None => true,
+        };
+        if may_match {
+            matching.push(manifest);
+        } else if !manifest.holds_deletes {
+            count_skipped(io, manifest.files.live().unwrap_or(0));
+        }
+    }
+    Ok(matching)
+}
+
+fn count_skipped(io: &Io, files: u64) {
+    if files > 0 {
+        let mut metrics = io.metrics();
+        metrics.files_skipped = metrics.files_skipped.saturating_add(files);
+    }
+}
+
+/// A data file with its deletes. The slice's token is the manifest that it came from.
+pub fn to_slice(table: &TableState, entry: &ManifestEntry, deletes: &DeleteIndex) -> Result<Slice> {
+    let ManifestEntry { spec, file, .. } = entry;
+
+    // A column that the file lacks takes its identity partition's value ("Column Projection").
+    let mut constants = Vec::new();
+    for ((field, ty), value) in spec.fields.iter().zip(&spec.types).zip(&file.partition) {
+        if field.transform == Transform::Identity && ty.is_some() {
+            constants.push((field.source, value.clone()));
+        }
+    }
+
+    // "Row lineage assignment".
+    let inherited = match file.first_row_id {
+        Some(first) => vec![
+            (ROW_ID, Inherited::Position(first)),
+            (LAST_UPDATED_SEQUENCE, Inherited::Constant(entry.sequence_number)),
+        ],
+        None => Vec::new(),
+    };
+
+    Ok(Slice {
+        file: Some(file.to_data_file(&table.paths)?),
+        overlays: deletes.overlays(entry)?,
+        constants,
+        inherited,
+        spec: spec.fields.clone(),
+        partition: file.partition.clone(),
+        token: Some(entry.manifest.clone()),
+        ..Slice::default()
+    })
+}
+
+/// The number of rows by the manifest list, unless there are deletes or the snapshot's summary disagrees.
+pub async fn row_count(table: &TableState, io: &Io) -> Result<Option<u64>> {
+    let manifests = table.manifests(io, table.snapshot.as_ref()).await?;
+    if total_delete_files(&manifests) != Some(0) {
+        return Ok(None);
+    }
+
+    let listed = total_records(&manifests);
+    let claimed = table.snapshot.as_ref().and_then(|snapshot| snapshot.summary().get("total-records")?.parse().ok());
+    Ok(if claimed.is_none() || claimed == listed { listed } else { None })
+}

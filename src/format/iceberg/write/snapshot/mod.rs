@@ -1,0 +1,6 @@
+//! Makes a new snapshot out of its parent and the files that a write added and removed.
+
+pub mod producer;
+pub mod rewrite;
+pub mod summary;
+pub mod update;

@@ -1,0 +1,147 @@
+//! Chooses the parent's manifests that a new snapshot writes again, as Java's `ManifestFilterManager` and
+//! `ManifestMergeManager` do between them.
+
+use std::collections::HashSet;
+
+use super::update::SnapshotUpdate;
+use crate::error::Result;
+use crate::format::iceberg::manifest::entry::ContentFile;
+use crate::format::iceberg::manifest::file::{Counts, ManifestFile, Manifests};
+use crate::format::iceberg::metadata::paths::Paths;
+use crate::format::iceberg::scan::delete_index::DeleteFile;
+use crate::format::iceberg::scan::plan::LiveDataFiles;
+use crate::format::iceberg::state::TableState;
+use crate::format::iceberg::write::manifest::merge;
+use crate::io::Io;
+use crate::model::Overlay;
+
+/// What tells one data file or delete apart from the others.
+#[derive(PartialEq, Eq, Hash)]
+pub struct FileKey {
+    /// Resolved.
+    pub path: String,
+    /// For a deletion vector, as several share a file.
+    offset: Option<u64>,
+}
+
+impl FileKey {
+    /// That of a manifest's entry.
+    pub fn of(table: &TableState, file: &ContentFile) -> Result<FileKey> {
+        let offset = file.content_offset.filter(|_| file.is_deletion_vector());
+        Ok(FileKey { path: table.paths.resolve(&file.path)?, offset })
+    }
+
+    fn of_delete(delete: &DeleteFile) -> FileKey {
+        FileKey { path: delete.file.path.clone(), offset: delete.vector_offset() }
+    }
+}
+
+/// The manifests to write again, and the files to leave out of them.
+#[derive(Default)]
+pub struct ManifestRewrite {
+    /// Their recorded paths.
+    pub manifests: HashSet<String>,
+    /// The files whose entries become `DELETED`.
+    pub dropped: HashSet<FileKey>,
+    /// Whether paths under a former location of the table are brought up to date.
+    pub updates_paths: bool,
+    /// The recorded paths that must stay as they are even so, as position delete files spell them.
+    fixed_paths: HashSet<String>,
+}
+
+impl ManifestRewrite {
+    /// Chooses among `manifests`, which are the parent's.
+    pub async fn choose(
+        io: &Io,
+        table: &TableState,
+        manifests: &Manifests,
+        update: &SnapshotUpdate<'_>,
+    ) -> Result<ManifestRewrite> {
+        let mut rewrite = ManifestRewrite::default();
+
+        // A slice knows its manifest, but another writer may have merged that since.
+        let present: HashSet<&str> = manifests.iter().map(|manifest| &*manifest.path).collect();
+        let mut are_located = true;
+        for slice in update.removed {
+            rewrite.dropped.insert(FileKey { path: slice.path().to_owned(), offset: None });
+            match slice.token::<ManifestFile>() {
+                Some(origin) if present.contains(&*origin.path) => {
+                    rewrite.manifests.insert(origin.path.clone());
+                }
+                _ => are_located = false,
+            }
+        }
+
+        // After a move all manifests change together, or a deletion vector could lose its data file.
+        let live = || manifests.iter().filter(|manifest| manifest.may_be_live());
+        let is_writable = |id| table.spec(id).is_ok_and(|spec| spec.is_writable());
+        rewrite.updates_paths = live().any(|manifest| table.paths.updated(&manifest.path).is_some())
+            && live().all(|manifest| manifest.spec_id.is_none_or(is_writable));
+        if rewrite.updates_paths {
+            rewrite.manifests.extend(live().map(|manifest| manifest.path.clone()));
+        }
+
+        let has_deletes = live().any(|manifest| manifest.holds_deletes);
+        let may_free_deletes = update.compacts || update.removed.iter().any(|slice| !slice.overlays.is_empty());
+        if !are_located || (has_deletes && (may_free_deletes || rewrite.updates_paths)) {
+            rewrite.search_all_manifests(io, table, manifests).await?;
+        }
+
+        let merged = if update.compacts {
+            let writes_a_manifest = !update.added.is_empty() || !rewrite.manifests.is_empty();
+            merge::all_small(table, manifests, writes_a_manifest)
+        } else if update.rewritten.is_empty() {
+            merge::by_tiers(table, manifests)
+        } else {
+            Vec::new()
+        };
+        // The lists of format version 1 may lack counts that later ones require.
+        let lacks_any = |counts: Counts| [counts.existing, counts.added, counts.deleted].contains(&None);
+        let uncounted = manifests.iter().filter(|manifest| lacks_any(manifest.files) || lacks_any(manifest.rows));
+        for manifest in merged.iter().chain(uncounted).chain(&update.rewritten) {
+            rewrite.manifests.insert(manifest.path.clone());
+        }
+        Ok(rewrite)
+    }
+
+    /// Reads every manifest, to find the removed files and the deletes that no remaining file needs.
+    async fn search_all_manifests(&mut self, io: &Io, table: &TableState, manifests: &Manifests) -> Result<()> {
+        let mut files = LiveDataFiles::new(table, io, manifests, &[]);
+        while let Some(entry) = files.next().await? {
+            if self.dropped.contains(&FileKey::of(table, &entry.file)?) {
+                self.manifests.insert(entry.manifest.path.clone());
+                continue;
+            }
+            let overlays = files.deletes.overlays(&entry)?;
+            if self.updates_paths && overlays.iter().any(|overlay| matches!(overlay, Overlay::Positions { .. })) {
+                self.fixed_paths.insert(entry.file.path);
+            }
+        }
+
+        for delete in files.deletes.all().filter(|delete| !delete.used.get()) {
+            self.manifests.insert(delete.manifest.path.clone());
+            self.dropped.insert(FileKey::of_delete(delete));
+        }
+        // One delete file can be listed more than once.
+        for delete in files.deletes.all().filter(|delete| delete.used.get()) {
+            self.dropped.remove(&FileKey::of_delete(delete));
+        }
+        Ok(())
+    }
+
+    /// Moves an entry's paths from a former location of the table to the present one.
+    pub fn update_paths(&self, paths: &Paths, file: &mut ContentFile) {
+        let is_deletion_vector = file.is_deletion_vector();
+        let referenced = file.referenced_data_file.as_mut().filter(|_| is_deletion_vector);
+        for path in referenced.into_iter().chain([&mut file.path]) {
+            if let Some(updated) = paths.updated(path).filter(|_| !self.fixed_paths.contains(path)) {
+                *path = updated;
+            }
+        }
+    }
+
+    /// The manifests to read, oldest first.
+    pub fn inputs(&self, manifests: &Manifests) -> Manifests {
+        manifests.iter().rev().filter(|manifest| self.manifests.contains(&manifest.path)).cloned().collect()
+    }
+}
