@@ -17,6 +17,7 @@ import {
 } from './text.js'
 
 const utf8 = new TextDecoder('utf-8', { ignoreBOM: true })
+const UUID_BYTES = 16
 const WORD = 2 ** 32
 /** Under this upper word, a 64-bit integer and its thousandth are exact enough in a double. */
 const SMALL_UPPER_WORD = 2 ** 20
@@ -52,7 +53,7 @@ function nextColumn(batch: Batch, column: Column, json: boolean): { length: numb
 
 /** For the values that are not null. */
 function getter(batch: Batch, column: Column, length: number, json: boolean): Getter {
-  const { kind, children = [] } = column
+  const { kind, children } = column
   switch (kind) {
     case 'boolean': {
       const bits = batch.nextBuffer(Uint8Array)
@@ -74,7 +75,7 @@ function getter(batch: Batch, column: Column, length: number, json: boolean): Ge
       return json ? i => (Number.isFinite(floats[i]) ? floats[i] : String(floats[i])) : i => floats[i]
     }
     case 'decimal':
-      return decimals(batch.nextBuffer(Int32Array), column.scale ?? 0)
+      return decimals(batch.nextBuffer(Int32Array), column.scale)
     case 'date': {
       const days = batch.nextBuffer(Int32Array)
       return json ? i => dateText(days[i] as number) : i => toDate((days[i] as number) * 86_400_000, column)
@@ -96,7 +97,8 @@ function getter(batch: Batch, column: Column, length: number, json: boolean): Ge
     }
     case 'uuid':
     case 'fixed': {
-      const [bytes, width] = [batch.nextBuffer(Uint8Array), column.width ?? 16]
+      const bytes = batch.nextBuffer(Uint8Array)
+      const width = kind === 'uuid' ? UUID_BYTES : column.width
       const convert = kind === 'uuid' ? uuidText : json ? base64 : (value: Uint8Array) => value.slice()
       return i => convert(bytes.subarray(i * width, (i + 1) * width))
     }
