@@ -6,6 +6,7 @@ use std::io::Read;
 use crate::error::{Code, Error, Result};
 use crate::{bail, err, limits};
 
+/// How a Parquet page, an Avro block or a metadata file is compressed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Codec {
     None,
@@ -75,7 +76,8 @@ impl Codec {
         match self {
             Codec::None => drain(&mut { input }, limit, output),
             Codec::Snappy => {
-                let (start, size) = (output.len(), snap::raw::decompress_len(input).map_err(damaged)?);
+                let start = output.len();
+                let size = snap::raw::decompress_len(input).map_err(damaged)?;
                 // Three bytes of Snappy stand for 64 at most.
                 if size / 22 > input.len() {
                     bail!(Corrupt, "a compressed block claims more bytes than it can hold");
@@ -96,7 +98,8 @@ impl Codec {
 
 /// In a build for size, `Vec::resize` writes one byte at a time.
 pub fn extend_zeros(bytes: &mut Vec<u8>, count: usize) {
-    let (start, end) = (bytes.len(), bytes.len() + count);
+    let start = bytes.len();
+    let end = bytes.len() + count;
     bytes.extend_from_slice(&[0; 256][..count.min(256)]);
     while bytes.len() < end {
         bytes.extend_from_within(start..start + (bytes.len() - start).min(end - bytes.len()).min(16 << 10));
@@ -146,7 +149,8 @@ fn inflate(input: &[u8], limit: usize, output: &mut Vec<u8>) -> Result<()> {
         state.reset(false);
         let start = output.len();
         loop {
-            let (read, filled) = (state.total_in() as usize, output.len());
+            let read = state.total_in() as usize;
+            let filled = output.len();
             let room = (filled - start).max(input.len().saturating_mul(4)).clamp(256, 4 << 20);
             make_room(output, room)?;
             extend_zeros(output, room);

@@ -4,3 +4,4 @@ pub mod avro;
 pub mod bitmap;
 pub mod compression;
 pub mod thrift;
+mod varint;

@@ -1,8 +1,12 @@
 //! Enough of Thrift's compact protocol to read and amend a Parquet page header or footer.
 //! `None` means that the bytes ended early or make no sense.
 
+use super::varint;
+pub use super::varint::write_signed;
+
 const MAX_DEPTH: u32 = 32;
 
+// The types of fields and of items, from Thrift's `doc/specs/thrift-compact-protocol.md`.
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;
 const BYTE: u8 = 3;
@@ -20,11 +24,13 @@ const UUID: u8 = 13;
 /// Ends a struct.
 pub const STOP: u8 = 0;
 
+/// A cursor over encoded bytes. Copy it to keep a place.
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     pub rest: &'a [u8],
 }
 
+/// What precedes a field's value: its id in the struct, and its type.
 #[derive(Clone, Copy)]
 pub struct FieldHeader {
     pub id: i64,
@@ -32,10 +38,12 @@ pub struct FieldHeader {
 }
 
 impl FieldHeader {
+    /// Whether a nested struct follows.
     pub fn is_struct(self) -> bool {
         self.kind == STRUCT
     }
 
+    /// Whether an `i16`, an `i32` or an `i64` follows.
     pub fn is_integer(self) -> bool {
         (I16..=I64).contains(&self.kind)
     }
@@ -52,40 +60,26 @@ impl FieldHeader {
     }
 }
 
-pub fn write_signed(number: i64, out: &mut Vec<u8>) {
-    let mut zigzag = ((number << 1) ^ (number >> 63)) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
-}
-
 impl<'a> Reader<'a> {
     /// The bytes that were read after `earlier`, a copy of this reader.
     pub fn since(&self, earlier: Reader<'a>) -> &'a [u8] {
         &earlier.rest[..earlier.rest.len() - self.rest.len()]
     }
 
+    /// A `binary` or a `string`.
     pub fn binary(&mut self) -> Option<&'a [u8]> {
         let length = usize::try_from(self.varint()?).ok()?;
         self.rest.split_off(..length)
     }
 
+    /// An unsigned number, such as a length.
     pub fn varint(&mut self) -> Option<u64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = *self.rest.split_off_first()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(number);
-            }
-        }
-        None
+        varint::read(&mut self.rest)
     }
 
+    /// An `i16`, an `i32` or an `i64`.
     pub fn signed(&mut self) -> Option<i64> {
-        self.varint().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        varint::read_signed(&mut self.rest)
     }
 
     /// The field after `previous` in a struct; `Some(None)` at the struct's end.

@@ -311,7 +311,9 @@ pub fn member_of(subject: Expr, mut values: Vec<Value>) -> Expr {
 }
 
 pub fn is_in(subject: Typed, items: Vec<Typed>) -> Result<Typed> {
-    let (mut values, mut parts, mut terms) = (Vec::new(), Vec::new(), 0);
+    let mut values = Vec::new();
+    let mut parts = Vec::new();
+    let mut terms = 0;
     for item in items {
         refuse_rounded(&[&subject, &item])?;
         let item = item.adapt(&subject.ty)?;
@@ -390,7 +392,8 @@ pub fn unify(results: &mut [&mut Typed]) -> Result<Type> {
 
 /// Conditions and results in turn, then the fallback.
 pub fn case(mut parts: Vec<Typed>) -> Result<Typed> {
-    let (last, mut results) = (parts.len() - 1, Vec::new());
+    let last = parts.len() - 1;
+    let mut results = Vec::new();
     for (index, part) in parts.iter_mut().enumerate() {
         if index % 2 == 1 || index == last {
             results.push(part);

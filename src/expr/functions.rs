@@ -80,7 +80,9 @@ impl Function {
 
     /// A call in a filter, where a bare literal takes the type that is due.
     pub fn bind(self, mut arguments: Vec<Typed>) -> Result<Typed> {
-        let (text, instant, integer) = (Type::String, Type::TIMESTAMP, Type::Long);
+        let text = Type::String;
+        let instant = Type::TIMESTAMP;
+        let integer = Type::Long;
         let (due, optional, result) = match self {
             Coalesce => (Vec::new(), 0, bind::unify(&mut arguments.iter_mut().collect::<Vec<_>>())?),
             Arithmetic(arithmetic) => {
@@ -225,12 +227,14 @@ fn number_type(arguments: &[Typed]) -> Type {
 /// From the year to the second.
 fn calendar_fields(instant: i128) -> [i64; 6] {
     let (days, nanos) = time::split_instant(instant);
-    let ((year, month, day), seconds) = (time::civil_from_days(days), nanos / 1_000_000_000);
+    let (year, month, day) = time::civil_from_days(days);
+    let seconds = nanos / 1_000_000_000;
     [year, month.into(), day.into(), seconds / 3600, seconds / 60 % 60, seconds % 60]
 }
 
 fn format_date(instant: i128, pattern: &str) -> Option<String> {
-    let (fields, mut text) = (calendar_fields(instant), String::new());
+    let fields = calendar_fields(instant);
+    let mut text = String::new();
     for run in pattern.as_bytes().chunk_by(|a, b| a == b) {
         match DATE_PATTERNS.iter().position(|known| known.as_bytes() == run) {
             Some(0) => text += &time::format_year(fields[0]),

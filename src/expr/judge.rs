@@ -163,7 +163,8 @@ fn by_bounds(expr: &Expr, evidence: &dyn Evidence) -> Option<Possible> {
 
 /// Any expression, where each of its columns has one value, as partition columns do.
 fn by_constants(expr: &Expr, evidence: &dyn Evidence) -> Option<Possible> {
-    let (mut constants, mut known) = (Vec::new(), true);
+    let mut constants = Vec::new();
+    let mut known = true;
     expr.walk(&mut |part| {
         if let Expr::Column(id, ty) = part {
             let constant = sole_value(evidence.bounds(*id), ty);
@@ -233,7 +234,8 @@ impl Column<'_> {
     }
 
     fn among(&self, members: &[Value]) -> Possible {
-        let (mut result, Bounds { min, max, .. }) = (self.start(), &self.bounds);
+        let mut result = self.start();
+        let Bounds { min, max, .. } = &self.bounds;
         if self.bounds.may_be_nan {
             result.allow(members.last().is_some_and(Value::is_nan));
         }
@@ -253,7 +255,8 @@ impl Column<'_> {
             result.allow(pattern.matches(&text));
         } else if self.bounds.may_be_ordinary {
             let (prefix, enough) = pattern.prefix();
-            let (above, least) = (Bounds::above_prefix(&prefix), Value::Str(prefix));
+            let above = Bounds::above_prefix(&prefix);
+            let least = Value::Str(prefix);
             let Bounds { min, max, .. } = &self.bounds;
             result.yes =
                 against(max, &least).is_none_or(Ordering::is_ge) && against(min, &above).is_none_or(Ordering::is_lt);

@@ -12,7 +12,8 @@ pub struct Pattern(Vec<Piece>);
 
 impl Pattern {
     pub fn new(text: &str, escape: char) -> Pattern {
-        let (mut pieces, mut characters) = (Vec::new(), text.chars());
+        let mut pieces = Vec::new();
+        let mut characters = text.chars();
         while let Some(character) = characters.next() {
             pieces.push(match character {
                 _ if character == escape => Piece::Character(characters.next().unwrap_or(escape)),
@@ -49,7 +50,8 @@ impl Pattern {
 
     /// Only the latest `%` is ever retried, so the time is at most text times pattern.
     pub fn matches(&self, text: &str) -> bool {
-        let (mut pieces, mut rest) = (&self.0[..], text.chars());
+        let mut pieces = &self.0[..];
+        let mut rest = text.chars();
         let mut retry = None;
         loop {
             match pieces.split_first() {

@@ -62,7 +62,8 @@ impl Parser<'_> {
     fn junction(&mut self, keyword: &str, operand: fn(&mut Self) -> Result<Typed>) -> Result<Typed> {
         let mut parts = Vec::new();
         loop {
-            let (start, part) = (self.lexer.start, operand(self)?);
+            let start = self.lexer.start;
+            let part = operand(self)?;
             let more = self.lexer.eat(keyword)?;
             if parts.is_empty() && !more {
                 return Ok(part);
@@ -77,7 +78,8 @@ impl Parser<'_> {
     fn negation(&mut self) -> Result<Typed> {
         let start = self.lexer.start;
         if !self.lexer.eat("NOT")? {
-            let (before, test) = (self.terms, self.test()?);
+            let before = self.terms;
+            let test = self.test()?;
             self.terms = before + test.terms;
             return bind::check_terms(self.terms).map(|()| test);
         }
@@ -90,7 +92,8 @@ impl Parser<'_> {
         let start = self.lexer.start;
         if let Some((_, [less, equal, greater])) = COMPARISONS.into_iter().find(|(symbol, _)| self.lexer.sees(symbol)) {
             self.lexer.advance()?;
-            let (start, other) = (self.lexer.start, self.sum()?);
+            let start = self.lexer.start;
+            let other = self.sum()?;
             return self.at(start, self.binder.compare(subject, Comparison { less, equal, greater }, other));
         }
         if self.lexer.eat("<=>")? {

@@ -31,7 +31,8 @@ impl Rows<'_> {
         match expr {
             Expr::Not(inner) => return self.truth(inner).map(|Truth { yes, no }| Truth { yes: no, no: yes }),
             Expr::And(parts) | Expr::Or(parts) => {
-                let (mut every, mut any) = (BooleanBuffer::new_set(rows), BooleanBuffer::new_unset(rows));
+                let mut every = BooleanBuffer::new_set(rows);
+                let mut any = BooleanBuffer::new_unset(rows);
                 let is_and = matches!(expr, Expr::And(_));
                 for part in parts {
                     // A part may fail only on rows that an earlier one has decided.

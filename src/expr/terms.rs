@@ -41,7 +41,10 @@ pub fn parse_sort_key(text: &str, schema: &Schema) -> Result<SortKey> {
         let cut = term.len().checked_sub(suffix.len()).and_then(|at| term.split_at_checked(at));
         cut.filter(|(_, end)| end.eq_ignore_ascii_case(suffix)).map(|(rest, _)| term = rest.trim_end()).is_some()
     };
-    let (first, last, descending, _) = (strip(" nulls first"), strip(" nulls last"), strip(" desc"), strip(" asc"));
+    let first = strip(" nulls first");
+    let last = strip(" nulls last");
+    let descending = strip(" desc");
+    let _ = strip(" asc");
     let (field, transform) = parse_term(term, schema).within(text)?;
     Ok(SortKey { source: field.id, transform, descending, nulls_first: first || !(last || descending) })
 }
@@ -61,7 +64,8 @@ fn parse_call<'a>(text: &str, schema: &'a Schema) -> Result<(&'a Field, Transfor
     let mut lexer = Lexer::new(text, Dialect::Standard)?;
     let function = lexer.name()?.to_ascii_lowercase();
     lexer.require("(")?;
-    let (mut size, mut names) = (None, Vec::new());
+    let mut size = None;
+    let mut names = Vec::new();
     loop {
         if let (Token::Number(digits), None) = (&lexer.token, size) {
             size = Some(digits.parse::<i32>().map_err(|_| lexer.unexpected("a whole number"))?.unsigned_abs());

@@ -103,11 +103,13 @@ fn values_of_several_kinds_are_never_sorted_together() {
 
 #[test]
 fn no_verdict_contradicts_the_rows() {
-    let (schema, rows) = (schema(), rows(&CELLS));
+    let schema = schema();
+    let rows = rows(&CELLS);
     let mut decided = 0;
     for (filter, _) in CASES {
         for filter in [filter.to_owned(), format!("NOT ({filter})")] {
-            let (predicate, matches) = (Predicate::parse(&filter, &schema).unwrap(), matching(&filter));
+            let predicate = Predicate::parse(&filter, &schema).unwrap();
+            let matches = matching(&filter);
             for subset in 1..32u32 {
                 let chosen: Vec<usize> = (0..5).filter(|row| subset >> row & 1 == 1).collect();
                 let bounds_of = |column: usize| {

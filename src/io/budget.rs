@@ -8,6 +8,7 @@ use super::{Call, Io, Share};
 use crate::err;
 use crate::error::{Error, Result};
 
+/// The memory budget in bytes, unless another is set.
 pub const DEFAULT_BUDGET: usize = 48 << 20;
 
 /// Waiting is by timer, because workerd lets no request wake another.
@@ -19,27 +20,33 @@ const COURTESY_MS: u64 = 250;
 /// After this long without a release, the holders are waiting too, or have been abandoned.
 const PATIENCE_MS: u64 = 10_000;
 
+/// A memory budget, and the metadata that is cached within it. Calls that share one wait for each other's room.
 pub struct Memory {
     budget: Cell<usize>,
     reserved: Cell<usize>,
+    /// Counts the times that memory was given back, which tells a waiter that others make progress.
     releases: Cell<u64>,
     pub(super) cache: RefCell<Cache>,
 }
 
 impl Memory {
+    /// An unused budget of this many bytes.
     pub fn new(budget: usize) -> Memory {
         Memory { budget: Cell::new(budget), reserved: Cell::new(0), releases: Cell::new(0), cache: RefCell::default() }
     }
 
+    /// Changes the budget. The cache shrinks at once, while running calls keep what they hold.
     pub fn set_budget(&self, budget: usize) {
         self.budget.set(budget);
         self.trim_cache();
     }
 
+    /// The bytes that running calls hold.
     pub fn reserved(&self) -> usize {
         self.reserved.get()
     }
 
+    /// The bytes of cached metadata.
     pub fn cached(&self) -> usize {
         self.cache.borrow().bytes()
     }
@@ -65,11 +72,13 @@ pub struct Reservation {
 }
 
 impl Reservation {
+    /// The size of the share.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    pub fn grow(&mut self, bytes: usize) -> Result<()> {
+    /// Takes `bytes` more, or fails with `LIMIT`. It never waits.
+    pub(crate) fn grow(&mut self, bytes: usize) -> Result<()> {
         let memory = &self.call.memory;
         if bytes > memory.free() {
             return Err(self.over_budget(bytes));
@@ -81,7 +90,8 @@ impl Reservation {
         Ok(())
     }
 
-    pub fn resize(&mut self, bytes: usize) -> Result<()> {
+    /// Grows or shrinks to `bytes`.
+    pub(crate) fn resize(&mut self, bytes: usize) -> Result<()> {
         if bytes > self.bytes {
             return self.grow(bytes - self.bytes);
         }
@@ -118,28 +128,37 @@ impl Drop for Reservation {
 }
 
 impl Io {
-    pub fn budget(&self) -> usize {
+    /// The bytes that all calls together may hold.
+    pub(crate) fn budget(&self) -> usize {
         self.call.memory.budget.get()
     }
 
     /// An empty reservation, to grow.
-    pub fn reservation(&self, what: &'static str) -> Reservation {
+    pub(crate) fn reservation(&self, what: &'static str) -> Reservation {
         Reservation { call: self.call.clone(), bytes: 0, what }
     }
 
-    /// Waits while other calls hold the room.
+    /// Takes `bytes` of the budget, and waits while other calls hold the room.
+    ///
+    /// Fails with `LIMIT` when waiting cannot help; `what` names the use in that error.
     pub async fn reserve(&self, bytes: usize, what: &'static str) -> Result<Reservation> {
         let memory = &self.call.memory;
-        let (mut releases, mut idle_ms) = (memory.releases.get(), 0);
+        let mut releases = memory.releases.get();
+        let mut idle_ms = 0;
         loop {
             let own = self.call.reserved.get();
-            let hopeless = bytes > self.budget().saturating_sub(own) || idle_ms >= PATIENCE_MS;
+            let is_alone = own == memory.reserved();
+            let is_hopeless = bytes > self.budget().saturating_sub(own) || idle_ms >= PATIENCE_MS;
             // Growth cannot wait, so leave the other calls some room for it.
             let headroom = if idle_ms < COURTESY_MS { self.share(Share::Headroom) } else { 0 };
-            if hopeless || own == memory.reserved() || bytes <= memory.free().saturating_sub(headroom) {
+            let fits = bytes <= memory.free().saturating_sub(headroom);
+
+            if fits || is_alone || is_hopeless {
                 let mut reservation = self.reservation(what);
-                return reservation.grow(bytes).map(|()| reservation);
+                reservation.grow(bytes)?;
+                return Ok(reservation);
             }
+
             self.sleep(POLL_MS).await?;
             idle_ms = if releases == memory.releases.get() { idle_ms + POLL_MS } else { 0 };
             releases = memory.releases.get();
@@ -147,7 +166,7 @@ impl Io {
     }
 
     /// For optional read-ahead: succeeds only while half of the budget stays free.
-    pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
         if bytes > self.call.memory.free().checked_sub(self.share(Share::FreeOfReadAhead))? {
             return None;
         }

@@ -80,12 +80,12 @@ impl Cache {
 
 impl Io {
     /// Keys are private to the opened table.
-    pub fn cached<T: 'static>(&self, key: &str) -> Option<Rc<T>> {
+    pub(crate) fn cached<T: 'static>(&self, key: &str) -> Option<Rc<T>> {
         self.cached_any(key)?.downcast().ok()
     }
 
     /// Keeps a finished value, which must not hold an `Io` or a `Reservation`. One too large is not kept.
-    pub fn cache<T: 'static>(&self, key: &str, value: Rc<T>, bytes: usize) {
+    pub(crate) fn cache<T: 'static>(&self, key: &str, value: Rc<T>, bytes: usize) {
         self.cache_any(key, value, bytes);
     }
 

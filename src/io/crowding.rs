@@ -5,13 +5,14 @@ use crate::error::Result;
 
 impl Io {
     /// Whether `more` bytes would leave little of the budget free, with other calls holding much of it.
-    pub fn is_crowded(&self, more: usize) -> bool {
-        let (budget, all) = (self.budget(), self.call.memory.reserved());
-        all - self.call.reserved.get() > budget / 4 && all.saturating_add(more) > budget - budget / 6
+    pub(crate) fn is_crowded(&self, more: usize) -> bool {
+        let all = self.call.memory.reserved();
+        let others = all - self.call.reserved.get();
+        others > self.share(Share::Crowd) && all.saturating_add(more) > self.budget() - self.share(Share::FreeOfCrowd)
     }
 
     /// [`Reservation::resize`], which waits while other calls hold the room. A large step leaves them some.
-    pub async fn resize(&self, held: &mut Reservation, bytes: usize, what: &'static str) -> Result<()> {
+    pub(crate) async fn resize(&self, held: &mut Reservation, bytes: usize, what: &'static str) -> Result<()> {
         if bytes.saturating_sub(held.bytes()) > self.share(Share::Growth) || held.resize(bytes).is_err() {
             held.resize(0)?;
             *held = self.reserve(bytes, what).await?;

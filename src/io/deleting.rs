@@ -12,14 +12,14 @@ const SINGLE_DELETES_AT_ONCE: usize = 32;
 
 impl Io {
     /// A missing file is fine.
-    pub async fn delete(&self, path: &str) -> Result<()> {
+    pub(crate) async fn delete(&self, path: &str) -> Result<()> {
         self.store()?.delete(&path::normalize(path)).await
     }
 
     /// Deletes files in no set order, in as few requests as the store allows. A missing file is fine.
     ///
     /// After an error, any of them may be gone.
-    pub async fn delete_all(&self, paths: &[String]) -> Result<()> {
+    pub(crate) async fn delete_all(&self, paths: &[String]) -> Result<()> {
         for batch in paths.chunks(BATCH_FILES) {
             let mut remaining: Vec<String> = batch.iter().map(|file| path::normalize(file)).collect();
             if remaining.len() > 1 {

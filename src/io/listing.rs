@@ -26,12 +26,12 @@ impl Io {
     }
 
     /// The start of [`Io::list`]: one page, unless the store does not sort its keys.
-    pub async fn list_page(&self, folder: &str, after: Option<&str>) -> Result<Option<Listing>> {
+    pub(crate) async fn list_page(&self, folder: &str, after: Option<&str>) -> Result<Option<Listing>> {
         self.list_level(folder, after, false).await
     }
 
     /// Every file below a folder, in no set order.
-    pub fn walk(&self, folder: &str) -> LocalBoxStream<'static, Result<Entry>> {
+    pub(crate) fn walk(&self, folder: &str) -> LocalBoxStream<'static, Result<Entry>> {
         let start = Some((self.clone(), path::normalize(folder), Cursor::default()));
         let pages = stream::try_unfold(start, |state| async move {
             let Some((io, folder, mut cursor)) = state else { return Ok::<_, Error>(None) };

@@ -3,6 +3,11 @@
 //! A path is a full location with a literal key and no query, such as `s3://bucket/a b/c`. A request
 //! starts when its future is first polled and is cancelled when the future is dropped. The [`Host`]
 //! retries and bounds concurrency, so callers may join many requests.
+//!
+//! To run a table somewhere new, implement [`Store`] for its files and [`Host`] for the rest, and pass them in
+//! an [`Io`].
+
+#![warn(missing_docs)]
 
 mod budget;
 mod cache;
@@ -10,11 +15,12 @@ mod crowding;
 mod deleting;
 mod host;
 mod listing;
-pub mod path;
+pub(crate) mod path;
 mod policy;
 mod reading;
 mod store;
 #[cfg(any(test, feature = "testing"))]
+#[doc(hidden)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
@@ -32,18 +38,19 @@ pub(crate) use policy::Share;
 pub use store::{
     Condition, Entry, Fetched, Guarantee, Listing, Multipart, Object, Page, PageRequest, Span, Store, Tag, Written,
 };
-pub use upload::Upload;
+pub(crate) use upload::Upload;
 
 use crate::bail;
 use crate::error::{Error, Result};
 
-/// One call's view of the world.
+/// One call's view of the world: its [`Host`], its share of the [`Memory`], and its [`Metrics`]. Clones share them.
 #[derive(Clone)]
 pub struct Io {
     host: Rc<dyn Host>,
     call: Rc<Call>,
 }
 
+/// What the clones of an [`Io`] share.
 struct Call {
     memory: Rc<Memory>,
     /// Names the opened table in the cache.
@@ -58,6 +65,7 @@ struct Call {
 }
 
 impl Io {
+    /// Starts a call. `scope` names the table in the cache of `memory`, so each table needs a number of its own.
     pub fn new(host: Rc<dyn Host>, memory: Rc<Memory>, scope: u32) -> Io {
         let call = Call {
             memory,
@@ -83,7 +91,8 @@ impl Io {
         }
     }
 
-    pub fn check_abort(&self) -> Result<()> {
+    /// Fails once the caller has given up on the call.
+    pub(crate) fn check_abort(&self) -> Result<()> {
         if self.host.aborted() {
             bail!(Aborted, "the call was aborted");
         }
@@ -91,71 +100,70 @@ impl Io {
     }
 
     /// Gives the event loop a turn if it has had none for a few milliseconds, and notices an abort.
-    pub async fn pause(&self) -> Result<()> {
+    pub(crate) async fn pause(&self) -> Result<()> {
         self.host.breathe().await;
         self.check_abort()
     }
 
-    pub fn now_ms(&self) -> i64 {
+    /// Milliseconds since 1970.
+    pub(crate) fn now_ms(&self) -> i64 {
         self.host.now_ms()
     }
 
-    pub async fn sleep(&self, ms: u64) -> Result<()> {
+    /// Waits, and fails early on an abort.
+    pub(crate) async fn sleep(&self, ms: u64) -> Result<()> {
         self.check_abort()?;
         self.host.sleep(ms).await;
         self.check_abort()
     }
 
     /// The offset from UTC of an IANA zone at an instant; `None` for an unknown zone.
-    pub fn zone_offset_ms(&self, zone: &str, at_ms: i64) -> Option<i64> {
+    pub(crate) fn zone_offset_ms(&self, zone: &str, at_ms: i64) -> Option<i64> {
         self.host.zone_offset_ms(zone, at_ms)
     }
 
-    pub fn random(&self) -> u64 {
+    /// 64 random bits.
+    pub(crate) fn random(&self) -> u64 {
         self.host.random()
     }
 
     /// A version 4 UUID.
-    pub fn uuid(&self) -> String {
-        let (high, low) = (self.random(), self.random());
-        format!(
-            "{:08x}-{:04x}-4{:03x}-{:04x}-{:012x}",
-            high >> 32,
-            (high >> 16) & 0xffff,
-            high & 0xfff,
-            0x8000 | (low >> 50),
-            low & 0xffff_ffff_ffff
-        )
+    pub(crate) fn uuid(&self) -> String {
+        let bits = u128::from(self.random()) << 64 | u128::from(self.random());
+        uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid().to_string()
     }
 
-    pub fn has_catalog(&self) -> bool {
+    /// Whether the table was opened through a catalog.
+    pub(crate) fn has_catalog(&self) -> bool {
         self.host.has_catalog()
     }
 
     /// An error means that the call was certainly not applied.
-    pub async fn catalog(&self, call: CatalogCall) -> Result<CatalogReply> {
+    pub(crate) async fn catalog(&self, call: CatalogCall) -> Result<CatalogReply> {
         self.check_abort()?;
         self.host.catalog(call).await
     }
 
-    pub fn metrics(&self) -> RefMut<'_, Metrics> {
+    /// The call's counters, to read or to add to. Do not hold them across an `await`.
+    pub(crate) fn metrics(&self) -> RefMut<'_, Metrics> {
         let mut metrics = self.call.metrics.borrow_mut();
         (metrics.requests, metrics.bytes) = self.host.traffic();
         metrics
     }
 
-    pub fn report_progress(&self) {
+    /// Passes the call's counters to the host.
+    pub(crate) fn report_progress(&self) {
         let metrics = *self.metrics();
         self.host.report(&metrics);
     }
 
     /// The last refusal that `find` took for a missing file, or `list` for a store without listing.
-    pub fn last_denial(&self) -> Option<Error> {
+    pub(crate) fn last_denial(&self) -> Option<Error> {
         self.call.denied_read.borrow().clone().or_else(|| self.call.denied_listing.borrow().clone())
     }
 
     /// A bucket has refused both a listing and a read, so nothing is known about what it holds.
-    pub fn is_locked_out(&self) -> bool {
+    pub(crate) fn is_locked_out(&self) -> bool {
         self.call.denied_read.borrow().is_some() && self.call.denied_listing.borrow().is_some()
     }
 

@@ -1,10 +1,14 @@
 //! Locations as text. Keys are literal, and a folder has no trailing slash.
 
-use std::fmt::Write;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::err;
 use crate::error::Result;
 
+/// Everything but the unreserved characters of RFC 3986, section 2.3.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The path of `name` in `folder`; the folder itself for an empty name.
 pub fn join(folder: &str, name: &str) -> String {
     let folder = folder.strip_suffix('/').unwrap_or(folder);
     if name.is_empty() { folder.to_owned() } else { format!("{folder}/{name}") }
@@ -20,6 +24,7 @@ pub fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(parent, _)| parent)
 }
 
+/// Whether it starts with a scheme or a slash.
 pub fn is_absolute(path: &str) -> bool {
     path.starts_with('/') || split_scheme(path).is_some()
 }
@@ -70,20 +75,19 @@ pub fn relative<'a>(root: &str, path: &'a str) -> Option<&'a str> {
 
 /// Decodes once. `+` stays, and so does a `%` that starts no escape.
 pub fn percent_decode(text: &str) -> Result<String> {
-    let decoded = percent_encoding::percent_decode_str(text).decode_utf8();
+    let decoded = percent_decode_str(text).decode_utf8();
     decoded.map(String::from).map_err(|_| err!(Corrupt, "the path {text} has escapes that are not UTF-8"))
 }
 
 /// Escapes everything but ASCII letters, digits, `-._~` and the ASCII characters in `keep`.
 pub fn percent_encode(text: &str, keep: &str) -> String {
+    let is_kept = |character: char| character.is_ascii() && keep.contains(character);
+
     let mut encoded = String::with_capacity(text.len());
-    for byte in text.bytes() {
-        let kept = b"-._~".contains(&byte) || (byte.is_ascii() && keep.as_bytes().contains(&byte));
-        if kept || byte.is_ascii_alphanumeric() {
-            encoded.push(char::from(byte));
-        } else {
-            let _ = write!(encoded, "%{byte:02X}");
-        }
+    for piece in text.split_inclusive(is_kept) {
+        let before = piece.strip_suffix(is_kept).unwrap_or(piece);
+        encoded.extend(utf8_percent_encode(before, ESCAPED));
+        encoded.push_str(&piece[before.len()..]);
     }
     encoded
 }

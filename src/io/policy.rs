@@ -30,6 +30,12 @@ pub(crate) enum Share {
     WholeFile,
     /// A row group above this is read in windows rather than ahead.
     SmallRowGroup,
+    /// A row group whose pages are all fetched at once.
+    WholeRowGroup,
+    /// The windows on a larger row group, all columns together.
+    RowGroupWindows,
+    /// In place of both, for a caller who may stop early.
+    FirstWindows,
     /// Page indexes and bloom filters that are fetched at once.
     IndexWave,
     /// One stretch of an Avro data file.
@@ -60,6 +66,10 @@ pub(crate) enum Share {
     Uploads,
     /// The most that a buffer grows by without waiting for its turn.
     Growth,
+    /// Other calls crowd the budget once they hold this much,
+    Crowd,
+    /// and less than this is free.
+    FreeOfCrowd,
 }
 
 impl Share {
@@ -69,11 +79,12 @@ impl Share {
         let divisor = match self {
             Everything => 1,
             FreeOfReadAhead | InflatedMetadata | Deletes => 2,
-            Cache | Headroom | ReadAhead | ChangeHashes | RowGroup | OpenFiles | Growth => 4,
-            CachedCheckpoint => 6,
+            Cache | Headroom | ReadAhead | ChangeHashes | RowGroup | OpenFiles | Growth | Crowd => 4,
+            CachedCheckpoint | WholeRowGroup | FreeOfCrowd => 6,
             MetadataWave | SmallRowGroup | IdleDeletes | InputTape | WriterSpare | Uploads => 8,
+            RowGroupWindows => 10,
             WholeFile | ChangeRows => 12,
-            IndexWave | AvroWindow | Batch => 16,
+            IndexWave | AvroWindow | Batch | FirstWindows => 16,
             LeastRowGroup => 32,
         };
         budget / divisor

@@ -15,14 +15,19 @@ const MERGE_GAP: u64 = 64 << 10;
 /// Past this, ranges go in requests of their own, which run side by side.
 const MERGED_BYTES: u64 = 8 << 20;
 
+struct Received {
+    bytes: Bytes,
+    file_size: Option<u64>,
+}
+
 impl Io {
     /// A whole metadata file.
     pub async fn get(&self, path: &str) -> Result<Bytes> {
-        Ok(self.read(path, Span::Whole).await?.0.bytes)
+        Ok(self.read(path, Span::Whole).await?.bytes)
     }
 
     /// A file that may not exist, past HTTP caches. A bare 403 or an HTML page counts as missing.
-    pub async fn find(&self, path: &str) -> Result<Option<Object>> {
+    pub(crate) async fn find(&self, path: &str) -> Result<Option<Object>> {
         match self.store()?.read(&path::normalize(path), Span::Whole).await? {
             Fetched::Found { object, .. } => Ok(Some(object)),
             Fetched::Missing => Ok(None),
@@ -35,13 +40,14 @@ impl Io {
         }
     }
 
-    /// Exactly these bytes.
+    /// Exactly these bytes of a file. One that ends before them is `CORRUPT`.
     pub async fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        let (length, end) = (length_of(path, &range)?, range.end);
+        let length = length_of(path, &range)?;
+        let end = range.end;
         if length == 0 {
             return Ok(Bytes::new());
         }
-        let bytes = self.read(path, Span::Range(range)).await?.0.bytes;
+        let bytes = self.read(path, Span::Range(range)).await?.bytes;
         if bytes.len() != length {
             bail!(Corrupt, "{path} is cut short: the table's metadata says that it has at least {end} bytes");
         }
@@ -49,12 +55,14 @@ impl Io {
     }
 
     /// The bytes of each range, in the order given. Near ranges share a request.
-    pub async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    pub(crate) async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         for range in ranges {
             length_of(path, range)?;
         }
+
         let merged = merge(ranges);
         let fetched = try_join_all(merged.iter().map(|range| self.get_range(path, range.clone()))).await?;
+
         let cut = |range: &Range<u64>| {
             if range.is_empty() {
                 return Bytes::new();
@@ -68,17 +76,17 @@ impl Io {
 
     /// For a file of unknown size: at least its last `length` bytes, and its size.
     pub async fn get_tail(&self, path: &str, length: u64) -> Result<(Bytes, u64)> {
-        let (object, size) = self.read(path, Span::Tail(length.max(1))).await?;
-        let received = object.bytes.len() as u64;
-        match size {
-            Some(size) if (length.min(size)..=size).contains(&received) => Ok((object.bytes, size)),
+        let Received { bytes, file_size } = self.read(path, Span::Tail(length.max(1))).await?;
+        let received = bytes.len() as u64;
+        match file_size {
+            Some(size) if (length.min(size)..=size).contains(&received) => Ok((bytes, size)),
             _ => bail!(Network, "the store gave the wrong bytes for the end of {path}"),
         }
     }
 
-    async fn read(&self, path: &str, span: Span) -> Result<(Object, Option<u64>)> {
+    async fn read(&self, path: &str, span: Span) -> Result<Received> {
         match self.store()?.read(&path::normalize(path), span).await? {
-            Fetched::Found { object, size } => Ok((object, size)),
+            Fetched::Found { object, size } => Ok(Received { bytes: object.bytes, file_size: size }),
             Fetched::Missing => bail!(NotFound, "{path} does not exist"),
             Fetched::Doubtful(error) => Err(error),
         }

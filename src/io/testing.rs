@@ -188,13 +188,16 @@ impl Store for Sandbox {
         self.count(0);
         let prefix = format!("{}/", request.folder);
         let after = request.token.unwrap_or_else(|| format!("{prefix}{}", request.after.unwrap_or("")));
-        let (mut files, mut folders, mut next) = (Vec::new(), Vec::new(), None);
+        let mut files = Vec::new();
+        let mut folders = Vec::new();
+        let mut next = None;
         for (path, object) in self.world.files.borrow().iter().filter(|(path, _)| **path > after) {
             let Some(below) = path.strip_prefix(&prefix) else { break };
             match below.split_once('/').filter(|_| !request.recursive) {
                 Some((name, _)) => folders.push(format!("{prefix}{name}")),
                 None => {
-                    let (size, modified_ms) = (object.bytes.len() as u64, object.modified_ms.unwrap_or(0));
+                    let size = object.bytes.len() as u64;
+                    let modified_ms = object.modified_ms.unwrap_or(0);
                     files.push(Entry { path: path.clone(), size, modified_ms });
                 }
             }

@@ -62,7 +62,8 @@ fn escapes_are_decoded_once() {
 
 #[test]
 fn near_ranges_share_a_request() {
-    let (sandbox, file) = (Sandbox::new(), pattern(1 << 20));
+    let sandbox = Sandbox::new();
+    let file = pattern(1 << 20);
     sandbox.put("memory://t/f", file.clone());
     let io = sandbox.io();
     let ranges = [900_000..900_010, 10..20, 7..7, 15..60_000, 100_000..100_001, 16..18];
@@ -94,7 +95,8 @@ fn listings_cross_pages() {
 #[test]
 fn uploads_are_cut_in_equal_parts() {
     for (size, requests) in [(0, 1), (PART_BYTES, 1), (PART_BYTES + 1, 4), (2 * PART_BYTES, 4)] {
-        let (io, file) = (Sandbox::new().io(), pattern(size));
+        let io = Sandbox::new().io();
+        let file = pattern(size);
         let mut upload = io.upload("memory://t/f");
         for piece in file.chunks(3_000_001) {
             block_on(upload.write(file.slice_ref(piece))).unwrap();

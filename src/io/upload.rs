@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::task::Poll;
 
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
@@ -13,9 +14,11 @@ use crate::error::Result;
 /// The least that S3 takes.
 pub(super) const PART_BYTES: usize = 5 << 20;
 
-pub struct Upload {
+/// A file on its way to the store. End it with `finish` or `abort`.
+pub(crate) struct Upload {
     io: Io,
     path: String,
+    /// Bytes that no part has taken yet.
     waiting: VecDeque<Bytes>,
     waiting_bytes: usize,
     size: u64,
@@ -26,7 +29,8 @@ pub struct Upload {
 }
 
 impl Io {
-    pub fn upload(&self, path: &str) -> Upload {
+    /// Starts a file. No request is made until a part is full or the file ends.
+    pub(crate) fn upload(&self, path: &str) -> Upload {
         Upload {
             io: self.clone(),
             path: path::normalize(path),
@@ -41,7 +45,8 @@ impl Io {
 }
 
 impl Upload {
-    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+    /// Appends to the file, and sends the parts that this fills.
+    pub(crate) async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.size += bytes.len() as u64;
         self.waiting_bytes += bytes.len();
         self.waiting.push_back(bytes);
@@ -53,12 +58,12 @@ impl Upload {
     }
 
     /// Bytes held in memory, for the caller to charge to the budget: two parts at most.
-    pub fn buffered(&self) -> usize {
+    pub(crate) fn buffered(&self) -> usize {
         self.waiting_bytes + if self.sending.is_some() { PART_BYTES } else { 0 }
     }
 
     /// Gives the file's size. On failure no parts are left behind.
-    pub async fn finish(mut self) -> Result<u64> {
+    pub(crate) async fn finish(mut self) -> Result<u64> {
         match self.send_rest().await {
             Ok(()) => Ok(self.size),
             Err(error) => {
@@ -68,7 +73,8 @@ impl Upload {
         }
     }
 
-    pub async fn abort(mut self) {
+    /// Gives the file up, and discards its parts.
+    pub(crate) async fn abort(mut self) {
         self.sending = None;
         if let Some(multipart) = self.multipart {
             multipart.abort().await;
@@ -94,17 +100,22 @@ impl Upload {
             Some(multipart) => multipart.clone(),
             None => self.multipart.insert(store.begin_multipart(&self.path).await?).clone(),
         };
-        let (index, pieces) = (self.parts, self.take_part());
+
+        let index = self.parts;
+        let pieces = self.take_part();
         self.parts += 1;
+
+        // One poll starts the request.
         let mut sending = async move { multipart.put_part(index, pieces).await }.boxed_local();
         match poll!(&mut sending) {
-            std::task::Poll::Ready(result) => return result,
-            std::task::Poll::Pending => self.sending = Some(sending),
+            Poll::Ready(result) => return result,
+            Poll::Pending => self.sending = Some(sending),
         }
         Ok(())
     }
 
-    pub async fn wait_for_part(&mut self) -> Result<()> {
+    /// Waits for the part that is being sent, which frees its memory.
+    pub(crate) async fn wait_for_part(&mut self) -> Result<()> {
         match self.sending.take() {
             Some(sending) => sending.await,
             None => Ok(()),

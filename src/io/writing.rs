@@ -11,7 +11,8 @@ use crate::{bail, err};
 const PROBES: usize = 3;
 
 impl Io {
-    pub async fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+    /// Writes a file, over any that is there.
+    pub(crate) async fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
         match self.write(path, bytes, None).await? {
             Written::Done(_) => Ok(()),
             Written::Refused { .. } => bail!(Conflict, "the store refused to write {path}"),
@@ -19,7 +20,7 @@ impl Io {
         }
     }
 
-    /// An error means that nothing was written.
+    /// Writes a file if `condition` holds. An error means that nothing was written.
     pub async fn put_if(&self, path: &str, bytes: Bytes, condition: Condition) -> Result<Written> {
         if self.single_writer() {
             return self.put_alone(path, bytes, condition).await;
@@ -31,12 +32,13 @@ impl Io {
         self.write(path, bytes, Some(condition)).await
     }
 
-    pub fn single_writer(&self) -> bool {
+    /// Whether the user has promised that nothing else writes to the table.
+    pub(crate) fn single_writer(&self) -> bool {
         self.host.single_writer()
     }
 
     /// Refuses a store on which two writers could both win a commit.
-    pub async fn require_conditions(&self, folder: &str) -> Result<()> {
+    pub(crate) async fn require_conditions(&self, folder: &str) -> Result<()> {
         if self.single_writer() {
             return Ok(());
         }
@@ -64,6 +66,7 @@ impl Io {
         Ok(Guarantee::Nothing)
     }
 
+    /// Creates a file, and then tries two writes to it that the store should refuse.
     async fn probe(&self, scratch: &str) -> Result<Guarantee> {
         let is_refused = async |condition| match self.write(scratch, Bytes::from_static(b"0"), Some(condition)).await {
             Ok(Written::Refused { .. }) => Ok(true),

@@ -178,7 +178,8 @@ pub fn values_of(array: &dyn Array) -> Result<Vec<Value>> {
 
 /// The values of a primitive array as bytes, and the width of one.
 pub fn fixed_width_bytes(array: &dyn Array) -> Option<(Buffer, usize)> {
-    let (width, data) = (array.data_type().primitive_width()?, array.to_data());
+    let width = array.data_type().primitive_width()?;
+    let data = array.to_data();
     Some((data.buffers().first()?.slice_with_length(data.offset() * width, data.len() * width), width))
 }
 

@@ -29,7 +29,8 @@ impl Bounds {
         nulls: Option<u64>,
         nans: Option<u64>,
     ) -> Bounds {
-        let (min, max) = (min.filter(|value| !value.is_null()), max.filter(|value| !value.is_null()));
+        let min = min.filter(|value| !value.is_null());
+        let max = max.filter(|value| !value.is_null());
         let inverted = min.as_ref().zip(max.as_ref()).is_some_and(|(min, max)| min.order(max).is_gt());
         let usable = !inverted && !min.iter().chain(&max).any(Value::is_nan);
         // A count that says "all null" beside a bound contradicts itself.

@@ -33,10 +33,9 @@ impl Value {
         value.and_then(|value| value.cast(ty).ok()).ok_or_else(|| misfit(&Value::Str(text.to_owned()), ty))
     }
 
+    /// The binary that pairs of hex digits stand for.
     pub fn from_hex(text: &str) -> Option<Value> {
-        let digit = |byte: &u8| char::from(*byte).to_digit(16);
-        let byte = |pair: &[u8]| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8);
-        text.as_bytes().chunks(2).map(byte).collect::<Option<_>>().map(Value::Bytes)
+        hex::decode(text).ok().map(Value::Bytes)
     }
 
     /// The same value as `ty` holds it. A struct's missing fields take their write defaults.
@@ -124,7 +123,8 @@ fn cast_scalar(value: &Value, ty: &Type) -> Option<Value> {
         }
         Type::Time => matches!(value, Value::Time(nanos) if nanos % 1000 == 0).then(|| value.clone()),
         Type::Timestamp { nanos: in_nanos, .. } => {
-            let (nanos, unit) = (value.as_instant()?, if *in_nanos { 1 } else { 1000 });
+            let nanos = value.as_instant()?;
+            let unit = if *in_nanos { 1 } else { 1000 };
             (nanos % unit == 0 && i64::try_from(nanos / unit).is_ok()).then_some(Value::Timestamp(nanos))
         }
         _ => None,

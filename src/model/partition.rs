@@ -111,7 +111,8 @@ impl Transform {
 
     /// What bounds on the results say about the source values.
     pub fn source_bounds(&self, results: &Bounds) -> Bounds {
-        let (min, max) = (results.min.as_ref(), results.max.as_ref());
+        let min = results.min.as_ref();
+        let max = results.max.as_ref();
         let (min, max) = match self {
             Transform::Identity => return results.clone(),
             Transform::Void | Transform::Unknown(_) => return Bounds::UNKNOWN,

@@ -285,7 +285,8 @@ impl Schema {
 
     /// The field that the user means by these names, through structs only.
     pub fn resolve(&self, names: &[String]) -> Result<&Field> {
-        let (mut fields, mut found) = (&self.fields[..], None);
+        let mut fields = &self.fields[..];
+        let mut found = None;
         for name in names {
             let Some(index) = find_by_name(fields, name)? else {
                 let known: Vec<&str> = fields.iter().filter(|f| !f.hidden).take(30).map(|f| f.name.as_str()).collect();

@@ -47,7 +47,8 @@ pub fn format_date(days: i64) -> String {
 
 /// `HH:MM:SS`, with six or nine fractional digits where they are needed.
 pub fn format_time(nanos: i64) -> String {
-    let (seconds, fraction) = (nanos / 1_000_000_000, nanos % 1_000_000_000);
+    let seconds = nanos / 1_000_000_000;
+    let fraction = nanos % 1_000_000_000;
     let clock = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     match fraction {
         0 => clock,
@@ -70,7 +71,8 @@ fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i64> {
 pub fn parse_date(text: &str) -> Option<i32> {
     let mut parts = text.strip_prefix(['-', '+']).unwrap_or(text).splitn(3, '-');
     let year = digits(parts.next()?, 4..=7)? * if text.starts_with('-') { -1 } else { 1 };
-    let (month, day) = (digits(parts.next()?, 1..=2)? as u32, digits(parts.next()?, 1..=2)? as u32);
+    let month = digits(parts.next()?, 1..=2)? as u32;
+    let day = digits(parts.next()?, 1..=2)? as u32;
     let days = days_from_civil(year, month, day);
     (civil_from_days(days) == (year, month, day)).then(|| i32::try_from(days).ok())?
 }
@@ -79,7 +81,8 @@ pub fn parse_date(text: &str) -> Option<i32> {
 pub fn parse_time(text: &str) -> Option<i64> {
     let (clock, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let mut parts = clock.splitn(3, ':');
-    let (hour, minute) = (digits(parts.next()?, 1..=2)?, digits(parts.next()?, 2..=2)?);
+    let hour = digits(parts.next()?, 1..=2)?;
+    let minute = digits(parts.next()?, 2..=2)?;
     let second = parts.next().map_or((!text.contains('.')).then_some(0), |part| digits(part, 2..=2))?;
     let nanos = digits(fraction, 1..=9)? * 10i64.pow(9 - fraction.len() as u32);
     (hour < 24 && minute < 60 && second < 60).then_some(((hour * 60 + minute) * 60 + second) * 1_000_000_000 + nanos)
@@ -100,7 +103,9 @@ pub fn parse_offset(zone: &str) -> Option<i64> {
     }
     let compact = zone.strip_prefix(['+', '-'])?.replace(':', "");
     let padded = digits(&compact, 2..=6).filter(|_| compact.len() % 2 == 0)? * 10i64.pow(6 - compact.len() as u32);
-    let (hours, minutes, seconds) = (padded / 10_000, padded / 100 % 100, padded % 100);
+    let hours = padded / 10_000;
+    let minutes = padded / 100 % 100;
+    let seconds = padded % 100;
     let sign = if zone.starts_with('-') { -1 } else { 1 };
     (hours <= 18 && minutes < 60 && seconds < 60).then_some(sign * (hours * 3600 + minutes * 60 + seconds))
 }

@@ -6,6 +6,7 @@ use std::fmt::{self, Display, Write};
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::{Type, decimal, time};
 
@@ -194,9 +195,8 @@ impl Value {
         match (self, ty) {
             (Value::Float(number), Type::Float) if number.is_finite() => (*number as f32).to_string(),
             (Value::Timestamp(nanos), Type::Timestamp { utc: false, .. }) => time::format_timestamp(*nanos, 'T'),
-            (Value::Bytes(bytes), Type::Uuid) if bytes.len() == 16 => {
-                let hex = self.to_string();
-                [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+            (Value::Bytes(bytes), Type::Uuid) => {
+                Uuid::from_slice(bytes).map_or_else(|_| self.to_string(), |uuid| uuid.to_string())
             }
             _ => self.to_string(),
         }
@@ -217,7 +217,7 @@ impl Display for Value {
             Value::Time(nanos) => f.write_str(&time::format_time(*nanos)),
             Value::Timestamp(nanos) => f.write_str(&time::format_timestamp(*nanos, 'T')).and(f.write_char('Z')),
             Value::Str(text) => f.write_str(text),
-            Value::Bytes(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
+            Value::Bytes(bytes) => f.write_str(&hex::encode(bytes)),
             Value::List(_) => f.write_str("a list"),
             Value::Struct(..) => f.write_str("an object"),
             Value::Map(_) => f.write_str("a map"),

@@ -186,7 +186,8 @@ pub fn conform_leaf(array: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
 
 /// A struct, list or map with the same nulls and lengths, around other children.
 pub fn with_children(array: &ArrayRef, ty: &Type, children: Vec<ArrayRef>) -> Result<ArrayRef> {
-    let (arrow, mut children) = (data_type(ty), children.iter().map(|child| child.to_data()).collect::<Vec<_>>());
+    let arrow = data_type(ty);
+    let mut children = children.iter().map(|child| child.to_data()).collect::<Vec<_>>();
     if let DataType::Map(entries, _) = &arrow {
         let pairs = ArrayData::builder(entries.data_type().clone()).len(children.first().map_or(0, ArrayData::len));
         children = vec![pairs.child_data(children).build()?];

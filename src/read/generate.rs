@@ -1,60 +1,43 @@
 //! Streams written as plain async code.
 
-use std::cell::Cell;
-use std::future::poll_fn;
-use std::rc::Rc;
-use std::task::Poll;
+use async_fn_stream::{TryStreamEmitter, try_fn_stream};
+use futures::{FutureExt, StreamExt};
 
-use futures::future::LocalBoxFuture;
-use futures::stream::{self, LocalBoxStream, StreamExt};
+use super::Stream;
+use crate::error::{Error, Result};
 
-use crate::error::Result;
-
-pub struct Emitter<T>(Rc<Cell<Option<T>>>);
-
-impl<T> Emitter<T> {
-    /// Resolves when the consumer wants the next item.
-    pub async fn emit(&self, item: T) {
-        let mut item = Some(item);
-        poll_fn(|context| {
-            if item.is_none() {
-                return Poll::Ready(());
-            }
-            // Inside a join, another branch may have emitted in this very poll.
-            match self.0.take() {
-                Some(earlier) => {
-                    self.0.set(Some(earlier));
-                    context.waker().wake_by_ref();
-                }
-                None => self.0.set(item.take()),
-            }
-            Poll::Pending
-        })
-        .await;
-    }
-}
+/// Hands items to the consumer of a [`generate`] stream. `emit` resolves when the consumer wants the next one.
+///
+/// It may be passed to other functions, but not into the body of another generator.
+pub type Emitter<T> = TryStreamEmitter<T, Error>;
 
 /// The items that `body` emits, and then its error if it has one. It runs only while the stream is polled.
-/// Emit from the body itself, not from inside a combinator that waits to be woken.
-pub fn generate<T: 'static, F: Future<Output = Result<()>> + 'static>(
-    body: impl FnOnce(Emitter<T>) -> F,
-) -> LocalBoxStream<'static, Result<T>> {
-    let slot = Rc::new(Cell::new(None));
-    drive(Box::pin(body(Emitter(slot.clone()))), slot)
+pub fn generate<T: 'static, F: Future<Output = Result<()>> + 'static>(body: impl FnOnce(Emitter<T>) -> F) -> Stream<T> {
+    // Boxing the body keeps the binary to one copy of the stream for each item type.
+    let items = try_fn_stream(|out| body(out).boxed_local());
+
+    // Unfused, a poll after the end would resume the finished body.
+    items.fuse().boxed_local()
 }
 
-fn drive<T: 'static>(
-    body: LocalBoxFuture<'static, Result<()>>,
-    slot: Rc<Cell<Option<T>>>,
-) -> LocalBoxStream<'static, Result<T>> {
-    let mut running = Some(body);
-    stream::poll_fn(move |context| {
-        let Some(body) = &mut running else { return Poll::Ready(None) };
-        let Poll::Ready(result) = body.as_mut().poll(context) else {
-            return slot.take().map_or(Poll::Pending, |item| Poll::Ready(Some(Ok(item))));
-        };
-        running = None;
-        Poll::Ready(result.err().map(Err))
-    })
-    .boxed_local()
+#[cfg(test)]
+mod tests {
+    use futures::executor::block_on;
+    use futures::stream::FuturesUnordered;
+
+    use super::*;
+
+    #[test]
+    fn emits_from_futures_that_wait_to_be_woken_and_stays_ended() {
+        let mut items = generate(|out| async move {
+            let emits: FuturesUnordered<_> = (0..3).map(|item| out.emit(item)).collect();
+            emits.count().await;
+            Ok(())
+        });
+
+        let mut seen: Vec<i32> = block_on(items.by_ref().map(Result::unwrap).collect());
+        seen.sort_unstable();
+        assert_eq!(seen, [0, 1, 2]);
+        assert!(block_on(items.next()).is_none());
+    }
 }

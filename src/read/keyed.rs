@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::io::Io;
 use crate::model::{DataFile, Schema, Slice};
 
+/// Loads keyed overlays, which only their format can decode.
 #[async_trait(?Send)]
 pub trait KeyedSource {
     /// Loads an overlay of `slice`, keeping the fields of `wanted`. It charges what it holds to the budget.

@@ -1,9 +1,12 @@
 //! The one reader: from a slice to its live, matching rows.
+//!
+//! `slice` leads. It opens the slice's data file through `file`, drops the rows that `overlay` hides, merges in the
+//! updates of a `keyed` overlay, and applies the filter. `ahead` runs many slices at once and keeps their order.
 
 mod ahead;
-mod avro;
 mod calendar;
 mod conform;
+mod file;
 mod generate;
 mod keyed;
 mod overlay;
@@ -25,6 +28,7 @@ pub use slice::{Part, ReadSpec, read_each, read_parts, read_slice, read_slices};
 
 use crate::error::Result;
 
+/// Items that arrive over time. Nothing follows an error.
 pub type Stream<T> = LocalBoxStream<'static, Result<T>>;
 
 /// What a decoded batch aims at.
@@ -34,6 +38,7 @@ const BATCH_ROWS: usize = 1 << 16;
 /// Rows of one file, and where they stand in it.
 struct Positioned {
     batch: RecordBatch,
+    /// Ascending, and as long together as the batch.
     positions: Vec<Range<u64>>,
 }
 

@@ -20,7 +20,7 @@ use crate::model::arrow::tuples_of;
 use crate::model::{DataFile, Field, Matching, Overlay, Schema, Slice, Type, Value};
 use crate::{bail, err};
 
-/// The ids of `file_path` and `pos` in a file of positions.
+/// The ids of `file_path` and `pos`, from "Position Delete Files" in Iceberg's specification.
 const PATH_ID: i32 = 2_147_483_546;
 const POSITION_ID: i32 = 2_147_483_545;
 
@@ -31,11 +31,13 @@ const LOADS_AT_ONCE: usize = 16;
 
 /// One delete file, decoded.
 struct Deletes {
+    /// By the path of the data file.
     positions: HashMap<String, RoaringTreemap>,
     keys: HashSet<Vec<u8>>,
     reserved: Reservation,
 }
 
+/// A delete file that is loaded, or on its way.
 type Loading = Shared<LocalBoxFuture<'static, Result<Rc<Deletes>>>>;
 
 /// The delete files of one scan. Many slices share one, so it is loaded once while memory allows.
@@ -43,11 +45,14 @@ type Loading = Shared<LocalBoxFuture<'static, Result<Rc<Deletes>>>>;
 pub struct DeleteFiles(RefCell<HashMap<String, Loading>>);
 
 impl DeleteFiles {
+    /// `keys` are the columns of an equality delete file; without them it holds positions.
     fn load(&self, io: &Io, file: &DataFile, keys: Option<&Rc<Schema>>) -> Loading {
         let mut known = self.0.borrow_mut();
         if let Some(loading) = known.get(&file.path) {
             return loading.clone();
         }
+
+        // A file is idle when only this map holds it.
         let idle_bytes = |loading: &Loading| match loading.peek() {
             Some(Ok(deletes)) if Rc::strong_count(deletes) == 1 => deletes.reserved.bytes(),
             _ => 0,
@@ -55,32 +60,38 @@ impl DeleteFiles {
         if known.values().map(idle_bytes).sum::<usize>() > io.share(Share::IdleDeletes) {
             known.retain(|_, loading| idle_bytes(loading) == 0);
         }
+
         let loading = decode(io.clone(), file.clone(), keys.cloned()).boxed_local().shared();
         known.insert(file.path.clone(), loading.clone());
         loading
     }
 }
 
-async fn decode(io: Io, file: DataFile, keys: Option<Rc<Schema>>) -> Result<Rc<Deletes>> {
+fn position_delete_schema() -> Schema {
     let field =
         |name: &str, ty, id| Field { aliases: vec![name.to_owned()], ..Field::new(name, ty, false).with_id(id) };
     let fields = vec![field("file_path", Type::String, PATH_ID), field("pos", Type::Long, POSITION_ID)];
-    let schema = keys.clone().unwrap_or_else(|| Rc::new(Schema::new(fields, Matching::ById)));
-    let (path, slice) = (file.path.clone(), Rc::new(Slice { file: Some(file), ..Slice::default() }));
-    let mut deletes =
-        Deletes { positions: HashMap::new(), keys: HashSet::new(), reserved: io.reservation("delete files") };
-    deletes.reserved.grow(path.len() + 256)?;
+    Schema::new(fields, Matching::ById)
+}
+
+async fn decode(io: Io, file: DataFile, keys: Option<Rc<Schema>>) -> Result<Rc<Deletes>> {
+    let schema = keys.clone().unwrap_or_else(|| Rc::new(position_delete_schema()));
+    let path = file.path.clone();
+    let slice = Rc::new(Slice { file: Some(file), ..Slice::default() });
+
+    let mut reserved = io.reservation("delete files");
+    reserved.grow(path.len() + 256)?;
+    let mut deletes = Deletes { positions: HashMap::new(), keys: HashSet::new(), reserved };
+
     let mut batches = read_slice(io, slice, ReadSpec::for_metadata(schema.clone()));
     while let Some(batch) = batches.try_next().await? {
-        match keys {
-            Some(_) => deletes.add_keys(&batch, &schema),
-            None => deletes.add_positions(&batch),
-        }
-        .within(&path)?;
+        let added = if keys.is_some() { deletes.add_keys(&batch, &schema) } else { deletes.add_positions(&batch) };
+        added.within(&path)?;
     }
     Ok(Rc::new(deletes))
 }
 
+/// For each row, the bytes of its values in the leaves of `keys`.
 fn keys_of(batch: &RecordBatch, schema: &Schema, keys: &Schema) -> Result<Vec<Vec<u8>>> {
     let mut leaves = Vec::new();
     keys.walk(&mut |field| leaves.extend((!field.ty.is_nested()).then_some(field.id)));
@@ -98,10 +109,13 @@ impl Deletes {
     }
 
     fn add_positions(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (paths, positions) = (batch.column(0).as_string::<i32>(), batch.column(1).as_primitive::<Int64Type>());
+        let paths = batch.column(0).as_string::<i32>();
+        let positions = batch.column(1).as_primitive::<Int64Type>();
         if paths.null_count() + positions.null_count() > 0 {
             bail!(Corrupt, "a position delete lacks its file_path or pos");
         }
+
+        // The file is sorted by path, so take a run of equal paths at a time.
         let mut start = 0;
         while start < paths.len() {
             let path = paths.value(start);
@@ -119,10 +133,17 @@ impl Deletes {
 /// All that hides rows of one slice.
 pub struct Hidden {
     positions: RoaringTreemap,
-    equalities: Vec<(Rc<Schema>, Rc<Deletes>)>,
+    equalities: Vec<Equality>,
     reserved: Reservation,
 }
 
+/// An equality delete file, and the columns that it compares.
+struct Equality {
+    columns: Rc<Schema>,
+    deletes: Rc<Deletes>,
+}
+
+/// What one overlay hides.
 enum Loaded<'a> {
     Positions(RoaringTreemap),
     Keys(&'a Rc<Schema>, Rc<Deletes>),
@@ -151,6 +172,7 @@ async fn load_one<'a>(io: &Io, overlay: &'a Overlay, files: &DeleteFiles) -> Res
 }
 
 impl Hidden {
+    /// Fetches and decodes the slice's overlays, apart from a keyed one.
     pub async fn load(io: &Io, slice: &Slice, files: &DeleteFiles) -> Result<Hidden> {
         let reserved = io.reservation("deleted positions");
         let mut hidden = Hidden { positions: RoaringTreemap::new(), equalities: Vec::new(), reserved };
@@ -162,7 +184,7 @@ impl Hidden {
                     hidden.positions |= positions;
                     hidden.reserved.resize(hidden.positions.serialized_size())?;
                 }
-                Loaded::Keys(keys, deletes) => hidden.equalities.push((keys.clone(), deletes)),
+                Loaded::Keys(keys, deletes) => hidden.equalities.push(Equality { columns: keys.clone(), deletes }),
                 Loaded::Nothing => {}
             }
         }
@@ -176,18 +198,20 @@ impl Hidden {
         }
         let mut live = BooleanBufferBuilder::new(rows.batch.num_rows());
         for range in &rows.positions {
-            let (offset, mut hidden) = (live.len(), self.positions.iter());
+            let offset = live.len();
+            let mut hidden = self.positions.iter();
             live.append_n((range.end - range.start) as usize, true);
             hidden.advance_to(range.start);
-            for position in
-                hidden.take_while(|position| *position < range.end).filter(|position| *position >= range.start)
-            {
+            let inside = hidden.take_while(|position| *position < range.end);
+            for position in inside.filter(|position| *position >= range.start) {
                 live.set_bit(offset + (position - range.start) as usize, false);
             }
         }
-        for alike in self.equalities.chunk_by(|(a, _), (b, _)| a == b) {
-            for (row, key) in keys_of(&rows.batch, schema, &alike[0].0)?.iter().enumerate() {
-                if alike.iter().any(|(_, deletes)| deletes.keys.contains(key)) {
+
+        // Files that compare the same columns share one pass over the rows.
+        for alike in self.equalities.chunk_by(|a, b| a.columns == b.columns) {
+            for (row, key) in keys_of(&rows.batch, schema, &alike[0].columns)?.iter().enumerate() {
+                if alike.iter().any(|file| file.deletes.keys.contains(key)) {
                     live.set_bit(row, false);
                 }
             }

@@ -16,6 +16,7 @@ use crate::error::{Context, Result};
 use crate::model::arrow::{arrow_schema, batch_of, repeat};
 use crate::model::{Field, Matching, Schema, Type, Value};
 
+/// A wanted schema, fitted to one file.
 pub struct Projection {
     pub schema: Rc<Schema>,
     /// The file's leaves to decode, in ascending order.
@@ -27,6 +28,7 @@ pub struct Projection {
     arrow: SchemaRef,
 }
 
+/// Where a field's values come from, for judging a filter by the file's statistics.
 pub enum Origin {
     Leaf {
         index: usize,
@@ -40,12 +42,14 @@ pub enum Origin {
     },
 }
 
+/// How one wanted field is made.
 enum Column {
     Filled(Value),
     /// Its place among the decoded siblings.
     Stored(usize, Shape),
 }
 
+/// What is done to a decoded column.
 enum Shape {
     Leaf(Option<Calendar>),
     /// From this stored type. It has no origin, as the file's statistics are of other values.
@@ -54,6 +58,7 @@ enum Shape {
     Nested(Type, Vec<Column>),
 }
 
+/// Walks the wanted and the stored schema together, and collects the leaves to decode.
 struct Planner<'a> {
     constants: &'a [(i32, Value)],
     calendar: &'a dyn Fn(usize, &Type) -> Option<Calendar>,
@@ -62,25 +67,45 @@ struct Planner<'a> {
     origins: HashMap<i32, Origin>,
 }
 
+/// The stored fields that share a parent.
+struct Siblings<'a> {
+    fields: &'a [Field],
+    /// The first one's first leaf in the file.
+    first_leaf: usize,
+    parent: Parent,
+    matching: Matching,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Parent {
+    Root,
+    Struct,
+    /// A list or a map, whose children are matched by position.
+    Collection,
+}
+
 fn leaf_count(ty: &Type) -> usize {
     ty.children().iter().map(|child| leaf_count(&child.ty)).sum::<usize>().max(1)
 }
 
 impl Planner<'_> {
-    /// `first` is the first leaf of `stored`, and `find` gives a wanted field's place in it.
-    fn siblings(
-        &mut self,
-        (wanted, stored): (&[Field], &[Field]),
-        first: usize,
-        find: &dyn Fn(usize, &Field) -> Option<usize>,
-        (matching, nested): (Matching, bool),
-    ) -> Result<Vec<Column>> {
-        let mut starts = vec![first];
-        stored.iter().for_each(|field| starts.push(starts[starts.len() - 1] + leaf_count(&field.ty)));
-        let (mut columns, mut used) = (Vec::new(), Vec::new());
+    fn siblings(&mut self, wanted: &[Field], stored: &Siblings) -> Result<Vec<Column>> {
+        let Siblings { fields: stored, first_leaf, parent, matching } = *stored;
+        let nested = parent != Parent::Root;
+
+        let mut starts = Vec::new();
+        let mut next_leaf = first_leaf;
+        for field in stored {
+            starts.push(next_leaf);
+            next_leaf += leaf_count(&field.ty);
+        }
+
+        let mut columns = Vec::new();
+        let mut used = Vec::new();
         for (place, field) in wanted.iter().enumerate() {
             let constant = self.constants.iter().find(|(id, _)| *id == field.id).map(|(_, value)| value);
-            let found = find(place, field).filter(|_| field.ty != Type::Void && (nested || constant.is_none()));
+            let found = if parent == Parent::Collection { Some(place) } else { find_stored(field, stored, matching) };
+            let found = found.filter(|_| field.ty != Type::Void && (nested || constant.is_none()));
             columns.push(match found {
                 Some(at) => {
                     used.push(at);
@@ -96,6 +121,8 @@ impl Planner<'_> {
                 }
             });
         }
+
+        // Only the used siblings are decoded, so count places among those.
         used.sort_unstable();
         used.dedup();
         for column in &mut columns {
@@ -125,12 +152,11 @@ impl Planner<'_> {
         if std::mem::discriminant(stored) != std::mem::discriminant(&ty) {
             return Err(mismatch(stored, &ty));
         }
-        let is_struct = matches!(ty, Type::Struct(_));
-        let find = |place, field: &Field| {
-            if is_struct { find_stored(field, stored.children(), matching) } else { Some(place) }
-        };
+
+        let parent = if matches!(ty, Type::Struct(_)) { Parent::Struct } else { Parent::Collection };
+        let children = Siblings { fields: stored.children(), first_leaf: first, parent, matching };
         let before = self.leaves.len();
-        let columns = self.siblings((ty.children(), stored.children()), first, &find, (matching, true))?;
+        let columns = self.siblings(ty.children(), &children)?;
         if self.leaves.len() == before || matches!(ty, Type::Map(_)) && columns.iter().any(is_filled) {
             self.outline(stored, first);
         }
@@ -163,14 +189,16 @@ impl Projection {
         calendar: &dyn Fn(usize, &Type) -> Option<Calendar>,
     ) -> Result<Projection> {
         let mut planner = Planner { constants, calendar, leaves: Vec::new(), filled_bytes: 0, origins: HashMap::new() };
-        let find = |_, field: &Field| find_stored(field, &stored.fields, schema.matching);
-        let columns = planner.siblings((&schema.fields, &stored.fields), 0, &find, (schema.matching, false))?;
+        let top = Siblings { fields: &stored.fields, first_leaf: 0, parent: Parent::Root, matching: schema.matching };
+        let columns = planner.siblings(&schema.fields, &top)?;
+
         let Planner { mut leaves, filled_bytes, origins, .. } = planner;
         leaves.sort_unstable();
         leaves.dedup();
         Ok(Projection { arrow: arrow_schema(&schema), schema, leaves, filled_bytes, origins, columns })
     }
 
+    /// `None` for a field of which the file's statistics say nothing.
     pub fn origin(&self, id: i32) -> Option<&Origin> {
         self.origins.get(&id)
     }
@@ -182,35 +210,39 @@ impl Projection {
 }
 
 fn assemble(columns: &[Column], fields: &[Field], decoded: &[ArrayRef], rows: usize) -> Result<Vec<ArrayRef>> {
-    let build = |column: &Column, field: &Field| {
-        let (at, shape) = match column {
-            Column::Filled(value) => return repeat(&field.ty, value, rows),
-            Column::Stored(at, shape) => (*at, shape),
-        };
-        let array = decoded.get(at).ok_or_else(|| err!(Corrupt, "it was not decoded"))?;
-        match shape {
-            Shape::Converted(stored) => convert_leaf(array, stored, &field.ty),
-            Shape::Leaf(None) => conform_leaf(array, &field.ty),
-            // A date is rebased as it is stored, whatever it has been widened to since.
-            Shape::Leaf(Some(calendar)) if *array.data_type() == DataType::Date32 => {
-                conform_leaf(&calendar.rebase(array.clone(), &Type::Date)?, &field.ty)
-            }
-            Shape::Leaf(Some(calendar)) => calendar.rebase(conform_leaf(array, &field.ty)?, &field.ty),
-            Shape::Nested(ty, columns) => {
-                let members = array.as_struct_opt().or(array.as_map_opt().map(|map| map.entries()));
-                let children = match (members, array.as_list_opt::<i32>()) {
-                    (Some(members), _) => assemble(columns, ty.children(), members.columns(), members.len())?,
-                    (_, Some(list)) => {
-                        assemble(columns, ty.children(), std::slice::from_ref(list.values()), list.values().len())?
-                    }
-                    _ => return Err(mismatch(array.data_type(), ty)),
-                };
-                with_children(array, ty, children)
-            }
+    let mut arrays = Vec::with_capacity(columns.len());
+    for (column, field) in columns.iter().zip(fields) {
+        let array = assemble_column(column, &field.ty, decoded, rows);
+        arrays.push(array.map_err(|error| error.within(&format!("column \"{}\"", field.name)))?);
+    }
+    Ok(arrays)
+}
+
+fn assemble_column(column: &Column, wanted: &Type, decoded: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+    let (at, shape) = match column {
+        Column::Filled(value) => return repeat(wanted, value, rows),
+        Column::Stored(at, shape) => (*at, shape),
+    };
+    let array = decoded.get(at).ok_or_else(|| err!(Corrupt, "it was not decoded"))?;
+
+    match shape {
+        Shape::Converted(stored) => convert_leaf(array, stored, wanted),
+        Shape::Leaf(None) => conform_leaf(array, wanted),
+        // A date is rebased as it is stored, whatever it has been widened to since.
+        Shape::Leaf(Some(calendar)) if *array.data_type() == DataType::Date32 => {
+            conform_leaf(&calendar.rebase(array.clone(), &Type::Date)?, wanted)
         }
-    };
-    let named = |(column, field): (&Column, &Field)| {
-        build(column, field).map_err(|error| error.within(&format!("column \"{}\"", field.name)))
-    };
-    columns.iter().zip(fields).map(named).collect()
+        Shape::Leaf(Some(calendar)) => calendar.rebase(conform_leaf(array, wanted)?, wanted),
+        Shape::Nested(ty, columns) => {
+            let members = array.as_struct_opt().or(array.as_map_opt().map(|map| map.entries()));
+            let children = if let Some(members) = members {
+                assemble(columns, ty.children(), members.columns(), members.len())?
+            } else if let Some(list) = array.as_list_opt::<i32>() {
+                assemble(columns, ty.children(), std::slice::from_ref(list.values()), list.values().len())?
+            } else {
+                return Err(mismatch(array.data_type(), ty));
+            };
+            with_children(array, ty, children)
+        }
+    }
 }

@@ -11,15 +11,15 @@ use arrow_buffer::BooleanBuffer;
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
 use super::ahead::{Job, Turn, in_order};
+use super::file::{self, FileReader, RowRequest};
 use super::overlay::{DeleteFiles, Hidden};
-use super::parquet::FileQuery;
-use super::{Emitter, KeyedSource, KeyedUpdates, ParquetFile, Positioned, Stream, avro, generate, keep_rows, project};
+use super::{Emitter, KeyedSource, KeyedUpdates, Positioned, Stream, generate, keep_rows, project};
+use crate::err;
 use crate::error::{Context, Result};
 use crate::expr::{Predicate, Verdict};
 use crate::io::{Io, Share};
 use crate::model::arrow::{batch_of, repeat};
-use crate::model::{FileKind, Inherited, Overlay, Schema, Slice};
-use crate::{bail, err};
+use crate::model::{Inherited, Overlay, Schema, Slice};
 
 /// What one call wants of any slice.
 pub struct ReadSpec {
@@ -28,7 +28,9 @@ pub struct ReadSpec {
     needed: Rc<Schema>,
     predicate: Rc<Predicate>,
     keyed: Option<Rc<dyn KeyedSource>>,
+    /// Whether `needed` is the whole table, so that little of a file is left unread.
     has_all_columns: bool,
+    /// Whether the files show in the call's metrics.
     counted: bool,
     delete_files: DeleteFiles,
 }
@@ -42,32 +44,43 @@ impl ReadSpec {
         keyed: Option<Rc<dyn KeyedSource>>,
     ) -> Rc<ReadSpec> {
         let mut needed = Schema::clone(&output);
-        predicate.columns().iter().filter_map(|id| table.path_to(*id)).for_each(|path| needed.include(&path));
+        for path in predicate.columns().iter().filter_map(|id| table.path_to(*id)) {
+            needed.include(&path);
+        }
         let has_all_columns = needed.visible().count() == table.visible().count()
             && needed.visible().zip(table.visible()).all(|(some, all)| some.ty.children() == all.ty.children());
-        let (needed, delete_files) = (Rc::new(needed), DeleteFiles::default());
-        Rc::new(ReadSpec { output, needed, predicate, keyed, has_all_columns, counted: true, delete_files })
+
+        Rc::new(ReadSpec {
+            output,
+            needed: Rc::new(needed),
+            predicate,
+            keyed,
+            has_all_columns,
+            counted: true,
+            delete_files: DeleteFiles::default(),
+        })
     }
 
     /// For a file that is not one of the table's data files, and so not in the metrics.
     pub(super) fn for_metadata(output: Rc<Schema>) -> Rc<ReadSpec> {
-        let (needed, predicate, delete_files) = (output.clone(), Rc::default(), DeleteFiles::default());
         Rc::new(ReadSpec {
+            needed: output.clone(),
             output,
-            needed,
-            predicate,
+            predicate: Rc::default(),
             keyed: None,
             has_all_columns: true,
             counted: false,
-            delete_files,
+            delete_files: DeleteFiles::default(),
         })
     }
 
+    /// The schema of the batches that are read.
     pub fn output(&self) -> &Rc<Schema> {
         &self.output
     }
 }
 
+/// A slice, or some of its rows.
 pub struct Part {
     pub slice: Rc<Slice>,
     /// Only the rows at these positions of the file. Not for a slice with a keyed overlay.
@@ -87,98 +100,117 @@ pub fn read_slices(io: Io, slices: Stream<Rc<Slice>>, spec: Rc<ReadSpec>) -> Str
 /// Like [`read_slices`], with `None` after each slice's rows.
 pub fn read_each(io: Io, slices: Vec<Rc<Slice>>, spec: Rc<ReadSpec>) -> Stream<Option<RecordBatch>> {
     let job = move |slice| -> Result<Job<_>> {
-        let (io, spec, part) = (io.clone(), spec.clone(), Part { slice, window: None });
+        let io = io.clone();
+        let spec = spec.clone();
+        let part = Part { slice, window: None };
         let end = stream::iter([Ok(None)]);
         Ok(Box::new(move |turn| read_part(io, part, spec, turn, false).map_ok(Some).chain(end).boxed_local()))
     };
     in_order(Turn::default(), stream::iter(slices).map(job).boxed_local(), false)
 }
 
-/// A `cautious` read fetches little ahead at first, as the caller may stop early.
-pub fn read_parts(io: Io, parts: Stream<Part>, spec: Rc<ReadSpec>, cautious: bool) -> Stream<RecordBatch> {
+/// [`read_slices`] for parts of slices. When the caller `may_stop_early`, little is fetched ahead at first.
+pub fn read_parts(io: Io, parts: Stream<Part>, spec: Rc<ReadSpec>, may_stop_early: bool) -> Stream<RecordBatch> {
     let job = move |part| -> Job<RecordBatch> {
-        let (io, spec) = (io.clone(), spec.clone());
-        Box::new(move |turn| read_part(io, part, spec, turn, cautious))
+        let io = io.clone();
+        let spec = spec.clone();
+        Box::new(move |turn| read_part(io, part, spec, turn, may_stop_early))
     };
-    in_order(Turn::default(), parts.map_ok(job).boxed_local(), cautious)
+    in_order(Turn::default(), parts.map_ok(job).boxed_local(), may_stop_early)
 }
 
-fn read_part(io: Io, part: Part, spec: Rc<ReadSpec>, turn: Turn, cautious: bool) -> Stream<RecordBatch> {
+fn read_part(io: Io, part: Part, spec: Rc<ReadSpec>, turn: Turn, may_stop_early: bool) -> Stream<RecordBatch> {
     generate(|out| async move {
         let verdict = spec.predicate.judge_slice(&part.slice);
         if !verdict.may_match() {
             io.metrics().files_skipped += 1;
             return Ok(());
         }
+
         io.metrics().files_total += u64::from(spec.counted);
-        let reader = Reader { io, part, spec, filters: verdict == Verdict::Maybe, out };
-        reader.run(turn, cautious).await?;
+        let tests_rows = verdict == Verdict::Maybe;
+        let reader = Reader { io, part, spec, turn, tests_rows, may_stop_early, out };
+        reader.run().await?;
         reader.io.metrics().files_done += u64::from(reader.spec.counted);
         Ok(())
     })
 }
 
+/// Reads one part.
 struct Reader {
     io: Io,
     part: Part,
     spec: Rc<ReadSpec>,
-    filters: bool,
+    turn: Turn,
+    /// False when the slice's metadata proves that every row matches.
+    tests_rows: bool,
+    may_stop_early: bool,
     out: Emitter<RecordBatch>,
 }
 
 impl Reader {
-    async fn run(&self, turn: Turn, cautious: bool) -> Result<()> {
-        let (io, slice) = (&self.io, &self.part.slice);
-        let mut schema = if self.filters { &self.spec.needed } else { &self.spec.output }.clone();
-        let mut overlay_bytes = 0u64;
-        for overlay in &slice.overlays {
-            if let Overlay::Equality { keys, .. } = overlay {
-                keys.fields.iter().for_each(|field| Rc::make_mut(&mut schema).include(&[field]));
-            }
-            overlay_bytes = overlay_bytes.saturating_add(overlay.size());
-        }
-        // Overlays charge the budget themselves; this only keeps them from loading too far ahead.
-        if overlay_bytes > 0 {
-            turn.reserve(io, overlay_bytes.saturating_mul(8).min(io.share(Share::Deletes) as u64), "deletes")
-                .await
-                .ok();
-        }
+    async fn run(&self) -> Result<()> {
+        let io = &self.io;
+        let slice = &self.part.slice;
+        let mut schema = self.schema_to_read();
+
+        self.wait_for_overlay_room().await;
         io.metrics().files_read += u64::from(self.spec.counted);
-        let open = async {
-            let Some(file) = slice.file.as_ref().filter(|file| file.kind != FileKind::Avro) else { return Ok(None) };
-            if file.kind == FileKind::Orc {
-                bail!(Unsupported, "{}: ORC files are not supported", file.path);
-            }
-            let whole = self.spec.has_all_columns && !self.filters && self.part.window.is_none() && !cautious;
-            ParquetFile::open_in_turn(io, file, &turn, whole).await.within(&file.path).map(Some)
-        };
-        let (parquet, hidden, mut keyed) =
-            try_join!(open, Hidden::load(io, slice, &self.spec.delete_files), self.load_keyed(&schema))?;
+        let (file, hidden, mut keyed) =
+            try_join!(self.open_file(), Hidden::load(io, slice, &self.spec.delete_files), self.load_keyed(&schema))?;
         if let Some(keyed) = &keyed {
             schema = keyed.schema();
         }
-        let mut base = match (parquet, &slice.file) {
-            (Some(parquet), _) => {
-                parquet.scan(io.clone(), self.file_query(&schema, keyed.is_some(), cautious), turn.clone())
-            }
-            (None, Some(file)) => {
-                avro::scan(io.clone(), file.clone(), schema.clone(), slice.constants.clone(), turn.clone())
-            }
-            (None, None) => stream::empty().boxed_local(),
+
+        let mut stored = match file {
+            Some(file) => file.read(io.clone(), self.row_request(&schema, keyed.is_some()), self.turn.clone()),
+            None => stream::empty().boxed_local(),
         };
-        while let Some(rows) = base.try_next().await.within(slice.path())? {
-            let batch = self.live_rows(rows, &hidden, &schema)?;
-            match &mut keyed {
-                Some(keyed) => self.emit(self.with_constants(keyed.merge(batch)?, &schema)?, &schema).await?,
-                None => self.emit(batch, &schema).await?,
+        while let Some(rows) = stored.try_next().await.within(slice.path())? {
+            let mut batch = self.live_rows(rows, &hidden, &schema)?;
+            if let Some(keyed) = &mut keyed {
+                batch = self.with_constants(keyed.merge(batch)?, &schema)?;
             }
+            self.emit(batch, &schema).await?;
         }
-        turn.within(0).await;
-        while let Some(batch) = keyed.as_mut().map(|keyed| keyed.next_batch()).transpose()?.flatten() {
+
+        // What remains are the updates whose keys the file does not have.
+        self.turn.within(0).await;
+        while let Some(keyed) = &mut keyed
+            && let Some(batch) = keyed.next_batch()?
+        {
             self.emit(self.with_constants(batch, &schema)?, &schema).await?;
             io.pause().await?;
         }
         Ok(())
+    }
+
+    /// The output, with the columns that the filter and the equality deletes compare.
+    fn schema_to_read(&self) -> Rc<Schema> {
+        let mut schema = if self.tests_rows { self.spec.needed.clone() } else { self.spec.output.clone() };
+        for overlay in &self.part.slice.overlays {
+            let Overlay::Equality { keys, .. } = overlay else { continue };
+            for field in &keys.fields {
+                Rc::make_mut(&mut schema).include(&[field]);
+            }
+        }
+        schema
+    }
+
+    /// Overlays charge the budget themselves; this only keeps them from loading too far ahead.
+    async fn wait_for_overlay_room(&self) {
+        let stored_bytes = self.part.slice.overlays.iter().map(Overlay::size).fold(0, u64::saturating_add);
+        if stored_bytes > 0 {
+            let decoded_bytes = stored_bytes.saturating_mul(8).min(self.io.share(Share::Deletes) as u64);
+            drop(self.turn.reserve(&self.io, decoded_bytes, "deletes").await);
+        }
+    }
+
+    async fn open_file(&self) -> Result<Option<Rc<dyn FileReader>>> {
+        let Some(file) = &self.part.slice.file else { return Ok(None) };
+        let has_all_rows = !self.tests_rows && self.part.window.is_none() && !self.may_stop_early;
+        let whole = self.spec.has_all_columns && has_all_rows;
+        file::open(&self.io, file, &self.turn, whole).await.map(Some)
     }
 
     async fn load_keyed(&self, wanted: &Schema) -> Result<Option<Box<dyn KeyedUpdates>>> {
@@ -192,25 +224,26 @@ impl Reader {
         Ok(None)
     }
 
-    fn file_query(&self, schema: &Rc<Schema>, is_keyed: bool, cautious: bool) -> FileQuery {
-        let (slice, predicate) = (&self.part.slice, &self.spec.predicate);
+    fn row_request(&self, schema: &Rc<Schema>, is_keyed: bool) -> RowRequest {
+        let slice = &self.part.slice;
+        let predicate = &self.spec.predicate;
+
         // The file's statistics say nothing of inherited values, and an update must meet the row that may beat it.
-        let prunes =
-            self.filters && !is_keyed && !slice.inherited.iter().any(|(id, _)| predicate.columns().contains(id));
-        FileQuery {
-            schema: if slice.stored_names.is_empty() {
-                schema.clone()
-            } else {
-                schema.stored_as(&slice.stored_names).into()
-            },
+        let tests_inherited = slice.inherited.iter().any(|(id, _)| predicate.columns().contains(id));
+        let prunes = self.tests_rows && !is_keyed && !tests_inherited;
+
+        let is_renamed = !slice.stored_names.is_empty();
+        RowRequest {
+            schema: if is_renamed { schema.stored_as(&slice.stored_names).into() } else { schema.clone() },
             constants: slice.constants.clone(),
             predicate: if prunes { predicate.clone() } else { Rc::default() },
             window: self.part.window.clone(),
             counted: self.spec.counted,
-            cautious,
+            may_stop_early: self.may_stop_early,
         }
     }
 
+    /// Fills in inherited values, and drops the rows that are hidden or outside the window.
     fn live_rows(&self, mut rows: Positioned, hidden: &Hidden, schema: &Schema) -> Result<RecordBatch> {
         let count = rows.batch.num_rows();
         for (id, inherited) in &self.part.slice.inherited {
@@ -220,12 +253,17 @@ impl Reader {
                 rows.batch = batch_of(&rows.batch.schema(), columns, count)?;
             }
         }
+
         let mut mask = hidden.survivors(&rows, schema)?;
         if let Some(window) = &self.part.window {
-            let inside: BooleanBuffer =
-                rows.positions.iter().cloned().flatten().map(|row| window.contains(&row)).collect();
-            mask = Some(mask.map_or(inside.clone(), |live| &live & &inside));
+            let positions = rows.positions.iter().cloned().flatten();
+            let inside: BooleanBuffer = positions.map(|position| window.contains(&position)).collect();
+            mask = Some(match mask {
+                Some(live) => &live & &inside,
+                None => inside,
+            });
         }
+
         match mask {
             Some(mask) => keep_rows(rows.batch, mask),
             None => Ok(rows.batch),
@@ -242,8 +280,9 @@ impl Reader {
         batch_of(&batch.schema(), columns, batch.num_rows())
     }
 
+    /// Applies the filter, drops the columns that only reading needed, and hands on what is left.
     async fn emit(&self, batch: RecordBatch, schema: &Rc<Schema>) -> Result<()> {
-        let matches = self.filters.then(|| self.spec.predicate.matches(&batch, schema)).transpose()?;
+        let matches = self.tests_rows.then(|| self.spec.predicate.matches(&batch, schema)).transpose()?;
         let output = &self.spec.output;
         let mut batch = if Rc::ptr_eq(schema, output) { batch } else { project(&batch, schema, output)? };
         if let Some(matches) = matches {
@@ -256,6 +295,7 @@ impl Reader {
     }
 }
 
+/// Replaces the nulls of a column. See "Row Lineage" in Iceberg's specification.
 fn inherit(stored: &ArrayRef, inherited: Inherited, positions: &[Range<u64>]) -> Result<ArrayRef> {
     let stored =
         stored.as_primitive_opt::<Int64Type>().ok_or_else(|| err!(Corrupt, "an inherited column is not a long"))?;
@@ -264,7 +304,6 @@ fn inherit(stored: &ArrayRef, inherited: Inherited, positions: &[Range<u64>]) ->
         Inherited::Constant(value) => value,
         Inherited::Position(first) => first.wrapping_add_unsigned(position),
     };
-    Ok(Arc::new(Int64Array::from_iter_values(
-        positions.iter().cloned().flatten().enumerate().map(value).collect::<Vec<_>>(),
-    )))
+    let values: Vec<i64> = positions.iter().cloned().flatten().enumerate().map(value).collect();
+    Ok(Arc::new(Int64Array::from_iter_values(values)))
 }

@@ -1,21 +1,21 @@
 //! Object container files: a header that holds the schema, then blocks of records.
+//! See "Object Container Files" in Avro's specification.
 
-use std::io::Read;
 use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{Decoder, Encoder, Schema};
+use super::{Decoder, Schema};
 use crate::codec::compression::Codec;
 use crate::error::Result;
 use crate::model::{Field, Value};
 use crate::{bail, err, limits};
 
-const MAGIC: &[u8] = b"Obj\x01";
-const SYNC_BYTES: usize = 16;
-const BLOCK_BYTES: usize = 64 << 10;
+pub(super) const MAGIC: &[u8] = b"Obj\x01";
+pub(super) const SYNC_BYTES: usize = 16;
 const MAX_HEADER_ENTRIES: usize = 10_000;
 
+/// A file whose header has been parsed.
 #[derive(Clone)]
 pub struct Container {
     schema: Schema,
@@ -25,10 +25,12 @@ pub struct Container {
 }
 
 impl Container {
+    /// Whether `bytes` start as an Avro file does.
     pub fn is_container(bytes: &[u8]) -> bool {
         bytes.starts_with(MAGIC)
     }
 
+    /// Parses the header. Blocks are opened as they are read.
     pub fn parse(bytes: Bytes) -> Result<Container> {
         Container::parse_with(bytes, &mut Schema::parse)
     }
@@ -36,7 +38,8 @@ impl Container {
     /// For callers that read many files with one schema, and so parse it once.
     pub fn parse_with(bytes: Bytes, parse_schema: &mut dyn FnMut(&str) -> Result<Schema>) -> Result<Container> {
         let Some(header) = bytes.strip_prefix(MAGIC) else { bail!(Corrupt, "this is not an Avro file") };
-        let (mut decoder, mut metadata) = (Decoder::new(header), Vec::new());
+        let mut decoder = Decoder::new(header);
+        let mut metadata = Vec::new();
         decoder.items(&mut |entry| {
             if metadata.len() == MAX_HEADER_ENTRIES {
                 bail!(Limit, "the Avro header has more than {MAX_HEADER_ENTRIES} entries");
@@ -51,10 +54,12 @@ impl Container {
         Ok(container)
     }
 
+    /// The schema that the records were written with.
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
 
+    /// The records' fields, as the columns of a table.
     pub fn fields(&self) -> Result<Vec<Field>> {
         self.schema.fields()
     }
@@ -65,6 +70,7 @@ impl Container {
         std::str::from_utf8(value).ok()
     }
 
+    /// A cursor at the first record, for callers that decode only some fields.
     pub fn records(&self) -> Records {
         let codec = self.metadata("avro.codec").unwrap_or("null").into();
         Records {
@@ -78,9 +84,10 @@ impl Container {
         }
     }
 
-    /// Ends after the first error.
+    /// Every record, decoded whole. Ends after the first error.
     pub fn into_values(self) -> impl Iterator<Item = Result<Value>> {
-        let (schema, mut records) = (self.schema.clone(), Some(self.records()));
+        let schema = self.schema.clone();
+        let mut records = Some(self.records());
         std::iter::from_fn(move || {
             let next = records.as_mut()?.next(|decoder| decoder.value(&schema)).transpose();
             records.take_if(|_| !matches!(next, Some(Ok(_))));
@@ -138,17 +145,21 @@ impl Records {
 
     fn open_block(&mut self) -> Result<()> {
         let mut decoder = Decoder::new(&self.container.blocks);
-        let (count, block) = (decoder.long()?, decoder.bytes()?);
+        let count = decoder.long()?;
+        let block = decoder.bytes()?;
         if decoder.fixed(SYNC_BYTES)? != self.container.sync {
             bail!(Corrupt, "an Avro block does not end in the file's sync marker");
         }
+
         self.buffer.clear();
         decompress(&self.codec, block, &mut self.buffer)?;
         let size = self.buffer.len();
         let count = u64::try_from(count).ok().filter(|count| *count <= size as u64 + 1);
         self.left_in_block = count.ok_or_else(|| err!(Corrupt, "an Avro block claims more records than it holds"))?;
-        (self.in_block, self.unread) = (self.left_in_block, 0..size);
+        self.in_block = self.left_in_block;
+        self.unread = 0..size;
         self.steps_left = Decoder::new(&self.buffer).steps_left;
+
         let opened = self.container.blocks.len() - decoder.rest().len();
         bytes::Buf::advance(&mut self.container.blocks, opened);
         Ok(())
@@ -170,90 +181,4 @@ fn decompress(codec: &str, block: &[u8], output: &mut Vec<u8>) -> Result<()> {
         }
         _ => bail!(Unsupported, "the Avro codec {codec} is not supported"),
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Compression {
-    None,
-    Deflate,
-}
-
-pub struct ContainerWriter {
-    schema: Schema,
-    compression: Compression,
-    sync: [u8; SYNC_BYTES],
-    file: Encoder,
-    block: Encoder,
-    in_block: i64,
-}
-
-impl ContainerWriter {
-    /// `sync` should be random.
-    pub fn new(schema: &str, metadata: &[(&str, &str)], compression: Compression, sync: u128) -> Result<Self> {
-        let codec = if compression == Compression::Deflate { "deflate" } else { "null" };
-        let entries = [&[("avro.schema", schema), ("avro.codec", codec)], metadata].concat();
-        let (mut file, sync) = (Encoder::default(), sync.to_le_bytes());
-        file.fixed(MAGIC);
-        file.items(entries.len(), &mut |entry, index| {
-            entry.bytes(entries[index].0.as_bytes());
-            entry.bytes(entries[index].1.as_bytes());
-            Ok(())
-        })?;
-        file.fixed(&sync);
-        Ok(ContainerWriter {
-            schema: Schema::parse(schema)?,
-            compression,
-            sync,
-            file,
-            block: Encoder::default(),
-            in_block: 0,
-        })
-    }
-
-    pub fn schema(&self) -> &Schema {
-        &self.schema
-    }
-
-    pub fn append(&mut self, value: &Value) -> Result<()> {
-        let schema = self.schema.clone();
-        self.record().value(&schema, value)
-    }
-
-    /// Starts a record, which the caller encodes.
-    pub fn record(&mut self) -> &mut Encoder {
-        if self.block.output.len() >= BLOCK_BYTES {
-            self.end_block();
-        }
-        self.in_block += 1;
-        &mut self.block
-    }
-
-    /// Bytes so far, with the open block uncompressed.
-    pub fn size(&self) -> usize {
-        self.file.output.len() + self.block.output.len()
-    }
-
-    pub fn finish(mut self) -> Bytes {
-        if self.in_block > 0 {
-            self.end_block();
-        }
-        self.file.output.into()
-    }
-
-    fn end_block(&mut self) {
-        self.file.long(std::mem::take(&mut self.in_block));
-        match self.compression {
-            Compression::None => self.file.bytes(&self.block.output),
-            Compression::Deflate => self.file.bytes(&deflate(&self.block.output)),
-        }
-        self.file.fixed(&self.sync);
-        self.block.output.clear();
-    }
-}
-
-fn deflate(bytes: &[u8]) -> Vec<u8> {
-    let mut deflated = Vec::new();
-    // Reading from a slice cannot fail.
-    _ = flate2::bufread::DeflateEncoder::new(bytes, flate2::Compression::default()).read_to_end(&mut deflated);
-    deflated
 }

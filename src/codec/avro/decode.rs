@@ -1,6 +1,7 @@
-//! Avro's binary encoding, read in place.
+//! Avro's binary encoding, read in place. See "Binary Encoding" in Avro's specification.
 
 use super::Schema;
+use crate::codec::varint;
 use crate::error::{Error, Result};
 use crate::model::Value;
 use crate::{bail, err};
@@ -8,6 +9,7 @@ use crate::{bail, err};
 /// Values in one datum that is decoded whole. One byte of input can become a 32-byte value.
 const MAX_VALUES: usize = 2 << 20;
 
+/// A cursor over encoded datums.
 #[derive(Clone)]
 pub struct Decoder<'a> {
     rest: &'a [u8],
@@ -22,6 +24,7 @@ fn cut_short() -> Error {
 }
 
 impl<'a> Decoder<'a> {
+    /// Starts at the first of `bytes`.
     pub fn new(bytes: &'a [u8]) -> Decoder<'a> {
         Decoder { rest: bytes, steps_left: bytes.len().saturating_mul(64).saturating_add(1024), values_left: 0 }
     }
@@ -44,17 +47,14 @@ impl<'a> Decoder<'a> {
     }
 
     fn wide_long(&mut self) -> Result<i64> {
-        let mut zigzag = 0u64;
-        for (index, byte) in self.rest.iter().take(10).enumerate() {
-            zigzag |= u64::from(byte & 0x7f) << (7 * index);
-            if *byte < 0x80 {
-                self.rest = &self.rest[index + 1..];
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
+        match varint::read_signed(&mut self.rest) {
+            Some(number) => Ok(number),
+            None if self.rest.len() < varint::MAX_BYTES => Err(cut_short()),
+            None => bail!(Corrupt, "an Avro number is too long"),
         }
-        Err(if self.rest.len() < 10 { cut_short() } else { err!(Corrupt, "an Avro number is too long") })
     }
 
+    /// The next `size` bytes.
     #[inline]
     pub fn fixed(&mut self, size: usize) -> Result<&'a [u8]> {
         let (taken, rest) = self.rest.split_at_checked(size).ok_or_else(cut_short)?;
@@ -66,16 +66,19 @@ impl<'a> Decoder<'a> {
         self.fixed(N)?.try_into().map_err(|_| cut_short())
     }
 
+    /// A `boolean`.
     pub fn boolean(&mut self) -> Result<bool> {
         Ok(self.array()? != [0])
     }
 
+    /// A `bytes`, or a `string` that is not checked for UTF-8.
     #[inline]
     pub fn bytes(&mut self) -> Result<&'a [u8]> {
         let length = usize::try_from(self.long()?).map_err(|_| cut_short())?;
         self.fixed(length)
     }
 
+    /// A `string`.
     pub fn string(&mut self) -> Result<&'a str> {
         std::str::from_utf8(self.bytes()?).map_err(|_| err!(Corrupt, "an Avro string is not UTF-8"))
     }
@@ -109,6 +112,7 @@ impl<'a> Decoder<'a> {
             if count == 0 {
                 return Ok(());
             }
+            // A negative count is followed by the block's size in bytes.
             if count < 0 {
                 self.long()?;
             }
@@ -119,6 +123,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// Passes over one datum without allocating.
     pub fn skip(&mut self, schema: &Schema) -> Result<()> {
         self.step()?;
         match schema {

@@ -1,10 +1,12 @@
 //! Avro's binary encoding, written.
 
 use super::{Logical, Record, Schema};
+use crate::codec::varint;
 use crate::err;
 use crate::error::Result;
 use crate::model::{Value, decimal};
 
+/// Appends datums to `output`.
 #[derive(Default)]
 pub struct Encoder {
     pub output: Vec<u8>,
@@ -13,14 +15,10 @@ pub struct Encoder {
 impl Encoder {
     /// An `int`, a `long`, a union's branch or a count of items.
     pub fn long(&mut self, number: i64) {
-        let mut zigzag = ((number << 1) ^ (number >> 63)) as u64;
-        while zigzag >= 0x80 {
-            self.output.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        self.output.push(zigzag as u8);
+        varint::write_signed(number, &mut self.output);
     }
 
+    /// Bytes without a length.
     pub fn fixed(&mut self, bytes: &[u8]) {
         self.output.extend_from_slice(bytes);
     }
@@ -96,7 +94,8 @@ impl Encoder {
     }
 
     fn union(&mut self, branches: &[Schema], value: &Value) -> Result<()> {
-        let (start, mut failure) = (self.output.len(), None);
+        let start = self.output.len();
+        let mut failure = None;
         for (index, branch) in branches.iter().enumerate() {
             if matches!(branch, Schema::Null) != value.is_null() {
                 continue;

@@ -7,11 +7,13 @@ mod container;
 mod decode;
 mod encode;
 mod schema;
+mod writer;
 
-pub use container::{Compression, Container, ContainerWriter, Records};
+pub use container::{Container, Records};
 pub use decode::Decoder;
 pub use encode::Encoder;
 pub use schema::{Logical, Record, RecordField, Schema};
+pub use writer::{Compression, ContainerWriter};
 
 #[cfg(test)]
 mod tests;

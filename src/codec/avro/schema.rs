@@ -309,7 +309,8 @@ impl Parser {
         }
         let full_name = format!("{namespace}.{name}");
         self.named.insert(full_name.clone(), None);
-        let (nodes_before, deepest_before) = (self.nodes, std::mem::replace(&mut self.deepest, depth));
+        let nodes_before = self.nodes;
+        let deepest_before = std::mem::replace(&mut self.deepest, depth);
         let schema = match kind {
             "enum" => {
                 let symbols = json["symbols"].as_array().ok_or_else(invalid)?;

@@ -85,7 +85,8 @@ fn snappy_and_zstandard_blocks_are_read() {
 
 #[test]
 fn skipping_consumes_what_decoding_does() {
-    let (schema, mut encoder) = (Schema::parse(EVERYTHING).unwrap(), Encoder::default());
+    let schema = Schema::parse(EVERYTHING).unwrap();
+    let mut encoder = Encoder::default();
     (1..3).for_each(|id| encoder.value(&schema, &row(id)).unwrap());
     let mut decoder = Decoder::new(&encoder.output);
     decoder.skip(&schema).unwrap();
@@ -95,7 +96,8 @@ fn skipping_consumes_what_decoding_does() {
 
 #[test]
 fn a_file_cut_inside_its_header_or_a_block_is_corrupt() {
-    let (whole, header) = (file(&[row(1)], Compression::Deflate), file(&[], Compression::Deflate).len());
+    let whole = file(&[row(1)], Compression::Deflate);
+    let header = file(&[], Compression::Deflate).len();
     for length in (0..whole.len()).filter(|length| *length != header) {
         assert_eq!(read(whole.slice(..length)).unwrap_err().code(), Code::Corrupt, "{length}");
     }
