@@ -4,15 +4,14 @@ use arrow_buffer::i256;
 
 use super::scalar;
 use crate::error::Result;
+use crate::model::decimal::Exact;
 use crate::model::{Value, decimal};
 use crate::{bail, err};
 
 /// The most decimal places that a filter's quotient has.
 const QUOTIENT_PLACES: u8 = 18;
 
-/// Unscaled digits, and the scale.
-type Exact = (i128, u8);
-
+/// A binary operator on numbers.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operator {
     Add,
@@ -23,10 +22,12 @@ pub enum Operator {
 }
 
 impl Operator {
+    /// As SQL writes it.
     pub fn symbol(self) -> &'static str {
         ["+", "-", "*", "/", "%"][self as usize]
     }
 
+    /// Whether its right operand divides.
     pub fn has_divisor(self) -> bool {
         matches!(self, Operator::Divide | Operator::Remainder)
     }
@@ -43,6 +44,7 @@ pub struct Arithmetic {
 }
 
 impl Arithmetic {
+    /// Exact for integers and decimals, except that dividing integers gives a double. Overflow is an error.
     pub fn apply(self, a: &Value, b: &Value) -> Result<Value> {
         let symbol = self.operator.symbol();
         if self.operator.has_divisor() && b.compare(&Value::Int(0)).is_some_and(|order| order.is_eq()) {
@@ -70,13 +72,13 @@ impl Arithmetic {
         }
     }
 
-    fn exact(self, a: Exact, b: Exact) -> Option<Value> {
+    fn exact(self, (a, a_scale): Exact, (b, b_scale): Exact) -> Option<Value> {
         if self.operator == Operator::Multiply {
-            return Some(scalar::exact(a.0.checked_mul(b.0)?, a.1.checked_add(b.1)?));
+            return Some(scalar::exact(a.checked_mul(b)?, a_scale.checked_add(b_scale)?));
         }
-        let scale = a.1.max(b.1);
-        let a = decimal::rescale(a, scale)?;
-        let b = decimal::rescale(b, scale)?;
+        let scale = a_scale.max(b_scale);
+        let a = decimal::rescale((a, a_scale), scale)?;
+        let b = decimal::rescale((b, b_scale), scale)?;
         let digits = match self.operator {
             Operator::Add => a.checked_add(b)?,
             Operator::Subtract => a.checked_sub(b)?,
@@ -91,10 +93,12 @@ impl Arithmetic {
 
     /// Works in 256 bits, which hold the product of any two decimals, and rounds once.
     fn rounded(self, a: Exact, b: Exact, scale: u8) -> Option<Value> {
-        let common = a.1.max(b.1);
+        let (a_digits, a_scale) = a;
+        let (b_digits, b_scale) = b;
+        let common = a_scale.max(b_scale);
         let aligned = |(digits, own): Exact| shift_left(i256::from_i128(digits), (common - own).into());
-        let left = i256::from_i128(a.0);
-        let right = i256::from_i128(b.0);
+        let left = i256::from_i128(a_digits);
+        let right = i256::from_i128(b_digits);
 
         // The exact result is `numerator / denominator`, at the scale `exact_scale`.
         let numerator = match self.operator {
@@ -106,8 +110,8 @@ impl Arithmetic {
         };
         let denominator = if self.operator == Operator::Divide { right } else { i256::ONE };
         let exact_scale = match self.operator {
-            Operator::Multiply => i32::from(a.1) + i32::from(b.1),
-            Operator::Divide => i32::from(a.1) - i32::from(b.1),
+            Operator::Multiply => i32::from(a_scale) + i32::from(b_scale),
+            Operator::Divide => i32::from(a_scale) - i32::from(b_scale),
             _ => common.into(),
         };
 

@@ -22,11 +22,13 @@ pub struct Typed {
     /// It comes from a double past 2^53, which may be an integer that JavaScript has rounded.
     is_rounded: bool,
     depth: usize,
+    /// Its size, as `limits::FILTER_TERMS` counts it.
     pub terms: usize,
     /// How many of its parts use Spark's session time zone.
     pub zone_uses: usize,
 }
 
+/// Bounds the recursion of everything that walks the tree.
 pub fn check_depth(depth: usize) -> Result<()> {
     if depth > limits::FILTER_DEPTH {
         bail!(Limit, "the filter is nested more than {} deep", limits::FILTER_DEPTH);
@@ -34,6 +36,7 @@ pub fn check_depth(depth: usize) -> Result<()> {
     Ok(())
 }
 
+/// Bounds the memory of the tree.
 pub fn check_terms(terms: usize) -> Result<()> {
     if terms > limits::FILTER_TERMS {
         bail!(Limit, "the filter has more than {} terms", limits::FILTER_TERMS);
@@ -46,12 +49,14 @@ fn type_bytes(ty: &Type) -> usize {
 }
 
 impl Typed {
+    /// A column, or a literal whose type is settled.
     pub fn leaf(expr: Expr, ty: &Type) -> Typed {
         let bytes = if let Expr::Literal(value) = &expr { value.as_bytes().map_or(0, <[u8]>::len) } else { 0 };
         let terms = 1 + (bytes + type_bytes(ty)) / size_of::<Expr>();
         Typed { expr, ty: ty.clone(), adapts: false, is_rounded: false, depth: 1, terms, zone_uses: 0 }
     }
 
+    /// A bare `NULL`.
     pub fn null() -> Typed {
         Typed::untyped(Value::Null)
     }
@@ -74,6 +79,7 @@ impl Typed {
         Ok(Typed { expr: self.expr.clone(), ty: self.ty.clone(), terms: self.terms + members, ..*self })
     }
 
+    /// A bare literal, which may yet [`Typed::adapt`].
     pub fn untyped(value: Value) -> Typed {
         let ty = match value {
             Value::Bool(_) => Type::Boolean,
@@ -108,6 +114,7 @@ impl Typed {
         Ok(Typed { expr, ty, adapts: false, is_rounded, depth, terms, zone_uses })
     }
 
+    /// [`Typed::node`] with this as its only part.
     pub fn wrap(self, ty: Type, build: &dyn Fn(Box<Expr>) -> Expr) -> Result<Typed> {
         Typed::node(vec![self], ty, &|mut parts| build(pop(&mut parts)))
     }
@@ -134,10 +141,12 @@ impl Typed {
         Ok(())
     }
 
+    /// Its value, if it is the same for every row.
     pub fn literal(&self) -> Option<&Value> {
         if let Expr::Literal(value) = &self.expr { Some(value) } else { None }
     }
 
+    /// Refuses anything but a boolean or a null.
     pub fn into_condition(self) -> Result<Typed> {
         if !matches!(self.ty, Type::Boolean | Type::Void) {
             bail!(InvalidArgument, "expected a condition but found a value of type {}", self.ty);
@@ -191,11 +200,13 @@ fn exact_number(text: &str) -> Option<Value> {
     decimal::parse(text).map(|(digits, scale)| scalar::exact(digits, scale))
 }
 
+/// A bare number, which is exact if it can be.
 pub fn number(text: &str) -> Result<Typed> {
     let value = exact_number(text).or_else(|| text.parse().ok().map(Value::Float));
     value.map(Typed::untyped).ok_or_else(|| err!(InvalidArgument, "{text} is not a number"))
 }
 
+/// Such as `DATE '2024-03-05'` or `X'00ff'`.
 pub fn typed_literal(keyword: &str, text: &str) -> Result<Typed> {
     let ty = if keyword == "X" { Type::Binary } else { Type::parse(keyword)? };
     let value = match ty {
@@ -210,6 +221,7 @@ pub fn typed_literal(keyword: &str, text: &str) -> Result<Typed> {
     Ok(Typed::leaf(Expr::Literal(value), &ty))
 }
 
+/// Whether two types are of one family, such as numbers. Null compares with anything.
 fn comparable(a: &Type, b: &Type) -> bool {
     let family = |ty: &Type| match ty {
         _ if ty.is_number() => Some(0),
@@ -223,6 +235,7 @@ fn comparable(a: &Type, b: &Type) -> bool {
     *a == Type::Void || *b == Type::Void || family(a).is_some_and(|kind| family(b) == Some(kind))
 }
 
+/// Lets a bare literal on either side take the type of the other side.
 fn reconcile(left: Typed, right: Typed) -> Result<(Typed, Typed)> {
     refuse_rounded(&[&left, &right])?;
     let right = if left.adapts && left.ty == Type::String { right } else { right.adapt(&left.ty)? };
@@ -233,24 +246,30 @@ fn reconcile(left: Typed, right: Typed) -> Result<(Typed, Typed)> {
     Ok((left, right))
 }
 
+/// Puts a literal on the right, where pruning looks for it.
 pub fn compare(left: Typed, comparison: Comparison, right: Typed) -> Result<Typed> {
     let (left, right) = reconcile(left, right)?;
-    let (parts, comparison) = if left.literal().is_some() {
-        (vec![left, right], comparison.mirrored())
-    } else {
-        (vec![right, left], comparison)
-    };
-    Typed::node(parts, Type::Boolean, &|mut parts| Expr::Compare(pop(&mut parts), comparison, pop(&mut parts)))
+    let is_swapped = left.literal().is_some();
+    let comparison = if is_swapped { comparison.mirrored() } else { comparison };
+    let operands = if is_swapped { vec![right, left] } else { vec![left, right] };
+    Typed::node(operands, Type::Boolean, &|mut operands| {
+        let right = pop(&mut operands);
+        let left = pop(&mut operands);
+        Expr::Compare(left, comparison, right)
+    })
 }
 
+/// `subject IS NULL`.
 pub fn is_null(subject: Typed) -> Result<Typed> {
     subject.wrap(Type::Boolean, &Expr::IsNull)
 }
 
+/// `NOT inner`.
 pub fn not(inner: Typed) -> Result<Typed> {
     inner.into_condition()?.wrap(Type::Boolean, &Expr::Not)
 }
 
+/// The parts must be conditions.
 pub fn and(parts: Vec<Typed>) -> Result<Typed> {
     Typed::node(parts, Type::Boolean, &Expr::And)
 }
@@ -303,6 +322,7 @@ fn sorts_with(value: &Value, ty: &Type) -> bool {
     !value.is_null() && *ty != Type::Void && matches!(value, Value::Float(_)) == ty.is_float()
 }
 
+/// `subject IN (values)`, for values that sort with each other. Nulls are dropped.
 pub fn member_of(subject: Expr, mut values: Vec<Value>) -> Expr {
     values.retain(|value| !value.is_null());
     values.sort_unstable_by(Value::order);
@@ -310,6 +330,7 @@ pub fn member_of(subject: Expr, mut values: Vec<Value>) -> Expr {
     Expr::In(Box::new(subject), values)
 }
 
+/// `subject IN (items)`. Literals form one sorted set, and each other item an equality.
 pub fn is_in(subject: Typed, items: Vec<Typed>) -> Result<Typed> {
     let mut values = Vec::new();
     let mut parts = Vec::new();
@@ -335,6 +356,7 @@ pub fn is_in(subject: Typed, items: Vec<Typed>) -> Result<Typed> {
     or(parts)
 }
 
+/// `subject LIKE pattern ESCAPE escape`, of which the last two must be literals.
 pub fn like(subject: Typed, pattern: Typed, escape: Option<Typed>, dialect: Dialect) -> Result<Typed> {
     if !matches!(subject.ty, Type::String | Type::Void) {
         bail!(InvalidArgument, "LIKE needs a string, not a value of type {}", subject.ty);
@@ -362,6 +384,7 @@ pub fn like(subject: Typed, pattern: Typed, escape: Option<Typed>, dialect: Dial
     }
 }
 
+/// `CAST(inner AS ty)`: within a family of types, or to or from text.
 pub fn cast(inner: Typed, ty: Type) -> Result<Typed> {
     let through_text = (inner.ty == Type::String && ty.is_ordered()) || (ty == Type::String && inner.ty.is_ordered());
     if !through_text && !comparable(&inner.ty, &ty) {
@@ -377,10 +400,13 @@ pub fn cast(inner: Typed, ty: Type) -> Result<Typed> {
 /// Gives alternative results one type.
 pub fn unify(results: &mut [&mut Typed]) -> Result<Type> {
     refuse_rounded(&results.iter().map(|result| &**result).collect::<Vec<_>>())?;
+
+    // The type is that of the first in this order: not null, not a bare literal, a float, not an integer.
     let rank = |typed: &Typed| (typed.ty != Type::Void, !typed.adapts, typed.ty.is_float(), !typed.ty.is_integer());
     let ty = results.iter().max_by_key(|typed| rank(typed)).map_or(Type::Void, |typed| typed.ty.clone());
     let is_wider = |typed: &&mut Typed| !typed.adapts && !matches!(typed.ty, Type::Float | Type::Void);
     let ty = if ty == Type::Float && results.iter().any(is_wider) { Type::Double } else { ty };
+
     for result in results {
         **result = std::mem::replace(*result, Typed::null()).adapt(&ty)?;
         if result.ty != ty && !comparable(&result.ty, &ty) {

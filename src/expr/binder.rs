@@ -10,25 +10,33 @@ use crate::err;
 use crate::error::Result;
 use crate::model::Type;
 
+/// Types the nodes that the parser finds, and refuses those that its dialect does not allow.
 pub trait Binder {
+    /// How quotes and escapes are read.
     fn dialect(&self) -> Dialect;
 
+    /// A number as it is written.
     fn number(&self, text: &str) -> Result<Typed>;
 
     /// Such as `DATE '2024-03-05'`. The keyword is in upper case.
     fn typed_literal(&self, keyword: &str, text: &str) -> Result<Typed>;
 
+    /// `left = right`, `left < right` and the like.
     fn compare(&self, left: Typed, comparison: Comparison, right: Typed) -> Result<Typed>;
 
+    /// `subject IN (items)`.
     fn is_in(&self, subject: Typed, items: Vec<Typed>) -> Result<Typed>;
 
+    /// `left + right` and the like.
     fn arithmetic(&self, left: Typed, operator: Operator, right: Typed) -> Result<Typed>;
 
+    /// A call of a function.
     fn call(&self, function: Function, arguments: Vec<Typed>) -> Result<Typed>;
 
     /// The type that a `CAST` names.
     fn type_named(&self, text: &str) -> Result<Type>;
 
+    /// `CAST(inner AS ty)`.
     fn cast(&self, inner: Typed, ty: Type) -> Result<Typed>;
 
     /// Conditions and results in turn, then the fallback.
@@ -98,8 +106,9 @@ impl dyn Binder + '_ {
         bind::or(vec![both_present, both_null])
     }
 
+    /// `subject BETWEEN low AND high`, which includes both ends.
     pub fn between(&self, subject: Typed, low: Typed, high: Typed) -> Result<Typed> {
-        let above = self.compare(subject.repeat()?, Comparison::AT_MOST.mirrored(), low)?;
+        let above = self.compare(subject.repeat()?, Comparison::AT_LEAST, low)?;
         let below = self.compare(subject, Comparison::AT_MOST, high)?;
         bind::and(vec![above, below])
     }

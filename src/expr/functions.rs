@@ -8,6 +8,7 @@ use crate::model::time::{self, NANOS_PER_DAY, NANOS_PER_HOUR, NANOS_PER_SECOND};
 use crate::model::{Type, Value, decimal};
 use crate::{bail, err};
 
+/// What a call does. Some have no name, and are only put in by a binder.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Function {
     Arithmetic(arithmetic::Arithmetic),
@@ -69,55 +70,69 @@ const SPARK_NEGATION_DIGITS: u8 = 34;
 
 const DATE_PATTERNS: [&str; 6] = ["yyyy", "MM", "dd", "HH", "mm", "ss"];
 
+/// The types that a function takes and gives in a filter.
+struct Signature {
+    parameters: Vec<Type>,
+    /// How many of the last parameters may be left out.
+    optional: usize,
+    result: Type,
+}
+
 impl Function {
+    /// By its name in upper case.
     pub fn named(name: &str) -> Option<Function> {
         NAMES.iter().find(|(known, _)| *known == name).map(|(_, function)| *function)
     }
 
+    /// For messages.
     pub fn name(self) -> &'static str {
         NAMES.iter().find(|(_, function)| *function == self).map_or("arithmetic", |(name, _)| name)
     }
 
     /// A call in a filter, where a bare literal takes the type that is due.
     pub fn bind(self, mut arguments: Vec<Typed>) -> Result<Typed> {
-        let text = Type::String;
-        let instant = Type::TIMESTAMP;
-        let integer = Type::Long;
-        let (due, optional, result) = match self {
-            Coalesce => (Vec::new(), 0, bind::unify(&mut arguments.iter_mut().collect::<Vec<_>>())?),
-            Arithmetic(arithmetic) => {
-                let ty = number_type(&arguments);
-                let result = if arithmetic.operator == Operator::Divide && ty != ANY_DECIMAL {
-                    Type::Double
-                } else {
-                    ty.clone()
-                };
-                (vec![ty; 2], 0, result)
-            }
-            Negate | Abs | CheckNegatable => (vec![number_type(&arguments)], 0, number_type(&arguments)),
-            Round => (vec![number_type(&arguments), integer], 1, number_type(&arguments)),
-            IsNan => (vec![Type::Double], 0, Type::Boolean),
-            Concat => (vec![text.clone(); arguments.len()], 0, text),
-            Lower | Upper | Trim => (vec![text.clone()], 0, text),
-            Length => (vec![text], 0, integer),
-            Substring => (vec![text.clone(), integer.clone(), integer], 1, text),
-            Extract(_) => (vec![instant], 0, integer),
-            DateDiff => (vec![instant; 2], 0, integer),
-            DateFormat => (vec![instant, text.clone()], 0, text),
-            DateTrunc => (vec![text, instant.clone()], 0, instant),
-            Trunc => (vec![instant, text], 0, Type::Date),
-            ToWallClock(_) | ToInstant(_) => (vec![instant.clone()], 0, instant),
-        };
+        let signature = self.signature(&mut arguments)?;
+
+        // `unify` has checked the arguments of COALESCE, which takes any number.
         if self != Coalesce {
-            if !(due.len() - optional..=due.len()).contains(&arguments.len()) {
-                bail!(InvalidArgument, "{} takes {} arguments, not {}", self.name(), due.len(), arguments.len());
+            let most = signature.parameters.len();
+            if !(most - signature.optional..=most).contains(&arguments.len()) {
+                bail!(InvalidArgument, "{} takes {most} arguments, not {}", self.name(), arguments.len());
             }
             let check = |(argument, due): (Typed, &Type)| self.check_argument(argument, due);
-            arguments = arguments.into_iter().zip(&due).map(check).collect::<Result<_>>()?;
+            arguments = arguments.into_iter().zip(&signature.parameters).map(check).collect::<Result<_>>()?;
         }
-        let is_single = result == Type::Float;
-        let call = self.node(arguments, result)?;
+
+        // Values are computed as doubles, so a `float` result has to be rounded.
+        let is_single = signature.result == Type::Float;
+        let call = self.node(arguments, signature.result)?;
         if is_single { bind::cast(call, Type::Float) } else { Ok(call) }
+    }
+
+    fn signature(self, arguments: &mut [Typed]) -> Result<Signature> {
+        let takes =
+            |parameters: &[Type], result: Type| Signature { parameters: parameters.to_vec(), optional: 0, result };
+        let number = || number_type(arguments);
+        Ok(match self {
+            Coalesce => takes(&[], bind::unify(&mut arguments.iter_mut().collect::<Vec<_>>())?),
+            Arithmetic(arithmetic) if arithmetic.operator == Operator::Divide && number() != ANY_DECIMAL => {
+                takes(&[number(), number()], Type::Double)
+            }
+            Arithmetic(_) => takes(&[number(), number()], number()),
+            Negate | Abs | CheckNegatable => takes(&[number()], number()),
+            Round => Signature { optional: 1, ..takes(&[number(), Type::Long], number()) },
+            IsNan => takes(&[Type::Double], Type::Boolean),
+            Concat => takes(&vec![Type::String; arguments.len()], Type::String),
+            Lower | Upper | Trim => takes(&[Type::String], Type::String),
+            Length => takes(&[Type::String], Type::Long),
+            Substring => Signature { optional: 1, ..takes(&[Type::String, Type::Long, Type::Long], Type::String) },
+            Extract(_) => takes(&[Type::TIMESTAMP], Type::Long),
+            DateDiff => takes(&[Type::TIMESTAMP, Type::TIMESTAMP], Type::Long),
+            DateFormat => takes(&[Type::TIMESTAMP, Type::String], Type::String),
+            DateTrunc => takes(&[Type::String, Type::TIMESTAMP], Type::TIMESTAMP),
+            Trunc => takes(&[Type::TIMESTAMP, Type::String], Type::Date),
+            ToWallClock(_) | ToInstant(_) => takes(&[Type::TIMESTAMP], Type::TIMESTAMP),
+        })
     }
 
     /// A call on arguments of the right types.
@@ -232,6 +247,7 @@ fn calendar_fields(instant: i128) -> [i64; 6] {
     [year, month.into(), day.into(), seconds / 3600, seconds / 60 % 60, seconds % 60]
 }
 
+/// `None` for a pattern that has more than [`DATE_PATTERNS`] and separators.
 fn format_date(instant: i128, pattern: &str) -> Option<String> {
     let fields = calendar_fields(instant);
     let mut text = String::new();
@@ -246,6 +262,7 @@ fn format_date(instant: i128, pattern: &str) -> Option<String> {
     Some(text)
 }
 
+/// The start of the year, month or other `unit` that `instant` lies in.
 fn start_of(unit: &str, instant: i128) -> Option<i128> {
     let [year, month, ..] = calendar_fields(instant);
     let first_of = |month: i64| Some(i128::from(time::days_from_civil(year, month as u32, 1)) * NANOS_PER_DAY);

@@ -16,12 +16,15 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// Whether the rows have to be read.
     pub fn may_match(self) -> bool {
         self != Verdict::None
     }
 }
 
+/// What is known of some rows without reading them: a manifest's, a file's, a row group's or a page's.
 pub trait Evidence {
+    /// What the field with this id may hold.
     fn bounds(&self, id: i32) -> Bounds;
 
     /// Whether a value of the column's type may be present, by a bucket or a bloom filter.
@@ -30,6 +33,7 @@ pub trait Evidence {
     }
 }
 
+/// The evidence in a table's metadata. `results` has bounds for each field of `spec`.
 struct Metadata<'a> {
     columns: &'a ColumnBounds,
     spec: &'a [PartitionField],
@@ -49,9 +53,12 @@ impl Evidence for Metadata<'_> {
         if let Some((_, value)) = self.constants.iter().find(|(known, _)| *known == id) {
             return Bounds::exactly(value);
         }
-        let mut bounds =
-            self.columns.iter().find(|(known, _)| *known == id).map_or(Bounds::UNKNOWN, |(_, b)| b.clone());
-        self.partitions_of(id).for_each(|(transform, results)| bounds.narrow(&transform.source_bounds(results)));
+
+        let statistics = self.columns.iter().find(|(known, _)| *known == id);
+        let mut bounds = statistics.map_or(Bounds::UNKNOWN, |(_, bounds)| bounds.clone());
+        for (transform, results) in self.partitions_of(id) {
+            bounds.narrow(&transform.source_bounds(results));
+        }
         bounds
     }
 
@@ -67,6 +74,7 @@ impl Predicate {
         self.judge_by(&Metadata { columns, spec, results, constants: &[] })
     }
 
+    /// By the slice's constants, partition and statistics.
     pub fn judge_slice(&self, slice: &Slice) -> Verdict {
         self.judge_slice_with(slice, &slice.bounds)
     }
@@ -89,6 +97,7 @@ impl Predicate {
         self.judge_by(&Metadata { columns, spec: &slice.spec, results: &results, constants: &slice.constants })
     }
 
+    /// By any evidence. It errs only towards [`Verdict::Maybe`].
     pub fn judge_by(&self, evidence: &dyn Evidence) -> Verdict {
         match possible(&self.root, evidence) {
             Possible { yes: false, .. } => Verdict::None,
@@ -98,6 +107,7 @@ impl Predicate {
     }
 }
 
+/// The results that some row might have.
 #[derive(Clone, Copy, Default)]
 struct Possible {
     yes: bool,
@@ -128,6 +138,7 @@ fn possible(expr: &Expr, evidence: &dyn Evidence) -> Possible {
     match expr {
         Expr::Not(inner) => possible(inner, evidence).negated(),
         Expr::And(parts) => parts.iter().fold(only_true, |so_far, part| so_far.and(possible(part, evidence))),
+        // De Morgan's law, which holds with nulls too.
         Expr::Or(parts) => {
             parts.iter().fold(only_true, |so_far, part| so_far.and(possible(part, evidence).negated())).negated()
         }
@@ -172,11 +183,16 @@ fn by_constants(expr: &Expr, evidence: &dyn Evidence) -> Option<Possible> {
             constants.extend(constant.map(|value| (*id, value)));
         }
     });
+    if !known {
+        return None;
+    }
+
     let constant = |id| constants.iter().find(|(known, _)| *known == id).map(|(_, value)| value.clone());
-    let result = known.then(|| scalar::evaluate(expr, &|id| constant(id).unwrap_or_default()).ok())??;
+    let result = scalar::evaluate(expr, &|id| constant(id).unwrap_or_default()).ok()?;
     Some(Possible { yes: result == Value::Bool(true), no: result == Value::Bool(false), null: result.is_null() })
 }
 
+/// The value of every row, if the bounds leave only one.
 fn sole_value(bounds: Bounds, ty: &Type) -> Option<Value> {
     match (bounds.may_be_ordinary, bounds.may_be_null) {
         _ if bounds.may_be_nan && ty.is_float() => None,
@@ -194,10 +210,12 @@ fn against(bound: &Option<Value>, value: &Value) -> Option<Ordering> {
     bound.as_ref()?.compare(value)
 }
 
+/// Whether `value` may lie between the least and the greatest.
 fn encloses(bounds: &Bounds, value: &Value) -> bool {
     against(&bounds.min, value).is_none_or(Ordering::is_le) && against(&bounds.max, value).is_none_or(Ordering::is_ge)
 }
 
+/// A column with its bounds, to be tested against literals.
 struct Column<'a> {
     id: i32,
     ty: &'a Type,
@@ -206,6 +224,7 @@ struct Column<'a> {
 }
 
 impl Column<'_> {
+    /// Before any value is considered: a null row gives null, whatever the test.
     fn start(&self) -> Possible {
         Possible { null: self.bounds.may_be_null, ..Possible::default() }
     }
@@ -233,6 +252,7 @@ impl Column<'_> {
         result
     }
 
+    /// `members` are sorted, so NaN comes last.
     fn among(&self, members: &[Value]) -> Possible {
         let mut result = self.start();
         let Bounds { min, max, .. } = &self.bounds;

@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::{bail, err, limits};
 
+/// The two spellings of SQL that are read.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     /// Double quotes hold a name, and a backslash is a character like any other.
@@ -11,6 +12,7 @@ pub enum Dialect {
     Spark,
 }
 
+/// Names and texts have had their quotes and escapes removed.
 #[derive(Clone, PartialEq)]
 pub enum Token<'a> {
     /// A keyword or a bare name.
@@ -25,6 +27,7 @@ pub enum Token<'a> {
 const SYMBOLS: [&str; 19] =
     ["<=>", "<=", ">=", "<>", "!=", "==", "||", "=", "<", ">", "+", "-", "*", "/", "%", "(", ")", ",", "."];
 
+/// A cursor that looks one token ahead.
 pub struct Lexer<'a> {
     text: &'a str,
     dialect: Dialect,
@@ -35,6 +38,7 @@ pub struct Lexer<'a> {
 }
 
 impl<'a> Lexer<'a> {
+    /// Starts at the first token.
     pub fn new(text: &'a str, dialect: Dialect) -> Result<Lexer<'a>> {
         if text.len() > limits::FILTER_BYTES {
             bail!(Limit, "the filter is longer than {} bytes", limits::FILTER_BYTES);
@@ -53,23 +57,11 @@ impl<'a> Lexer<'a> {
         Ok(std::mem::replace(&mut self.token, token))
     }
 
+    /// The token that starts `rest`, and its length in bytes.
     fn scan(&self, rest: &'a str) -> Result<(Token<'a>, usize)> {
         let Some(first) = rest.chars().next() else { return Ok((Token::End, 0)) };
-        let digits_from = |from: usize| from + rest[from..].bytes().take_while(u8::is_ascii_digit).count();
-        if first.is_ascii_digit() || (first == '.' && digits_from(1) > 1) {
-            let mut length = digits_from(0);
-            if rest[length..].starts_with('.') {
-                length = digits_from(length + 1);
-            }
-            if rest[length..].starts_with(['e', 'E']) {
-                let digits = length + 1 + usize::from(rest[length + 1..].starts_with(['+', '-']));
-                length = if digits_from(digits) > digits { digits_from(digits) } else { length };
-            }
-            // Spark gives a number its type by a suffix, as in `1L`.
-            if self.dialect == Dialect::Spark {
-                length +=
-                    rest[length..].bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
-            }
+        if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
+            let length = self.number_length(rest);
             return Ok((Token::Number(&rest[..length]), length));
         }
         if first.is_alphabetic() || first == '_' {
@@ -91,19 +83,45 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// The length of the number that starts `text`: digits, a fraction and an exponent.
+    fn number_length(&self, text: &str) -> usize {
+        let end_of_digits = |from: usize| from + text[from..].bytes().take_while(u8::is_ascii_digit).count();
+
+        let mut length = end_of_digits(0);
+        if text[length..].starts_with('.') {
+            length = end_of_digits(length + 1);
+        }
+        if text[length..].starts_with(['e', 'E']) {
+            let has_sign = text[length + 1..].starts_with(['+', '-']);
+            let exponent = length + 1 + usize::from(has_sign);
+            if end_of_digits(exponent) > exponent {
+                length = end_of_digits(exponent);
+            }
+        }
+
+        // Spark gives a number its type by a suffix, as in `1L`.
+        if self.dialect == Dialect::Spark {
+            length += text[length..].bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+        }
+        length
+    }
+
     /// Whether the current token is this symbol, or this keyword in any case.
     pub fn sees(&self, expected: &str) -> bool {
         matches!(self.token, Token::Word(text) | Token::Symbol(text) if text.eq_ignore_ascii_case(expected))
     }
 
+    /// Moves past the current token if it is `expected`, and says whether it was.
     pub fn eat(&mut self, expected: &str) -> Result<bool> {
         if self.sees(expected) { self.advance().map(|_| true) } else { Ok(false) }
     }
 
+    /// Moves past `expected`, or fails.
     pub fn require(&mut self, expected: &str) -> Result<()> {
         if self.eat(expected)? { Ok(()) } else { Err(self.unexpected(expected)) }
     }
 
+    /// Fails if any text is left.
     pub fn require_end(&self) -> Result<()> {
         if self.token == Token::End { Ok(()) } else { Err(self.unexpected("an operator or the end")) }
     }
@@ -132,12 +150,14 @@ impl<'a> Lexer<'a> {
         &self.text[start..self.start]
     }
 
+    /// The error for finding the current token in place of `expected`.
     pub fn unexpected(&self, expected: &str) -> Error {
         let found: String = self.text[self.start..self.end].chars().take(40).collect();
         let found = if found.is_empty() { "the end" } else { &found };
         self.locate(err!(InvalidArgument, "expected {expected} but found {found}"), self.start)
     }
 
+    /// Adds the position of the byte `offset` to an error, counted in characters from one.
     pub fn locate(&self, error: Error, offset: usize) -> Error {
         Error::new(error.code(), format!("{error} (at position {})", self.text[..offset].chars().count() + 1))
     }
@@ -155,7 +175,9 @@ fn unquote(text: &str, quote: char, escapes: bool) -> Result<(String, usize)> {
         if character == quote && escapes {
             bail!(InvalidArgument, "Spark does not read a doubled {quote} as one; write \\{quote}");
         }
-        match if escapes && character == '\\' { characters.next() } else { None } {
+
+        let escaped = if escapes && character == '\\' { characters.next() } else { None };
+        match escaped {
             None => content.push(character),
             Some((_, 'n')) => content.push('\n'),
             Some((_, 't')) => content.push('\t'),

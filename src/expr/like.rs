@@ -7,10 +7,12 @@ enum Piece {
     AnyRun,
 }
 
+/// A parsed pattern, in which `%` stands for any run of characters and `_` for one.
 #[derive(Clone)]
 pub struct Pattern(Vec<Piece>);
 
 impl Pattern {
+    /// `escape` makes the character after it an ordinary one.
     pub fn new(text: &str, escape: char) -> Pattern {
         let mut pieces = Vec::new();
         let mut characters = text.chars();
@@ -44,11 +46,12 @@ impl Pattern {
         (prefix, enough)
     }
 
+    /// In characters and wildcards.
     pub fn length(&self) -> usize {
         self.0.len()
     }
 
-    /// Only the latest `%` is ever retried, so the time is at most text times pattern.
+    /// Whether all of `text` matches. Only the latest `%` is ever retried, so the time is at most text times pattern.
     pub fn matches(&self, text: &str) -> bool {
         let mut pieces = &self.0[..];
         let mut rest = text.chars();
@@ -57,7 +60,8 @@ impl Pattern {
             match pieces.split_first() {
                 Some((Piece::AnyRun, [])) => return true,
                 Some((Piece::AnyRun, after)) => {
-                    (pieces, retry) = (after, Some((after, rest.clone())));
+                    pieces = after;
+                    retry = Some((after, rest.clone()));
                     continue;
                 }
                 Some((piece, after)) => {
@@ -69,11 +73,14 @@ impl Pattern {
                 None if rest.as_str().is_empty() => return true,
                 None => {}
             }
+
+            // A mismatch: let the latest `%` take one more character.
             let Some((after, from)) = &mut retry else { return false };
             if from.next().is_none() {
                 return false;
             }
-            (pieces, rest) = (*after, from.clone());
+            pieces = *after;
+            rest = from.clone();
         }
     }
 }

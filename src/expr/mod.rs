@@ -1,5 +1,8 @@
 //! Filters and SQL expressions. One tree serves both to judge bounds, at every level from a manifest
 //! to a page, and to test rows, so the two cannot disagree.
+//!
+//! Text goes through `lex` and `parse`, which asks a `binder` to type each node. `judge` evaluates the tree over
+//! bounds, `rows` over a batch, and `scalar` over one row.
 
 mod arithmetic;
 mod bind;
@@ -27,6 +30,7 @@ use crate::model::{Schema, Type, Value};
 use binder::Standard;
 use functions::Function;
 
+/// A typed expression. A column is named by its field id.
 #[derive(Clone)]
 enum Expr {
     Literal(Value),
@@ -57,18 +61,24 @@ struct Comparison {
 
 impl Comparison {
     const EQUAL: Comparison = Comparison { less: false, equal: true, greater: false };
+    const NOT_EQUAL: Comparison = Comparison { less: true, equal: false, greater: true };
+    const LESS: Comparison = Comparison { less: true, equal: false, greater: false };
+    const GREATER: Comparison = Comparison { less: false, equal: false, greater: true };
+    const AT_LEAST: Comparison = Comparison { less: false, equal: true, greater: true };
     const AT_MOST: Comparison = Comparison { less: true, equal: true, greater: false };
 
     fn holds(self, ordering: Ordering) -> bool {
         (self.less & ordering.is_lt()) | (self.equal & ordering.is_eq()) | (self.greater & ordering.is_gt())
     }
 
+    /// The same test with left and right swapped.
     fn mirrored(self) -> Comparison {
         Comparison { less: self.greater, equal: self.equal, greater: self.less }
     }
 }
 
 impl Expr {
+    /// Calls `visit` on every node, parents first.
     fn walk(&self, visit: &mut dyn FnMut(&Expr)) {
         visit(self);
         match self {
@@ -81,13 +91,17 @@ impl Expr {
             | Expr::SparkCast(inner, _) => {
                 inner.walk(visit);
             }
-            Expr::Compare(left, _, right) => [left, right].into_iter().for_each(|side| side.walk(visit)),
+            Expr::Compare(left, _, right) => {
+                left.walk(visit);
+                right.walk(visit);
+            }
             Expr::And(parts) | Expr::Or(parts) | Expr::Call(_, parts) | Expr::Case(parts) => {
                 parts.iter().for_each(|part| part.walk(visit));
             }
         }
     }
 
+    /// The ids of the fields that it reads, each once.
     fn columns(&self) -> Vec<i32> {
         let mut ids = Vec::new();
         self.walk(&mut |expr| match expr {
@@ -152,6 +166,7 @@ impl Predicate {
         Ok(Predicate::new(bind::member_of(Expr::Column(id, field.ty.clone()), values)))
     }
 
+    /// The `AND` of the parts.
     pub fn all_of(parts: Vec<Predicate>) -> Predicate {
         Predicate::new(Expr::And(parts.into_iter().map(|part| part.root).collect()))
     }
@@ -161,6 +176,7 @@ impl Predicate {
         &self.columns
     }
 
+    /// Whether it is the literal `TRUE`, as no filter is.
     pub fn is_always_true(&self) -> bool {
         matches!(self.root, Expr::Literal(Value::Bool(true)))
     }
@@ -195,10 +211,12 @@ impl Expression {
         Ok(Expression(typed.expr))
     }
 
+    /// The same value for every row.
     pub fn constant(value: Value) -> Expression {
         Expression(Expr::Literal(value))
     }
 
+    /// Its value for each row of a batch of `schema`.
     pub fn evaluate(&self, batch: &RecordBatch, schema: &Schema) -> Result<Vec<Value>> {
         rows::Rows { batch, schema }.values(&self.0)
     }

@@ -1,4 +1,14 @@
 //! The grammar, by recursive descent from the loosest operator to the tightest.
+//!
+//! ```text
+//! expression  negations, joined by AND and then by OR
+//! negation    NOT negation | test
+//! test        sum, then perhaps a comparison, IS, IN, BETWEEN or LIKE
+//! sum         products, joined by + - ||
+//! product     signed values, joined by * / %
+//! signed      - signed | primary
+//! primary     ( expression ) | literal | column | call | CAST | CASE
+//! ```
 
 use super::arithmetic::Operator;
 use super::bind::{self, Typed};
@@ -10,21 +20,21 @@ use crate::error::Result;
 use crate::model::{Schema, Type, Value};
 use crate::{err, limits};
 
-const COMPARISONS: [(&str, [bool; 3]); 8] = [
-    ("=", [false, true, false]),
-    ("==", [false, true, false]),
-    ("!=", [true, false, true]),
-    ("<>", [true, false, true]),
-    ("<", [true, false, false]),
-    ("<=", [true, true, false]),
-    (">", [false, false, true]),
-    (">=", [false, true, true]),
+const COMPARISONS: [(&str, Comparison); 8] = [
+    ("=", Comparison::EQUAL),
+    ("==", Comparison::EQUAL),
+    ("!=", Comparison::NOT_EQUAL),
+    ("<>", Comparison::NOT_EQUAL),
+    ("<", Comparison::LESS),
+    ("<=", Comparison::AT_MOST),
+    (">", Comparison::GREATER),
+    (">=", Comparison::AT_LEAST),
 ];
 
 const SUMS: [Operator; 2] = [Operator::Add, Operator::Subtract];
 const PRODUCTS: [Operator; 3] = [Operator::Multiply, Operator::Divide, Operator::Remainder];
 
-/// With `condition`, the expression must be true, false or null.
+/// Parses and types all of `text`. With `condition`, the expression must be true, false or null.
 pub fn parse(text: &str, schema: &Schema, binder: &dyn Binder, condition: bool) -> Result<Typed> {
     let mut parser = Parser { lexer: Lexer::new(text, binder.dialect())?, schema, binder, depth: 0, terms: 0 };
     let typed = parser.expression()?;
@@ -47,6 +57,7 @@ impl Parser<'_> {
         result.map_err(|error| self.lexer.locate(error, offset))
     }
 
+    /// Applies a rule that may recurse, within the limit on depth.
     fn nested(&mut self, rule: fn(&mut Self) -> Result<Typed>) -> Result<Typed> {
         self.depth += 1;
         bind::check_depth(self.depth)?;
@@ -59,6 +70,7 @@ impl Parser<'_> {
         self.nested(|parser| parser.junction("OR", |parser| parser.junction("AND", Parser::negation)))
     }
 
+    /// Operands joined by `keyword`, which is `AND` or `OR`.
     fn junction(&mut self, keyword: &str, operand: fn(&mut Self) -> Result<Typed>) -> Result<Typed> {
         let mut parts = Vec::new();
         loop {
@@ -81,7 +93,8 @@ impl Parser<'_> {
             let before = self.terms;
             let test = self.test()?;
             self.terms = before + test.terms;
-            return bind::check_terms(self.terms).map(|()| test);
+            bind::check_terms(self.terms)?;
+            return Ok(test);
         }
         let inner = self.nested(Parser::negation)?;
         self.at(start, bind::not(inner))
@@ -90,16 +103,17 @@ impl Parser<'_> {
     fn test(&mut self) -> Result<Typed> {
         let subject = self.sum()?;
         let start = self.lexer.start;
-        if let Some((_, [less, equal, greater])) = COMPARISONS.into_iter().find(|(symbol, _)| self.lexer.sees(symbol)) {
+        if let Some((_, comparison)) = COMPARISONS.into_iter().find(|(symbol, _)| self.lexer.sees(symbol)) {
             self.lexer.advance()?;
             let start = self.lexer.start;
             let other = self.sum()?;
-            return self.at(start, self.binder.compare(subject, Comparison { less, equal, greater }, other));
+            return self.at(start, self.binder.compare(subject, comparison, other));
         }
         if self.lexer.eat("<=>")? {
             let other = self.sum()?;
             return self.at(start, self.binder.identical(subject, other));
         }
+
         let is = self.lexer.eat("IS")?;
         let mut negated = self.lexer.eat("NOT")?;
         let bound = if is {
@@ -189,7 +203,8 @@ impl Parser<'_> {
         let start = self.lexer.start;
         if self.lexer.eat("(")? {
             let inner = self.expression()?;
-            return self.lexer.require(")").map(|()| inner);
+            self.lexer.require(")")?;
+            return Ok(inner);
         }
         if matches!(self.lexer.token, Token::Symbol(_) | Token::End) {
             return Err(self.lexer.unexpected("a column or a value"));

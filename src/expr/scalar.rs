@@ -4,6 +4,7 @@ use super::{Expr, Function};
 use crate::error::{Code, Error, Result};
 use crate::model::{Type, Value, decimal, time};
 
+/// An integer where one holds the number, else a decimal.
 pub fn exact(digits: i128, scale: u8) -> Value {
     i64::try_from(digits).ok().filter(|_| scale == 0).map_or(Value::Decimal(digits, scale), Value::Int)
 }
@@ -21,6 +22,7 @@ fn contains(sorted: &[Value], value: &Value) -> bool {
     sorted.binary_search_by(|member| member.order(value)).is_ok()
 }
 
+/// The value for one row. `column` gives the row's value for a field id.
 pub fn evaluate(expr: &Expr, column: &dyn Fn(i32) -> Value) -> Result<Value> {
     let of = |expr: &Expr| evaluate(expr, column);
     let unless_null = |value: Value, test: &dyn Fn(&Value) -> bool| match value {
@@ -102,11 +104,13 @@ pub fn cast(value: Value, ty: &Type) -> Result<Value> {
         }
         (Value::Timestamp(nanos), Type::Date) => Some(Value::Date(time::split_instant(*nanos).0 as i32)),
         (_, Type::Decimal { scale, .. }) => {
-            digits().map(|number| decimal::round(number, *scale)).map(|(d, s)| exact(d, s))
+            let rounded = digits().map(|number| decimal::round(number, *scale));
+            rounded.map(|(digits, scale)| exact(digits, scale))
         }
-        _ if ty.is_integer() => {
-            digits().map(|(d, scale)| exact(decimal::power_of_ten(scale.into()).map_or(0, |p| d / p), 0))
-        }
+        _ if ty.is_integer() => digits().map(|(digits, scale)| {
+            let whole = decimal::power_of_ten(scale.into()).map_or(0, |unit| digits / unit);
+            exact(whole, 0)
+        }),
         (Value::Str(text), _) => return Value::parse(text, ty).map_err(invalid),
         (_, Type::Float) => value.as_float().map(|number| Value::Float((number as f32).into())),
         (_, Type::Double) => value.as_float().map(Value::Float),

@@ -13,10 +13,15 @@ pub fn parse_column_path(text: &str, schema: &Schema) -> Result<Vec<String>> {
         let names = lexer.path_from(first)?;
         lexer.require_end().map(|()| names)
     };
-    let whole = find_by_name(&schema.fields, text)?.is_some();
-    Ok(if whole { None } else { dotted().ok() }.unwrap_or_else(|| vec![text.to_owned()]))
+
+    let is_top_level = find_by_name(&schema.fields, text)?.is_some();
+    if !is_top_level && let Ok(names) = dotted() {
+        return Ok(names);
+    }
+    Ok(vec![text.to_owned()])
 }
 
+/// The field that an option names, such as `address.city`.
 pub fn resolve_column<'a>(text: &str, schema: &'a Schema) -> Result<&'a Field> {
     schema.resolve(&parse_column_path(text, schema)?)
 }
@@ -37,18 +42,30 @@ pub fn parse_partition_field(text: &str, schema: &Schema) -> Result<PartitionFie
 /// A partition field, then optionally `asc` or `desc`, then optionally `nulls first` or `nulls last`.
 pub fn parse_sort_key(text: &str, schema: &Schema) -> Result<SortKey> {
     let mut term = text.trim_end();
-    let mut strip = |suffix: &str| {
-        let cut = term.len().checked_sub(suffix.len()).and_then(|at| term.split_at_checked(at));
-        cut.filter(|(_, end)| end.eq_ignore_ascii_case(suffix)).map(|(rest, _)| term = rest.trim_end()).is_some()
-    };
-    let first = strip(" nulls first");
-    let last = strip(" nulls last");
-    let descending = strip(" desc");
-    let _ = strip(" asc");
+    let says_first = strip_words(&mut term, " nulls first");
+    let says_last = strip_words(&mut term, " nulls last");
+    let descending = strip_words(&mut term, " desc");
+    strip_words(&mut term, " asc");
+
+    // Unless it is said, nulls sort as the least value.
+    let nulls_first = says_first || !(says_last || descending);
     let (field, transform) = parse_term(term, schema).within(text)?;
-    Ok(SortKey { source: field.id, transform, descending, nulls_first: first || !(last || descending) })
+    Ok(SortKey { source: field.id, transform, descending, nulls_first })
 }
 
+/// Takes `suffix`, in any case, off the end of `text`, and says whether it was there.
+fn strip_words(text: &mut &str, suffix: &str) -> bool {
+    let split = text.len().checked_sub(suffix.len()).and_then(|at| text.split_at_checked(at));
+    match split {
+        Some((rest, end)) if end.eq_ignore_ascii_case(suffix) => {
+            *text = rest.trim_end();
+            true
+        }
+        _ => false,
+    }
+}
+
+/// A column, or a transform of one that suits its type.
 fn parse_term<'a>(text: &str, schema: &'a Schema) -> Result<(&'a Field, Transform)> {
     let (field, transform) = match resolve_column(text, schema) {
         Err(_) if text.contains('(') => parse_call(text, schema)?,

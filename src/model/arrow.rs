@@ -15,10 +15,12 @@ use super::{Field, Schema, Type, Value, time};
 use crate::error::Result;
 use crate::{bail, err};
 
+/// The struct that a variant is stored as.
 pub fn variant_fields() -> Vec<Field> {
     vec![Field::new("metadata", Type::Binary, false), Field::new("value", Type::Binary, false)]
 }
 
+/// The one Arrow type of a type.
 pub fn data_type(ty: &Type) -> DataType {
     match ty {
         Type::Void => DataType::Null,
@@ -56,6 +58,7 @@ fn arrow_fields(fields: &[Field]) -> Fields {
     fields.iter().map(|field| ArrowField::new(&field.name, data_type(&field.ty), true)).collect()
 }
 
+/// The Arrow schema of the batches of `schema`.
 pub fn arrow_schema(schema: &Schema) -> SchemaRef {
     Arc::new(arrow_schema::Schema::new(arrow_fields(&schema.fields)))
 }
@@ -97,6 +100,7 @@ fn fields_of(fields: &Fields) -> Result<Vec<Field>> {
     fields.iter().map(|field| Ok(Field::new(field.name(), type_of(field.data_type())?, true))).collect()
 }
 
+/// The nanoseconds in one `unit`.
 pub fn nanos_per(unit: &TimeUnit) -> i64 {
     match unit {
         TimeUnit::Second => 1_000_000_000,
@@ -114,6 +118,7 @@ pub fn values_of(array: &dyn Array) -> Result<Vec<Value>> {
         let present = |row| nulls.is_none_or(|nulls| nulls.is_valid(row));
         (0..array.len()).map(|row| if present(row) { read(row) } else { Value::Null }).collect()
     };
+    // For lists and maps: each row takes its run of `items`, from `offsets(row)` on.
     let ranges = |offsets: &dyn Fn(usize) -> usize, items: &dyn Array, wrap: &dyn Fn(Vec<Value>) -> Value| {
         let first = offsets(0);
         let mut items = values_of(&items.slice(first, offsets(array.len()) - first))?;
@@ -121,6 +126,7 @@ pub fn values_of(array: &dyn Array) -> Result<Vec<Value>> {
             wrap(items[offsets(row) - first..offsets(row + 1) - first].iter_mut().map(std::mem::take).collect())
         }))
     };
+
     Ok(match array.data_type() {
         Null => vec![Value::Null; array.len()],
         Boolean => each(&mut |row| Value::Bool(array.as_boolean().value(row))),
@@ -183,6 +189,7 @@ pub fn fixed_width_bytes(array: &dyn Array) -> Option<(Buffer, usize)> {
     Some((data.buffers().first()?.slice_with_length(data.offset() * width, data.len() * width), width))
 }
 
+/// Decodes one little-endian value.
 fn fixed_width_value(arrow: &DataType, bytes: &[u8]) -> Value {
     use DataType::*;
     let bytes = &bytes[..bytes.len().min(16)];
@@ -223,6 +230,7 @@ pub fn repeat(ty: &Type, value: &Value, rows: usize) -> Result<ArrayRef> {
     Ok(make_array(ArrayData::builder(arrow).len(rows).add_buffer(buffer.into()).build()?))
 }
 
+/// Lays values out in Arrow's buffers.
 fn build(ty: &Type, values: &[&Value]) -> Result<ArrayData> {
     let arrow = data_type(ty);
     let data = ArrayData::builder(arrow.clone()).len(values.len());
@@ -237,6 +245,7 @@ fn build(ty: &Type, values: &[&Value]) -> Result<ArrayData> {
         }
         Result::<Buffer>::Ok(Buffer::from_vec(offsets))
     };
+
     let data = match ty {
         Type::Void => return Ok(data.build()?),
         Type::Boolean => {
@@ -330,34 +339,45 @@ pub fn batch_from_rows(schema: &Schema, rows: &[Vec<Value>]) -> Result<RecordBat
         let values: Vec<&Value> = rows.iter().map(|row| row.get(index).unwrap_or(&Value::Null)).collect();
         build(&field.ty, &values).map(make_array)
     };
-    batch_of(&arrow_schema(schema), schema.fields.iter().enumerate().map(column).collect::<Result<_>>()?, rows.len())
+    let columns = schema.fields.iter().enumerate().map(column).collect::<Result<_>>()?;
+    batch_of(&arrow_schema(schema), columns, rows.len())
 }
 
 /// A field's values in a batch of `schema`, null wherever a struct above it is null.
 pub fn column_of(batch: &RecordBatch, schema: &Schema, id: i32) -> Result<ArrayRef> {
-    fn search(fields: &[Field], columns: &[ArrayRef], id: i32) -> Option<Result<ArrayRef>> {
-        fields.iter().zip(columns).find_map(|(field, column)| {
+    fn search(fields: &[Field], columns: &[ArrayRef], id: i32) -> Result<Option<ArrayRef>> {
+        for (field, column) in fields.iter().zip(columns) {
             if field.id == id {
-                return Some(Ok(column.clone()));
+                return Ok(Some(column.clone()));
             }
-            let parent = column.as_struct_opt()?;
-            Some(search(field.ty.children(), parent.columns(), id)?.and_then(|child| match parent.nulls() {
-                Some(nulls) if *child.data_type() != DataType::Null => {
-                    let nulls = NullBuffer::union(Some(nulls), child.nulls());
-                    Ok(make_array(child.to_data().into_builder().nulls(nulls).build()?))
-                }
-                _ => Ok(child),
-            }))
-        })
+            if let Some(parent) = column.as_struct_opt()
+                && let Some(child) = search(field.ty.children(), parent.columns(), id)?
+            {
+                return with_nulls_of(parent, child).map(Some);
+            }
+        }
+        Ok(None)
     }
-    search(&schema.fields, batch.columns(), id).unwrap_or_else(|| Err(err!(Corrupt, "no column has the id {id}")))
+    search(&schema.fields, batch.columns(), id)?.ok_or_else(|| err!(Corrupt, "no column has the id {id}"))
+}
+
+/// Arrow leaves a struct's member undefined where the struct itself is null.
+fn with_nulls_of(parent: &dyn Array, member: ArrayRef) -> Result<ArrayRef> {
+    if parent.nulls().is_none() || *member.data_type() == DataType::Null {
+        return Ok(member);
+    }
+    let nulls = NullBuffer::union(parent.nulls(), member.nulls());
+    Ok(make_array(member.to_data().into_builder().nulls(nulls).build()?))
 }
 
 /// For each row, its values in these fields.
 pub fn tuples_of(batch: &RecordBatch, schema: &Schema, ids: &[i32]) -> Result<Vec<Vec<Value>>> {
     let mut tuples: Vec<Vec<Value>> = (0..batch.num_rows()).map(|_| Vec::with_capacity(ids.len())).collect();
     for id in ids {
-        tuples.iter_mut().zip(values_of(&column_of(batch, schema, *id)?)?).for_each(|(tuple, value)| tuple.push(value));
+        let values = values_of(&column_of(batch, schema, *id)?)?;
+        for (tuple, value) in tuples.iter_mut().zip(values) {
+            tuple.push(value);
+        }
     }
     Ok(tuples)
 }

@@ -2,6 +2,7 @@
 
 use super::Value;
 
+/// What some rows may hold in one column.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bounds {
     /// At most every ordinary value: one that is neither null nor NaN.
@@ -18,6 +19,7 @@ pub struct Bounds {
 pub type ColumnBounds = Vec<(i32, Bounds)>;
 
 impl Bounds {
+    /// Allows every value.
     pub const UNKNOWN: Bounds =
         Bounds { min: None, max: None, may_be_ordinary: true, may_be_null: true, may_be_nan: true };
 
@@ -77,7 +79,8 @@ impl Bounds {
     /// Extends these bounds over more rows.
     pub fn widen(&mut self, other: &Bounds) {
         if !self.may_be_ordinary {
-            (self.min, self.max) = (other.min.clone(), other.max.clone());
+            self.min.clone_from(&other.min);
+            self.max.clone_from(&other.max);
         } else if other.may_be_ordinary {
             self.min = self.min.take().zip(other.min.clone()).map(|(a, b)| std::cmp::min_by(a, b, Value::order));
             self.max = self.max.take().zip(other.max.clone()).map(|(a, b)| std::cmp::max_by(a, b, Value::order));

@@ -8,6 +8,7 @@ use super::{Field, Type, Value, decimal, find_by_name, time};
 use crate::error::{Error, Result};
 use crate::{bail, err};
 
+/// 2^53 - 1. A double above it stands for several integers.
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 impl Value {
@@ -83,6 +84,7 @@ impl Value {
     }
 }
 
+/// Numbers and times; `None` where the type cannot hold the value.
 fn cast_scalar(value: &Value, ty: &Type) -> Option<Value> {
     let exact = || match value {
         Value::Float(number) if number.abs() > MAX_SAFE_INTEGER => None,
@@ -131,6 +133,7 @@ fn cast_scalar(value: &Value, ty: &Type) -> Option<Value> {
     }
 }
 
+/// Matches the given names to `fields`, in any order.
 fn cast_struct(names: &Rc<[String]>, values: Vec<Value>, fields: &[Field]) -> Result<Value> {
     if names.iter().eq(fields.iter().map(|field| &field.name)) {
         let values = values.into_iter().zip(fields).map(|(value, field)| value.fit(field));

@@ -2,12 +2,16 @@
 
 use std::cmp::Ordering;
 
+/// Unscaled digits, and the scale: `(1250, 2)` is 12.50.
+pub type Exact = (i128, u8);
+
+/// `None` if it overflows.
 pub fn power_of_ten(exponent: u32) -> Option<i128> {
     10i128.checked_pow(exponent)
 }
 
 /// The same number at another scale; `None` if that would overflow or drop a digit.
-pub fn rescale((digits, from): (i128, u8), to: u8) -> Option<i128> {
+pub fn rescale((digits, from): Exact, to: u8) -> Option<i128> {
     if digits == 0 || from == to {
         return Some(digits);
     }
@@ -16,7 +20,7 @@ pub fn rescale((digits, from): (i128, u8), to: u8) -> Option<i128> {
 }
 
 /// Rounds half away from zero to a smaller scale; a larger one changes nothing.
-pub fn round((digits, from): (i128, u8), to: u8) -> (i128, u8) {
+pub fn round((digits, from): Exact, to: u8) -> Exact {
     if to >= from {
         return (digits, from);
     }
@@ -25,22 +29,24 @@ pub fn round((digits, from): (i128, u8), to: u8) -> (i128, u8) {
     (digits / factor + carry, to)
 }
 
+/// Whether there are at most `precision` digits.
 pub fn fits(digits: i128, precision: u8) -> bool {
     power_of_ten(u32::from(precision)).is_none_or(|limit| digits.unsigned_abs() < limit.unsigned_abs())
 }
 
-pub fn compare(a: (i128, u8), b: (i128, u8)) -> Ordering {
-    let scale = a.1.max(b.1);
-    match (rescale(a, scale), rescale(b, scale)) {
+/// Orders two numbers of any scales.
+pub fn compare((a, a_scale): Exact, (b, b_scale): Exact) -> Ordering {
+    let scale = a_scale.max(b_scale);
+    match (rescale((a, a_scale), scale), rescale((b, b_scale), scale)) {
         (Some(a), Some(b)) => a.cmp(&b),
         // Whichever overflowed has the greater magnitude.
-        (None, _) => a.0.cmp(&0),
-        (_, None) => 0.cmp(&b.0),
+        (None, _) => a.cmp(&0),
+        (_, None) => 0.cmp(&b),
     }
 }
 
 /// Reads `-12.50` or `1.2E+3` exactly; `None` if it is no number or has too many digits.
-pub fn parse(text: &str) -> Option<(i128, u8)> {
+pub fn parse(text: &str) -> Option<Exact> {
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, i64::from(exponent.parse::<i32>().ok()?)),
         None => (text, 0),
@@ -50,18 +56,21 @@ pub fn parse(text: &str) -> Option<(i128, u8)> {
     if whole.is_empty() && fraction.is_empty() {
         return None;
     }
+
     let fraction = if whole.len() + fraction.len() > 38 { fraction.trim_end_matches('0') } else { fraction };
     let mut digits = 0i128;
     for digit in whole.chars().chain(fraction.chars()) {
         digits = digits.checked_mul(10)?.checked_add(i128::from(digit.to_digit(10)?))?;
     }
     let digits = if mantissa.starts_with('-') { -digits } else { digits };
+
     match fraction.len() as i64 - exponent {
         scale @ 0.. => Some((digits, u8::try_from(scale).ok()?)),
         scale => Some((digits.checked_mul(power_of_ten(u32::try_from(-scale).ok()?)?)?, 0)),
     }
 }
 
+/// With exactly `scale` decimal places.
 pub fn format(digits: i128, scale: u8) -> String {
     let scale = usize::from(scale);
     let mut text = format!("{:0width$}", digits.unsigned_abs(), width = scale + 1);
@@ -77,6 +86,7 @@ pub fn to_bytes(digits: i128) -> Vec<u8> {
     digits.to_be_bytes()[(sign_bits as usize - 1) / 8..].to_vec()
 }
 
+/// Reads big-endian two's complement, of 1 to 16 bytes.
 pub fn from_bytes(bytes: &[u8]) -> Option<i128> {
     let mut wide = [if *bytes.first()? >= 0x80 { 0xff } else { 0 }; 16];
     wide[16usize.checked_sub(bytes.len())?..].copy_from_slice(bytes);

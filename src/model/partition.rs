@@ -9,6 +9,7 @@ use super::{Bounds, Schema, Type, Value, decimal};
 use crate::error::Result;
 use crate::{bail, err};
 
+/// A function of a column's value. See "Partition Transforms" in Iceberg's specification.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Transform {
     Identity,
@@ -27,6 +28,7 @@ pub enum Transform {
     Unknown(String),
 }
 
+/// One level of a table's partitioning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartitionField {
     pub name: String,
@@ -35,8 +37,10 @@ pub struct PartitionField {
     pub transform: Transform,
 }
 
+/// How a table, or one of its files, is partitioned. Empty if it is not.
 pub type PartitionSpec = Rc<[PartitionField]>;
 
+/// One term of a sort order. `source` is the id of its column.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {
     pub source: i32,
@@ -127,16 +131,17 @@ impl Transform {
                 (min.cloned(), max.and_then(|max| greatest_truncating_to(max, *width)))
             }
             // Iceberg's Java library wrote periods before 1970 one too high until 0.11.
-            _ => (
-                min.and_then(period).and_then(|first| self.period_start(first - i64::from(first <= 0))),
-                max.and_then(period)
-                    .and_then(|last| self.period_start(last + 1))
-                    .and_then(|end| end.as_instant().map(|nanos| Value::Timestamp(nanos - 1))),
-            ),
+            _ => {
+                let first = min.and_then(period).map(|first| first - i64::from(first <= 0));
+                let start = first.and_then(|first| self.period_start(first));
+                let end = max.and_then(period).and_then(|last| self.period_start(last + 1)?.as_instant());
+                (start, end.map(|nanos| Value::Timestamp(nanos - 1)))
+            }
         };
         Bounds { min, max, ..results.clone() }
     }
 
+    /// The first instant of a year, month, day or hour, counted from 1970.
     fn period_start(&self, period: i64) -> Option<Value> {
         let days = match self {
             Transform::Year => time::days_from_civil(1970 + period, 1, 1),
@@ -159,6 +164,7 @@ impl Transform {
         }
     }
 
+    /// As the API and Iceberg spell it, without its argument.
     pub fn name(&self) -> &str {
         match self {
             Transform::Identity => "identity",
@@ -188,6 +194,7 @@ impl Transform {
 }
 
 impl PartitionField {
+    /// As the API spells it, such as `day(ts)`.
     pub fn describe(&self, schema: &Schema) -> String {
         match schema.path_to(self.source).as_deref() {
             Some([column]) if self.transform == Transform::Identity => column.name.clone(),
@@ -196,6 +203,7 @@ impl PartitionField {
     }
 }
 
+/// The number of a year, month, day or hour.
 fn period(result: &Value) -> Option<i64> {
     match result {
         Value::Date(days) => Some((*days).into()),
@@ -203,6 +211,7 @@ fn period(result: &Value) -> Option<i64> {
     }
 }
 
+/// An upper bound for the values that truncate to `result`.
 fn greatest_truncating_to(result: &Value, width: u32) -> Option<Value> {
     match result {
         Value::Int(number) => number.checked_add(i64::from(width) - 1).map(Value::Int),

@@ -7,6 +7,7 @@ use super::Value;
 use crate::error::Result;
 use crate::{bail, limits};
 
+/// The type of a column, in whichever format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Type {
     /// Always null, and never stored.
@@ -43,9 +44,12 @@ pub enum Type {
 }
 
 impl Type {
+    /// An instant, in microseconds.
     pub const TIMESTAMP: Type = Type::Timestamp { utc: true, nanos: false };
+    /// A date and time without a zone, in microseconds.
     pub const TIMESTAMP_NTZ: Type = Type::Timestamp { utc: false, nanos: false };
 
+    /// Refuses a precision or a scale that is out of range.
     pub fn decimal(precision: i64, scale: i64) -> Result<Type> {
         if !(1..=38).contains(&precision) || !(0..=precision).contains(&scale) {
             bail!(Unsupported, "decimal({precision},{scale}): the precision must be 1 to 38, the scale 0 to that");
@@ -53,14 +57,17 @@ impl Type {
         Ok(Type::Decimal { precision: precision as u8, scale: scale as u8 })
     }
 
+    /// `nullable` is about the elements.
     pub fn list(element: Type, nullable: bool) -> Type {
         Type::List(Box::new(Field::new("element", element, nullable)))
     }
 
+    /// `nullable` is about the values; a key is never null.
     pub fn map(key: Type, value: Type, nullable: bool) -> Type {
         Type::Map(Box::new([Field::new("key", key, false), Field::new("value", value, nullable)]))
     }
 
+    /// A struct's fields, a list's element, or a map's key and value.
     pub fn children(&self) -> &[Field] {
         match self {
             Type::Struct(fields) => fields,
@@ -70,6 +77,7 @@ impl Type {
         }
     }
 
+    /// [`Type::children`], to change.
     pub fn children_mut(&mut self) -> &mut [Field] {
         match self {
             Type::Struct(fields) => fields,
@@ -79,6 +87,7 @@ impl Type {
         }
     }
 
+    /// Whether values are made of other values.
     pub fn is_nested(&self) -> bool {
         matches!(self, Type::Struct(_) | Type::List(_) | Type::Map(_) | Type::Variant)
     }
@@ -88,26 +97,29 @@ impl Type {
         !self.is_nested() && !matches!(self, Type::Spatial(_))
     }
 
+    /// From `byte` to `long`.
     pub fn is_integer(&self) -> bool {
         matches!(self, Type::Byte | Type::Short | Type::Int | Type::Long)
     }
 
+    /// A `float` or a `double`.
     pub fn is_float(&self) -> bool {
         matches!(self, Type::Float | Type::Double)
     }
 
+    /// An integer, a float or a decimal.
     pub fn is_number(&self) -> bool {
         self.is_integer() || self.is_float() || matches!(self, Type::Decimal { .. })
     }
 
     /// Roughly the bytes that a value takes in an array even when it is null.
     pub fn blank_bytes(&self) -> usize {
-        match self {
+        let bytes = match self {
             Type::Fixed(width) => *width as usize,
             Type::Struct(fields) => fields.iter().map(|field| field.ty.blank_bytes()).sum(),
             _ => 0,
-        }
-        .max(8)
+        };
+        bytes.max(8)
     }
 
     /// Whether `wider` holds every value of this type. Each format allows a subset of these.
@@ -126,6 +138,7 @@ impl Type {
     }
 }
 
+/// A column, or a part of a nested one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Field {
     pub name: String,
@@ -152,8 +165,10 @@ pub struct Field {
 }
 
 impl Field {
+    /// The id of a field that has none.
     pub const NO_ID: i32 = -1;
 
+    /// A field without an id or defaults.
     pub fn new(name: &str, ty: Type, nullable: bool) -> Field {
         Field {
             name: name.to_owned(),
@@ -170,11 +185,13 @@ impl Field {
         }
     }
 
+    /// The same field, numbered.
     pub fn with_id(mut self, id: i32) -> Field {
         self.id = id;
         self
     }
 
+    /// Its name in data files.
     pub fn stored_name(&self) -> &str {
         self.physical_name.as_deref().unwrap_or(&self.name)
     }
@@ -193,6 +210,7 @@ pub enum Matching {
     ById,
 }
 
+/// The columns of a table, a file or a batch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     pub fields: Vec<Field>,
@@ -200,6 +218,7 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// The fields keep the ids that they have.
     pub fn new(fields: Vec<Field>, matching: Matching) -> Schema {
         Schema { fields, matching }
     }
@@ -212,6 +231,7 @@ impl Schema {
         Ok(schema)
     }
 
+    /// The top-level fields, without system columns.
     pub fn visible(&self) -> impl Iterator<Item = &Field> {
         self.fields.iter().filter(|field| !field.hidden)
     }
@@ -227,6 +247,7 @@ impl Schema {
         descend(&self.fields, visit);
     }
 
+    /// [`Schema::walk`], to change the fields.
     pub fn walk_mut(&mut self, visit: &mut dyn FnMut(&mut Field)) {
         fn descend(fields: &mut [Field], visit: &mut dyn FnMut(&mut Field)) {
             for field in fields {
@@ -302,7 +323,9 @@ impl Schema {
     /// Keeps these fields whole, with the structs above them, in the order of `ids`.
     pub fn select(&self, ids: &[i32]) -> Schema {
         let mut selected = Schema::new(Vec::new(), self.matching);
-        ids.iter().filter_map(|id| self.path_to(*id)).for_each(|path| selected.include(&path));
+        for path in ids.iter().filter_map(|id| self.path_to(*id)) {
+            selected.include(&path);
+        }
         selected
     }
 
@@ -338,6 +361,7 @@ impl Schema {
             fields.iter().try_for_each(|field| measure(field.ty.children(), depth + 1, count))
         }
         measure(&self.fields, 1, &mut 0)?;
+
         let mut fixed_bytes = 0;
         self.walk(&mut |field| fixed_bytes += if let Type::Fixed(width) = field.ty { u64::from(width) } else { 0 });
         if fixed_bytes > limits::FIXED_BYTES {
@@ -360,7 +384,7 @@ pub fn find_by_name(fields: &[Field], name: &str) -> Result<Option<usize>> {
     Ok(first)
 }
 
-/// Allocates nothing, and stops at the first difference.
+/// Whether two names differ only in case. Allocates nothing, and stops at the first difference.
 pub fn same_but_for_case(a: &str, b: &str) -> bool {
     fn folded(name: &str) -> impl Iterator<Item = char> {
         name.chars().flat_map(char::to_lowercase).map(|letter| if letter == 'ς' { 'σ' } else { letter })

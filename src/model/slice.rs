@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ColumnBounds, PartitionSpec, Schema, Value};
 
+/// How a data file or a delete file is encoded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum FileKind {
     #[default]
@@ -18,6 +19,7 @@ pub enum FileKind {
     Orc,
 }
 
+/// A file of rows, as a table's metadata describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
     pub path: String,
@@ -27,6 +29,7 @@ pub struct DataFile {
     pub rows: Option<u64>,
 }
 
+/// Something stored apart from a data file that changes which rows it has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Overlay {
     /// Positions to hide, framed as `codec::bitmap::decode_framed` takes them, in these bytes of a file.
@@ -71,6 +74,7 @@ pub enum Inherited {
     Position(i64),
 }
 
+/// A data file with its overlays, and what the table's metadata knows of its rows.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Slice {
     /// `None` when a keyed overlay holds all the rows.
@@ -143,6 +147,7 @@ impl Slice {
         parts.join("\n")
     }
 
+    /// The format's token, if it is a `T`.
     pub fn token<T: 'static>(&self) -> Option<&T> {
         self.token.as_ref()?.downcast_ref()
     }

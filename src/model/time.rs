@@ -8,6 +8,7 @@ const DAYS_PER_400_YEARS: i64 = 146_097;
 /// Years that start in March have their leap day last. This many days lie from March of year 0 to 1970.
 const DAYS_BEFORE_1970: i64 = 719_468;
 
+/// The days from 1 January 1970 to a date. Months and days count from one.
 pub fn days_from_civil(year: i64, month: u32, day: u32) -> i64 {
     let (year, month) = if month <= 2 { (year - 1, i64::from(month) + 9) } else { (year, i64::from(month) - 3) };
     let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
@@ -40,6 +41,7 @@ pub fn format_year(year: i64) -> String {
     format!("{sign}{:04}", year.abs())
 }
 
+/// `YYYY-MM-DD`, from days since 1970.
 pub fn format_date(days: i64) -> String {
     let (year, month, day) = civil_from_days(days);
     format!("{}-{month:02}-{day:02}", format_year(year))
@@ -63,6 +65,7 @@ pub fn format_timestamp(nanos: i128, separator: char) -> String {
     format!("{}{separator}{}", format_date(days), format_time(time))
 }
 
+/// A number written with nothing but digits, as many as `lengths` allows.
 fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i64> {
     (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().ok())?
 }

@@ -67,6 +67,7 @@ impl Display for Type {
 }
 
 impl Type {
+    /// Reads a type as the API spells it, such as `list<decimal(10,2)>`.
     pub fn parse(text: &str) -> Result<Type> {
         Ok(Field::parse("", text)?.ty)
     }

@@ -10,11 +10,15 @@ use uuid::Uuid;
 
 use super::{Type, decimal, time};
 
+/// One value of any column type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Value {
+    /// A missing value, of any type.
     #[default]
     Null,
+    /// A `boolean`.
     Bool(bool),
+    /// Any integer, from a `byte` to a `long`.
     Int(i64),
     /// A `float` is widened exactly.
     Float(#[serde(with = "float_bits")] f64),
@@ -26,12 +30,15 @@ pub enum Value {
     Time(i64),
     /// Nanoseconds since 1970, whatever the column's unit.
     Timestamp(i128),
+    /// A `string`.
     Str(String),
     /// Also a `uuid` or a `fixed`.
     Bytes(Vec<u8>),
+    /// A list's elements.
     List(Vec<Value>),
     /// Names and values.
     Struct(Rc<[String]>, Vec<Value>),
+    /// Keys and values, in stored order.
     Map(Vec<(Value, Value)>),
 }
 
@@ -54,27 +61,33 @@ pub(crate) fn compare_floats(a: f64, b: f64) -> Ordering {
 }
 
 impl Value {
+    /// A timestamp, from microseconds since 1970.
     pub fn from_micros(micros: i64) -> Value {
         Value::Timestamp(i128::from(micros) * 1000)
     }
 
+    /// A struct, from names and values.
     pub fn record(fields: Vec<(&str, Value)>) -> Value {
         let names = fields.iter().map(|(name, _)| (*name).to_owned()).collect();
         Value::Struct(names, fields.into_iter().map(|(_, value)| value).collect())
     }
 
+    /// Whether it is [`Value::Null`].
     pub fn is_null(&self) -> bool {
         matches!(self, Value::Null)
     }
 
+    /// Whether it is a float that is not a number.
     pub fn is_nan(&self) -> bool {
         matches!(self, Value::Float(number) if number.is_nan())
     }
 
+    /// The number, if it is an integer.
     pub fn as_int(&self) -> Option<i64> {
         if let Value::Int(number) = self { Some(*number) } else { None }
     }
 
+    /// The text, if it is a string.
     pub fn as_str(&self) -> Option<&str> {
         if let Value::Str(text) = self { Some(text) } else { None }
     }

@@ -12,6 +12,7 @@ use crate::model::{Type, Value};
 const FIRST_GREGORIAN_DAY: i64 = -141_427;
 const FIRST_DAY_OF_1900: i64 = -25_567;
 
+/// The calendar that a file's dates and timestamps were written in.
 #[derive(Clone, Copy, Default)]
 pub struct Calendar {
     legacy: bool,
@@ -37,10 +38,12 @@ impl Calendar {
         (applies && if is_int96 { self.legacy_int96 } else { self.legacy }).then_some(self)
     }
 
+    /// Whether it lies before 1900, where the two calendars may differ.
     pub fn is_ancient(value: &Value) -> bool {
         value.as_instant().is_some_and(|nanos| split_instant(nanos).0 < FIRST_DAY_OF_1900)
     }
 
+    /// From the legacy calendar to the proleptic Gregorian one, as Spark's `RebaseDateTime` does.
     pub fn rebase(self, array: ArrayRef, ty: &Type) -> Result<ArrayRef> {
         let any_ancient = fixed_width_bytes(&array).is_some_and(|(bytes, width)| match width {
             4 => bytes.typed_data::<i32>().iter().any(|days| i64::from(*days) < FIRST_GREGORIAN_DAY),

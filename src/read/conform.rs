@@ -32,6 +32,7 @@ pub fn variant_storage(stored: &Type) -> Result<Type> {
     Ok(Type::Struct(variant_fields()))
 }
 
+/// The error for a column that no promotion turns into `wanted`.
 pub fn mismatch(stored: &dyn std::fmt::Display, wanted: &Type) -> Error {
     err!(Corrupt, "it is stored as {stored}, which cannot be read as {wanted}")
 }
@@ -53,6 +54,7 @@ pub fn is_converted(stored: &Field, wanted: &Field, matching: Matching) -> bool 
     }
 }
 
+/// The double that is written with the same digits: 1.1 stays 1.1.
 fn by_digits(number: f32) -> f64 {
     number.to_string().parse().unwrap_or(number.into())
 }
@@ -180,8 +182,11 @@ pub fn conform_leaf(array: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
         }
         _ => {}
     }
-    let values = values_of(array)?.into_iter().map(|value| conform_scalar(value, wanted));
-    array_of(wanted, &values.collect::<Option<Vec<_>>>().ok_or_else(|| mismatch(array.data_type(), wanted))?)
+
+    // The rare promotions go value by value.
+    let values: Option<Vec<_>> = values_of(array)?.into_iter().map(|value| conform_scalar(value, wanted)).collect();
+    let values = values.ok_or_else(|| mismatch(array.data_type(), wanted))?;
+    array_of(wanted, &values)
 }
 
 /// A struct, list or map with the same nulls and lengths, around other children.
@@ -197,20 +202,28 @@ pub fn with_children(array: &ArrayRef, ty: &Type, children: Vec<ArrayRef>) -> Re
 
 /// The fields of `to`, out of a batch that has them and more.
 pub fn project(batch: &RecordBatch, from: &Schema, to: &Schema) -> Result<RecordBatch> {
-    fn pick(columns: &[ArrayRef], from: &[Field], to: &[Field]) -> Result<Vec<ArrayRef>> {
-        let column = |(guess, field): (usize, &Field)| {
-            let has_id = |at: &usize| from.get(*at).is_some_and(|known| known.id == field.id);
-            let at = Some(guess).filter(has_id).or_else(|| (0..from.len()).find(has_id));
-            let found = at.and_then(|at| Some((&from[at].ty, columns.get(at)?)));
-            match (found.ok_or_else(|| err!(Corrupt, "the column \"{}\" was not read", field.name))?, &field.ty) {
-                ((Type::Struct(all), column), Type::Struct(some)) if all != some => {
-                    let members = column.as_struct_opt().map_or(&[][..], |parent| parent.columns());
-                    with_children(column, &field.ty, pick(members, all, some)?)
-                }
-                ((_, column), _) => Ok(column.clone()),
-            }
+    let columns = pick(batch.columns(), &from.fields, &to.fields)?;
+    batch_of(&arrow_schema(to), columns, batch.num_rows())
+}
+
+fn pick(columns: &[ArrayRef], from: &[Field], to: &[Field]) -> Result<Vec<ArrayRef>> {
+    let mut picked = Vec::with_capacity(to.len());
+    for (place, field) in to.iter().enumerate() {
+        // Most fields keep their place, which spares a wide table the search.
+        let has_id = |at: &usize| from.get(*at).is_some_and(|known| known.id == field.id);
+        let found = Some(place).filter(has_id).or_else(|| (0..from.len()).find(has_id));
+        let Some(at) = found.filter(|at| *at < columns.len()) else {
+            bail!(Corrupt, "the column \"{}\" was not read", field.name);
         };
-        to.iter().enumerate().map(column).collect()
+
+        let column = &columns[at];
+        picked.push(match (&from[at].ty, &field.ty) {
+            (Type::Struct(all), Type::Struct(some)) if all != some => {
+                let members = column.as_struct_opt().map_or(&[][..], |parent| parent.columns());
+                with_children(column, &field.ty, pick(members, all, some)?)?
+            }
+            _ => column.clone(),
+        });
     }
-    batch_of(&arrow_schema(to), pick(batch.columns(), &from.fields, &to.fields)?, batch.num_rows())
+    Ok(picked)
 }

@@ -16,6 +16,7 @@ const MAX_NODES: usize = 3 * limits::SCHEMA_FIELDS;
 /// Each use of a record copies its fields' names and defaults, so long ones count as more nodes.
 const TEXT_BYTES_PER_NODE: usize = 64;
 
+/// A parsed schema, with references to named types resolved. Cloning it is cheap.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schema {
     Null,
@@ -35,6 +36,7 @@ pub enum Schema {
     Record(Rc<Record>),
 }
 
+/// What a primitive stands for. See "Logical Types" in Avro's specification.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Logical {
     None,
@@ -54,6 +56,7 @@ pub enum Logical {
     Uuid,
 }
 
+/// An `array`, with the id that Iceberg gives its element.
 #[derive(Debug, PartialEq)]
 pub struct Array {
     pub items: Schema,
@@ -62,6 +65,7 @@ pub struct Array {
     pub is_map: bool,
 }
 
+/// A `record`.
 #[derive(Debug, PartialEq)]
 pub struct Record {
     /// Without its namespace.
@@ -72,6 +76,7 @@ pub struct Record {
     pub is_variant: bool,
 }
 
+/// A field of a [`Record`].
 #[derive(Debug, PartialEq)]
 pub struct RecordField {
     pub name: String,
@@ -82,11 +87,13 @@ pub struct RecordField {
 }
 
 impl Schema {
+    /// Reads a schema's JSON text.
     pub fn parse(text: &str) -> Result<Schema> {
         let json = serde_json::from_str(text).map_err(|error| err!(Corrupt, "invalid Avro schema: {error}"))?;
         Schema::from_json(&json)
     }
 
+    /// [`Schema::parse`], for JSON that is parsed already.
     pub fn from_json(json: &Json) -> Result<Schema> {
         Parser::default().parse(json, "", 0)
     }
@@ -102,6 +109,7 @@ impl Schema {
         }
     }
 
+    /// Whether it is null, or a union with null.
     pub fn is_nullable(&self) -> bool {
         match self {
             Schema::Union(branches) => branches.iter().any(Schema::is_nullable),
@@ -129,6 +137,7 @@ impl Schema {
         Ok(Field::new(name, ty, self.is_nullable()).with_id(id))
     }
 
+    /// The type that the model has for it.
     pub fn to_type(&self) -> Result<Type> {
         use Schema::*;
         Ok(match self {
@@ -299,6 +308,7 @@ impl Parser {
         Ok(())
     }
 
+    /// Parses a named type, and keeps it for later references.
     fn define(&mut self, json: &Json, kind: &str, enclosing: &str, depth: usize) -> Result<Schema> {
         let invalid = || err!(Corrupt, "invalid Avro schema: a {kind} is incomplete");
         let name = json["name"].as_str().ok_or_else(invalid)?;
@@ -325,10 +335,8 @@ impl Parser {
                 for field in json["fields"].as_array().ok_or_else(invalid)? {
                     // Iceberg escapes a name that Avro forbids, and records the real one.
                     let name = field["iceberg-field-name"].as_str().or(field["name"].as_str()).ok_or_else(invalid)?;
-                    self.count(
-                        (name.len() + field["default"].as_str().map_or(0, str::len)) / TEXT_BYTES_PER_NODE,
-                        depth,
-                    )?;
+                    let text_bytes = name.len() + field["default"].as_str().map_or(0, str::len);
+                    self.count(text_bytes / TEXT_BYTES_PER_NODE, depth)?;
                     fields.push(RecordField {
                         name: name.to_owned(),
                         id: id(&field["field-id"]),
@@ -347,6 +355,7 @@ impl Parser {
         Ok(schema)
     }
 
+    /// Looks a name up as "Names" in Avro's specification says: in the enclosing namespace first.
     fn refer(&mut self, name: &str, namespace: &str, depth: usize) -> Result<Schema> {
         let spellings = [format!("{namespace}.{name}"), name.to_owned(), format!(".{name}")];
         match spellings.iter().find_map(|spelling| self.named.get(spelling)) {

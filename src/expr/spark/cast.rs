@@ -19,6 +19,7 @@ pub struct Cast {
 }
 
 impl Cast {
+    /// Casts one value, and fails where Spark fails.
     pub fn apply(&self, value: Value) -> Result<Value> {
         let to = &self.to;
         let value = match value {

@@ -9,6 +9,7 @@ use crate::{bail, err};
 
 const MAX_DIGITS: usize = 38;
 
+/// A literal whose type is settled.
 pub fn literal(value: Value, ty: &Type) -> Typed {
     Typed::leaf(Expr::Literal(value), ty)
 }
@@ -64,6 +65,7 @@ pub fn typed(keyword: &str, text: &str, offset: i32) -> Result<Typed> {
     Ok(typed)
 }
 
+/// The type that a `CAST` names, in Spark's spelling.
 pub fn type_named(text: &str) -> Result<Type> {
     let name = text.trim().to_ascii_lowercase();
     let ty = match name.as_str() {

@@ -44,10 +44,12 @@ impl Digits {
     }
 }
 
+/// A decimal of any precision and scale.
 pub fn is_decimal(ty: &Type) -> bool {
     matches!(ty, Type::Decimal { .. })
 }
 
+/// A date or a timestamp.
 pub fn is_datetime(ty: &Type) -> bool {
     matches!(ty, Type::Date | Type::Timestamp { .. })
 }
