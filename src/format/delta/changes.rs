@@ -19,6 +19,7 @@ use crate::model::{Field, Slice};
 use crate::read::generate;
 use crate::{bail, err};
 
+/// Commits that are fetched at once.
 const COMMITS_AHEAD: usize = 8;
 
 /// The commits from `from` to `to`, both included, that changed any rows.
@@ -154,7 +155,7 @@ impl ChangeFeed<'_> {
         if columns.len() > MAX_KEY_COLUMNS {
             bail!(Limit, "{} has more than {MAX_KEY_COLUMNS} partition values", file.path);
         }
-        let slice = files::partition_of(&file, &Partitioning::new(columns))?;
-        files::attach(slice, &self.snapshot.log.root, file, None)
+        let slice = files::partition_slice(&file, &Partitioning::new(columns))?;
+        files::complete_slice(slice, &self.snapshot.log.root, file, None)
     }
 }

@@ -58,7 +58,7 @@ impl FileKey {
 }
 
 /// A slice with nothing but its partition, which is enough to rule many out.
-pub fn partition_of(file: &FileAction, partitioning: &Partitioning) -> Result<Slice> {
+pub fn partition_slice(file: &FileAction, partitioning: &Partitioning) -> Result<Slice> {
     let recorded = file.partition_values.as_ref().map_or(&[][..], |values| &values.0);
     let mut slice = Slice { spec: partitioning.spec.clone(), ..Slice::default() };
     for column in &partitioning.columns {
@@ -92,8 +92,9 @@ fn partition_value(text: &str, ty: &Type) -> Result<Value> {
     Value::parse(text, ty).or_else(|error| spark::from_text(text, ty, 0).map_err(|_| error))
 }
 
-/// Completes what [`partition_of`] gave. The token is the action, without its bulky parts.
-pub fn attach(mut slice: Slice, root: &str, file: FileAction, rows: Option<u64>) -> Result<Slice> {
+/// Adds the file and its deletion vector to what [`partition_slice`] gave. The token is the action without its bulky
+/// parts, from which a writer makes the `remove`.
+pub fn complete_slice(mut slice: Slice, root: &str, file: FileAction, rows: Option<u64>) -> Result<Slice> {
     let path = resolve(root, &file.path)?;
     if let Some(vector) = &file.deletion_vector {
         slice.overlays.push(overlay_of(root, vector).within(&path)?);

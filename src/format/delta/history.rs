@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::format::{HistoryEntry, Properties};
 use crate::io::Io;
 
+/// Commits that are fetched at once.
 const COMMITS_AHEAD: usize = 16;
 
 /// At most `limit` commits, from the snapshot's back to the oldest that is still there.

@@ -20,8 +20,8 @@ use crate::read::generate;
 pub fn slices(snapshot: Rc<DeltaSnapshot>, io: Io, selection: Selection) -> LocalBoxStream<'static, Result<Slice>> {
     generate(|out| async move {
         let stats = StatsReader::new(&snapshot.table.schema, selection.predicate.columns());
-        let projection = Projection { columns: vec![ADD], planned: Some(stats.stored_names()) };
-        let mut batches = snapshot.state(&io, projection);
+        let projection = Projection { columns: vec![ADD], stats_columns: Some(stats.stored_names()) };
+        let mut batches = snapshot.replay(&io, projection);
 
         while let Some(actions) = batches.try_next().await? {
             let mut skipped = 0;
@@ -49,7 +49,7 @@ fn slice_if_kept(
     stats: &StatsReader,
 ) -> Result<Option<Slice>> {
     // Partition values cost less to read than statistics, so they are tried first.
-    let mut slice = files::partition_of(&file, &snapshot.table.partitioning)?;
+    let mut slice = files::partition_slice(&file, &snapshot.table.partitioning)?;
     if !selection.keeps(&slice) {
         return Ok(None);
     }
@@ -70,7 +70,7 @@ fn slice_if_kept(
         return Ok(None);
     }
 
-    files::attach(slice, &snapshot.log.root, file, rows).map(Some)
+    files::complete_slice(slice, &snapshot.log.root, file, rows).map(Some)
 }
 
 /// A file in the partition of one day holds only times of that day.

@@ -2,17 +2,22 @@
 
 use crate::format::Properties;
 
+/// Whether writers record the rows that they change.
 pub const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
+/// `none`, `name` or `id`.
 pub const COLUMN_MAPPING: &str = "delta.columnMapping.mode";
+/// How long a removed file is kept.
 pub const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
+/// The formats in which UniForm publishes a copy of the metadata.
 pub const MIRRORS: &str = "delta.universalFormat.enabledFormats";
+/// The size that data files aim at.
 pub const TARGET_FILE_SIZE: &str = "delta.targetFileSize";
 
 /// A JSON list of the stored names of top-level columns.
 pub const PRIMARY_KEY: &str = "lakelet.primaryKey";
 /// The version of the last forced vacuum. Its change stops every write that began before it.
 pub const VACUUM_FENCE: &str = "lakelet.vacuumFence";
-/// These two are our own record, and are not shown as properties.
+/// The properties that are our own record, and are not shown to callers.
 pub const PRIVATE: [&str; 2] = [PRIMARY_KEY, VACUUM_FENCE];
 
 const DAY_MS: i64 = 86_400_000;

@@ -14,9 +14,13 @@ use crate::model::{Field, Matching, Schema, Type};
 use crate::{bail, err, limits};
 
 // Keys of a field's metadata (PROTOCOL.md, Column Metadata).
+/// Its id under column mapping.
 pub const COLUMN_ID: &str = "delta.columnMapping.id";
+/// Its name in data files, statistics and partition values under column mapping.
 pub const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+/// The SQL that computes it.
 pub const GENERATION: &str = "delta.generationExpression";
+/// The widenings that it has had. Older files keep the older types.
 pub const TYPE_CHANGES: &str = "delta.typeChanges";
 
 /// Column mapping numbers struct fields only. Elements, keys and values are numbered from here.

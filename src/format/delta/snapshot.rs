@@ -199,13 +199,13 @@ impl DeltaSnapshot {
     }
 
     /// The projected actions that are in force at this version, in batches.
-    pub fn state(&self, io: &Io, projection: Projection) -> LocalBoxStream<'static, Result<Vec<Action>>> {
-        replay::state(io, &self.log, &self.segment(), projection)
+    pub fn replay(&self, io: &Io, projection: Projection) -> LocalBoxStream<'static, Result<Vec<Action>>> {
+        replay::actions(io, &self.log, &self.segment(), projection)
     }
 
     /// Calls `visit` on the `add` of each live file.
     pub async fn each_file(&self, io: &Io, visit: &mut dyn FnMut(FileAction) -> Result<()>) -> Result<()> {
-        let mut batches = self.state(io, Projection::whole(&[ADD]));
+        let mut batches = self.replay(io, Projection::whole(&[ADD]));
         while let Some(actions) = batches.try_next().await? {
             for action in actions {
                 if let Action::Add(file) = action {
@@ -218,7 +218,7 @@ impl DeltaSnapshot {
 
     /// The version in an application's newest `txn` action (PROTOCOL.md, Transaction Identifiers).
     pub async fn txn_version(&self, io: &Io, app_id: &str) -> Result<Option<i64>> {
-        let mut batches = self.state(io, Projection::whole(&[TXN]));
+        let mut batches = self.replay(io, Projection::whole(&[TXN]));
         while let Some(actions) = batches.try_next().await? {
             for action in actions {
                 if let Action::Txn(txn) = action

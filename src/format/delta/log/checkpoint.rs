@@ -19,6 +19,7 @@ use crate::read::{Emitter, ParquetFile, generate};
 
 /// Rows that become actions at a time.
 const BATCH_ROWS: usize = 1024;
+/// Files that are opened at once.
 const PARTS_AHEAD: usize = 8;
 
 /// The column that holds one kind of action (PROTOCOL.md, Checkpoint Schema).
@@ -41,14 +42,15 @@ pub const DOMAIN: Column = Column { name: "domainMetadata", required_field: "dom
 #[derive(Clone)]
 pub struct Projection {
     pub columns: Vec<Column>,
-    /// For a plan: the stored names of the columns whose statistics matter. `None` reads actions whole.
-    pub planned: Option<Vec<String>>,
+    /// For a plan, which reads only what it needs of an `add`: the stored names of the columns whose statistics matter.
+    /// `None` reads actions whole.
+    pub stats_columns: Option<Vec<String>>,
 }
 
 impl Projection {
     /// Every field of these actions.
     pub fn whole(columns: &[Column]) -> Projection {
-        Projection { columns: columns.to_vec(), planned: None }
+        Projection { columns: columns.to_vec(), stats_columns: None }
     }
 
     /// Whether this kind of action is wanted.
@@ -83,7 +85,7 @@ impl Projection {
     /// Drops the fields of an action that need not be read.
     fn trim(&self, action: &mut Field) {
         let Type::Struct(fields) = &mut action.ty else { return };
-        fields.retain_mut(|field| match (field.name.as_str(), &self.planned) {
+        fields.retain_mut(|field| match (field.name.as_str(), &self.stats_columns) {
             // `partitionValues` has the same values, and is always there.
             ("partitionValues_parsed", _) => false,
             ("tags" | "modificationTime" | "dataChange", Some(_)) => false,
@@ -186,7 +188,7 @@ impl Reader {
         }
 
         let parquet = if (whole && file.size > 0) || log.cached(io, &path, 0).is_some() {
-            ParquetFile::from_bytes(&path, commits::whole(io, log, file).await?.bytes.clone())?
+            ParquetFile::from_bytes(&path, commits::fetch_whole(io, log, file).await?.bytes.clone())?
         } else {
             ParquetFile::open(io, &DataFile { path: path.clone(), size: file.size, ..DataFile::default() }).await?
         };

@@ -42,19 +42,21 @@ struct Piece {
 }
 
 impl Piece {
-    fn of(file: LogFile) -> impl Iterator<Item = Piece> {
+    /// A file of unknown size is one piece.
+    fn split(file: LogFile) -> impl Iterator<Item = Piece> {
         (0..file.size.div_ceil(PIECE_BYTES).max(1)).map(move |index| {
             let range = index * PIECE_BYTES..file.size.min((index + 1).saturating_mul(PIECE_BYTES));
             Piece { file: file.clone(), range: (file.size > PIECE_BYTES).then_some(range) }
         })
     }
 
+    /// What it counts for in a wave.
     fn weight(&self) -> u64 {
         if self.file.size == 0 { UNKNOWN_BYTES } else { self.file.size.clamp(LEAST_BYTES, PIECE_BYTES) }
     }
 
     async fn fetch(&self, io: &Io, log: &Log) -> Result<Rc<Object>> {
-        let Some(range) = self.range.clone() else { return whole(io, log, &self.file).await };
+        let Some(range) = self.range.clone() else { return fetch_whole(io, log, &self.file).await };
         let path = &self.file.path;
         // The cache has the whole file under 0.
         let offset = range.start + 1;
@@ -67,7 +69,7 @@ impl Piece {
 }
 
 /// All the bytes of a log file, through the cache.
-pub(super) async fn whole(io: &Io, log: &Log, file: &LogFile) -> Result<Rc<Object>> {
+pub(super) async fn fetch_whole(io: &Io, log: &Log, file: &LogFile) -> Result<Rc<Object>> {
     if let Some(cached) = log.cached(io, &file.path, 0) {
         return Ok(cached);
     }
@@ -88,7 +90,7 @@ pub fn read(io: &Io, log: &Log, files: Vec<LogFile>, detail: Detail) -> LocalBox
     let io = io.clone();
     let log = log.clone();
     generate(|out| async move {
-        let mut pieces = files.into_iter().flat_map(Piece::of).peekable();
+        let mut pieces = files.into_iter().flat_map(Piece::split).peekable();
         let mut parser = LineParser::new(detail);
         let mut long_line = io.reservation("a line of the Delta log");
         let room = WAVE_BYTES.min(io.share(Share::MetadataWave) as u64);

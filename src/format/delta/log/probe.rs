@@ -19,6 +19,7 @@ const MISSES_AT_END: u64 = 2;
 
 /// Covers the commits between two checkpoints at the usual interval, and the misses after them.
 const WAVE: u64 = 12;
+/// The most requests in flight.
 const WIDEST_WAVE: u64 = 48;
 
 /// Ends the search on a host that has a commit for every name.
@@ -106,6 +107,7 @@ async fn backwards(io: &Io, log: &Log, index: &mut LogIndex, top: u64) -> Result
     Ok(())
 }
 
+/// Asks for all of `versions` at once, and adds those that are there to the index.
 async fn find_commits(io: &Io, log: &Log, index: &mut LogIndex, versions: Range<u64>) -> Result<()> {
     let find = async |version: u64| -> Result<_> {
         let path = log.commit_path(version);
@@ -113,7 +115,7 @@ async fn find_commits(io: &Io, log: &Log, index: &mut LogIndex, versions: Range<
         // Some hosts answer for any name, with a page of their own.
         LineParser::new(Detail::TableOnly).feed(&object.bytes, true).within(&path)?;
         let fingerprint = Fingerprint::of_content(&object.bytes);
-        let file = keep(io, log, path, object);
+        let file = cache(io, log, path, object);
         Ok(Some((version, IndexedCommit { file, fingerprint: Some(fingerprint) })))
     };
 
@@ -126,13 +128,14 @@ async fn find_commits(io: &Io, log: &Log, index: &mut LogIndex, versions: Range<
     Ok(())
 }
 
+/// `None` if the file is missing or empty.
 async fn find_checkpoint(io: &Io, log: &Log, path: String) -> Result<Option<LogFile>> {
     let object = io.find(&path).await?.filter(|object| !object.bytes.is_empty());
-    Ok(object.map(|object| keep(io, log, path, object)))
+    Ok(object.map(|object| cache(io, log, path, object)))
 }
 
-/// A size of zero makes readers ask for the whole file, which they then find in the cache.
-fn keep(io: &Io, log: &Log, path: String, object: Object) -> LogFile {
+/// Caches a file that was found. Its size is left at zero, so that readers ask for it whole, and find it there.
+fn cache(io: &Io, log: &Log, path: String, object: Object) -> LogFile {
     let modified_ms = object.modified_ms;
     log.remember(io, &path, 0, object);
     LogFile { modified_ms, ..LogFile::unlisted(path) }

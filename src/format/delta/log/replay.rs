@@ -97,7 +97,7 @@ fn read_checkpoint(
 }
 
 /// The live files, tombstones, application versions and domains of a version, as far as they are projected.
-pub fn state(
+pub fn actions(
     io: &Io,
     log: &Log,
     segment: &LogSegment,

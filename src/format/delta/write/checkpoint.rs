@@ -93,7 +93,7 @@ fn row(action: &Action, schema: &Schema, table: &TableConfig) -> Result<Vec<Valu
                 ("stats_parsed", Some(stats)) => *value = to_value(stats, &field.ty),
                 ("partitionValues_parsed", _) => {
                     let names = field.ty.children().iter().map(|column| column.name.clone()).collect();
-                    *value = Value::Struct(names, files::partition_of(add, &table.partitioning)?.partition);
+                    *value = Value::Struct(names, files::partition_slice(add, &table.partitioning)?.partition);
                 }
                 _ => {}
             }
@@ -152,7 +152,7 @@ async fn write_rows(
     ];
 
     let mut files = 0;
-    let mut batches = snapshot.state(io, Projection::whole(&[ADD, REMOVE, TXN, DOMAIN]));
+    let mut batches = snapshot.replay(io, Projection::whole(&[ADD, REMOVE, TXN, DOMAIN]));
     while let Some(actions) = batches.try_next().await? {
         for action in actions {
             let action = match action {

@@ -14,6 +14,7 @@ use crate::model::same_but_for_case;
 /// With this, or with column mapping, Spark puts files into folders with short random names.
 const RANDOM_PREFIXES: &str = "delta.randomizeFilePrefixes";
 const LONGEST_RANDOM_PREFIX: usize = 8;
+/// In its usual spelling, with hyphens.
 const UUID_LENGTH: usize = 36;
 
 /// What is known of one table's folder.

@@ -12,6 +12,7 @@ use crate::model::{Field, Schema, Type, Value, time};
 use crate::write::{ColumnStats, WrittenFile, lower_prefix, upper_prefix};
 
 const DEFAULT_INDEXED_COLUMNS: i64 = 32;
+/// The characters of a string that a bound keeps.
 const STRING_PREFIX: usize = 32;
 
 /// The columns that have statistics, as a tree of stored names.

@@ -135,7 +135,7 @@ impl DeltaTransaction {
             body.push_adopted(io, root, source, changes).await?;
             // A clone is a new table, which starts with the domains of its source.
             if base.is_none() {
-                for domain in source.state(io, Projection::whole(&[DOMAIN])).try_concat().await? {
+                for domain in source.replay(io, Projection::whole(&[DOMAIN])).try_concat().await? {
                     body.push(&domain)?;
                 }
             }
@@ -327,15 +327,18 @@ impl Transaction for DeltaTransaction {
     async fn finish(&mut self, io: &Io, newest: &Rc<dyn Snapshot>) {
         // A forced vacuum writes a checkpoint of its own, without the tombstones that it expires.
         let is_forced_vacuum = matches!(self.intent.operation, Operation::Expire { expiry, .. } if expiry.forced);
-        let due = self.committed.filter(|version| !is_forced_vacuum && checkpoint::is_due(&self.table, *version));
+        let Some(version) = self.committed else { return };
+        if is_forced_vacuum || !checkpoint::is_due(&self.table, version) {
+            return;
+        }
 
         // A later version may have features that we cannot write, or a checkpoint that is being read.
-        if let (Some(version), Ok(newest)) = (due, newest.downcast::<DeltaSnapshot>())
-            && let Ok(ours) = newest.at_version(io, version).await
-        {
-            // A checkpoint only saves readers work, and the next interval brings another.
-            checkpoint::write(io, &ours, io.now_ms() - ours.table.file_retention_ms()).await.unwrap_or_default();
-        }
+        let Ok(newest) = newest.downcast::<DeltaSnapshot>() else { return };
+        let Ok(ours) = newest.at_version(io, version).await else { return };
+
+        // A checkpoint only saves readers work, and the next interval brings another.
+        let expired_ms = io.now_ms() - ours.table.file_retention_ms();
+        checkpoint::write(io, &ours, expired_ms).await.unwrap_or_default();
     }
 
     async fn abort(&mut self, io: &Io) {

@@ -140,8 +140,9 @@ impl<'a> Vacuum<'a> {
 
         // Of a commit that was cleaned up, or that the listing missed, only tombstones tell.
         let has_all_commits = horizon.is_some() && first + recent.len() as u64 == first_unlisted;
-        let mut state = snapshot.state(io, Projection::whole(if has_all_commits { &[ADD] } else { &[ADD, REMOVE] }));
-        while let Some(actions) = state.try_next().await? {
+        let mut replayed =
+            snapshot.replay(io, Projection::whole(if has_all_commits { &[ADD] } else { &[ADD, REMOVE] }));
+        while let Some(actions) = replayed.try_next().await? {
             for action in &actions {
                 match action {
                     Action::Add(file) => self.needed.add_file(file)?,
@@ -190,7 +191,7 @@ impl<'a> Vacuum<'a> {
         let expired = self.index.commits.iter().take_while(|(version, _)| Some(**version) <= horizon);
         let expired = expired.map(|(_, commit)| commit.file.clone()).collect();
         let committed = commits::read(io, &snapshot.log, expired, Detail::Everything).map_ok(|batch| batch.actions);
-        let mut batches = committed.chain(snapshot.state(io, Projection::whole(&[REMOVE])));
+        let mut batches = committed.chain(snapshot.replay(io, Projection::whole(&[REMOVE])));
         while let Some(actions) = batches.try_next().await? {
             for action in &actions {
                 if let Action::Remove(file) | Action::Cdc(file) = action {
@@ -268,8 +269,8 @@ impl<'a> Vacuum<'a> {
         // It is about to be the only record of the versions before it, so read it through.
         let checkpoint = Some(Checkpoint { version, parts: parts.clone() });
         let segment = log::LogSegment { version, checkpoint, ..log::LogSegment::default() };
-        let mut state = replay::state(self.io, &self.snapshot.log, &segment, Projection::whole(&[ADD]));
-        while state.try_next().await?.is_some() {}
+        let mut replayed = replay::actions(self.io, &self.snapshot.log, &segment, Projection::whole(&[ADD]));
+        while replayed.try_next().await?.is_some() {}
 
         self.let_writers_finish(version).await?;
         Ok(version)

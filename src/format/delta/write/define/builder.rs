@@ -141,10 +141,8 @@ impl TableBuilder {
         let configuration = TextMap::of(&self.properties);
         let table = TableConfig::new(self.protocol, Metadata { schema_string, configuration, ..metadata })?;
 
-        let reserved =
-            table.schema.fields.iter().find(|field| FEED_COLUMNS.contains(&field.name.to_lowercase().as_str()));
-        if let Some(field) = reserved.filter(|_| table.records_changes()) {
-            bail!(InvalidArgument, "the change data feed needs the column name \"{}\" for itself", field.name);
+        if table.records_changes() {
+            check_feed_columns(&table.schema)?;
         }
         for Constraint { name, condition } in &self.new_constraints {
             spark::check_portable(condition, &table.schema).within(&format!("the constraint {name}"))?;
@@ -155,7 +153,12 @@ impl TableBuilder {
     /// Some types are table features (PROTOCOL.md, Timestamp without timezone, and Variant Data Type).
     fn require_type_features(&mut self, before: &FieldsById<'_>) -> Result<()> {
         let mut new_or_changed = Vec::new();
-        self.schema.walk(&mut |field| new_or_changed.extend((before.get(&field.id) != Some(&field)).then_some(field)));
+        self.schema.walk(&mut |field| {
+            if before.get(&field.id) != Some(&field) {
+                new_or_changed.push(field);
+            }
+        });
+
         for field in new_or_changed {
             match field.ty {
                 Type::TIMESTAMP_NTZ => self.protocol.require(protocol::TIMESTAMP_NTZ)?,
@@ -179,8 +182,12 @@ impl TableBuilder {
 
         let was_mapped = self.was_mapped;
         each_struct(&mut self.schema.fields, &mut |fields| {
-            for field in fields.iter_mut().filter(|field| !(was_mapped && before.contains_key(&field.id))) {
-                let name = before.get(&field.id).map_or_else(|| format!("col-{}", io.uuid()), |old| old.name.clone());
+            for field in fields {
+                let name = match before.get(&field.id) {
+                    Some(_) if was_mapped => continue,
+                    Some(old) => old.name.clone(),
+                    None => format!("col-{}", io.uuid()),
+                };
                 last_id += 1;
                 field.extra.insert(COLUMN_ID.into(), last_id.into());
                 field.extra.insert(PHYSICAL_NAME.into(), name.as_str().into());
@@ -210,6 +217,16 @@ impl TableBuilder {
     }
 }
 
+fn check_feed_columns(schema: &Schema) -> Result<()> {
+    for field in &schema.fields {
+        if FEED_COLUMNS.contains(&field.name.to_lowercase().as_str()) {
+            bail!(InvalidArgument, "the change data feed needs the column name \"{}\" for itself", field.name);
+        }
+    }
+    Ok(())
+}
+
+/// Refuses two fields of one struct that have the same name.
 fn check_names(fields: &mut [Field]) -> Result<()> {
     let mut names = HashSet::new();
     match fields.iter().find(|field| !names.insert(field.name.to_lowercase())) {

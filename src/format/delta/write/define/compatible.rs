@@ -53,12 +53,9 @@ fn check_new_fields(field: &Field) -> Result<()> {
 
 /// Refuses the first name that needs column mapping, after which Spark would refuse every `ALTER TABLE`.
 pub fn check_new_names(old: &TableConfig, new: &TableConfig) -> Result<()> {
-    let needing_mapping = |table: &TableConfig| {
-        let mut names = Vec::new();
-        table.schema.walk(&mut |field| names.extend(field.name.contains(NEEDS_MAPPING).then(|| field.name.clone())));
-        names.pop().filter(|_| table.mapping == ColumnMapping::None)
-    };
-    if let (None, Some(name)) = (needing_mapping(old), needing_mapping(new)) {
+    if name_needing_mapping(old).is_none()
+        && let Some(name) = name_needing_mapping(new)
+    {
         bail!(
             Unsupported,
             "Spark allows the name \"{name}\" only with column mapping. To turn it on, set the property \
@@ -66,6 +63,19 @@ pub fn check_new_names(old: &TableConfig, new: &TableConfig) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn name_needing_mapping(table: &TableConfig) -> Option<&str> {
+    if table.mapping != ColumnMapping::None {
+        return None;
+    }
+    let mut found = None;
+    table.schema.walk(&mut |field| {
+        if field.name.contains(NEEDS_MAPPING) {
+            found = Some(field.name.as_str());
+        }
+    });
+    found
 }
 
 /// Expressions name their columns in text, which would be wrong after one of them is dropped, renamed or widened.
