@@ -1,6 +1,6 @@
 // Sends a call to the engine, and takes the reply or the parts that such a call gives.
 import type { Metrics, Part, Reply } from './engine/calls.generated.js'
-import { type CallOptions, call, type TableCall, stream } from './engine/index.js'
+import { type CallOptions, call, stream, type TableCall } from './engine/index.js'
 import type { Input } from './input/index.js'
 import type { Watchable } from './types.js'
 

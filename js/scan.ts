@@ -7,16 +7,7 @@ import { anything, checkOptions, flag, text, wholeFrom } from './options.js'
 import { decodeRows } from './rows/columns.js'
 import { taskRoot } from './storage/location.js'
 import type { StorageOptions } from './storage/options.js'
-import type {
-  Abortable,
-  FileVerdict,
-  Plan,
-  ReadTaskOptions,
-  Row,
-  ScanMetrics,
-  Task,
-  Watchable,
-} from './types.js'
+import type { Abortable, FileVerdict, Plan, ReadTaskOptions, Row, ScanMetrics, Task, Watchable } from './types.js'
 import { checkAbort } from './waiting.js'
 
 /** @internal */

@@ -277,6 +277,7 @@ describe('encodings', () => {
   }
 
   test('bytes that the named encoding does not allow are refused, and not replaced', () => {
+    assert.throws(() => read('a.csv', utf16('id,x\n1,a')), /NUL characters. Name its encoding/)
     const cut = utf16(CSV).subarray(0, 101)
     assert.throws(() => read('a.csv', cut, { encoding: 'utf-16le' }), /not valid UTF-16LE/)
   })

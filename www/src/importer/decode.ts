@@ -33,8 +33,8 @@ export function decode(bytes: Uint8Array, encoding = DEFAULT_ENCODING): string {
     .replace(/\r+\n|\r/g, '\n')
     // Files that were joined keep a byte-order mark at the start of each part.
     .replace(/^\ufeff+/gm, '')
-  if (text.includes('\0')) {
-    throw new ImportError('This file has NUL characters, which text does not. Name its encoding in the Encoding list.')
+  if (/^[^\n]*\0/.test(text)) {
+    throw new ImportError('The first line of this file has NUL characters. Name its encoding in the Encoding list.')
   }
   // Blanking a code fence keeps the line numbers.
   const body = /^\s*```/.test(text) ? text.replace(/```.*/, '').replace(/^```\s*$(?![\s\S])/m, '') : text
