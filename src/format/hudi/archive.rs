@@ -1,14 +1,17 @@
-//! Instants that have left the active timeline: Parquet files in layout 2, log files in layout 1.
+//! Instants that have left the active timeline: Parquet files in layout 2 (`LSMTimeline`), and log files of
+//! `HoodieArchivedMetaEntry` records in layout 1.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use futures::TryStreamExt;
+use futures::stream::TryStreamExt;
 
 use super::instant::{self, Action, Instant};
-use super::log::{self, Kind};
+use super::log::{self, BlockType};
 use super::metadata::{Metadata, text};
-use super::timeline::{Timeline, Version};
+use super::timeline::Timeline;
+use super::version::Version;
+use crate::codec::avro::Decoder;
 use crate::error::{Context, Result};
 use crate::io::{Entry, Io};
 use crate::model::arrow::tuples_of;
@@ -16,7 +19,7 @@ use crate::model::{DataFile, Schema, Value};
 use crate::read::ParquetFile;
 
 /// How much of the archive is needed. Files are read whole, newest first.
-pub struct Reach<'a> {
+pub struct ArchiveRange<'a> {
     /// Back to this time,
     pub since: &'a str,
     /// or until there are this many commits.
@@ -27,74 +30,91 @@ pub struct Reach<'a> {
     pub bytes: u64,
 }
 
-impl Reach<'_> {
-    pub fn since(since: &str) -> Reach<'_> {
-        Reach { since, commits: usize::MAX, bodies: true, bytes: u64::MAX }
+impl ArchiveRange<'_> {
+    /// Every instant back to this time, with its body.
+    pub fn since(since: &str) -> ArchiveRange<'_> {
+        ArchiveRange { since, commits: usize::MAX, bodies: true, bytes: u64::MAX }
     }
 }
 
 impl Version {
     /// The same version, on a timeline that also has archived commits and cleans.
-    pub async fn with_archive(&self, io: &Io, reach: Reach<'_>) -> Result<Version> {
-        let (timeline, Some(time)) = (&self.timeline, self.time()) else { return Ok(self.clone()) };
-        if !timeline.has_archive || *reach.since > *timeline.start || reach.commits <= self.count {
+    pub async fn with_archive(&self, io: &Io, range: ArchiveRange<'_>) -> Result<Version> {
+        let timeline = &self.timeline;
+        let Some(time) = self.time() else { return Ok(self.clone()) };
+        if !timeline.has_archive || *range.since > *timeline.start || range.commits <= self.count {
             return Ok(self.clone());
         }
-        let (mut found, mut held) = (BTreeMap::new(), io.reservation("Hudi's archived timeline"));
+
+        let mut found = BTreeMap::new();
+        let mut held = io.reservation("Hudi's archived timeline");
         let mut commits = self.count;
         let mut bytes = 0u64;
-        for file in files(io, timeline).await?.iter().rev() {
+        for file in list_files(io, timeline).await?.iter().rev() {
             bytes = bytes.saturating_add(file.size);
-            if bytes > reach.bytes {
+            if bytes > range.bytes {
                 break;
             }
-            let instants = read(io, timeline, file, reach.bodies).await.within(&file.path)?;
+
+            let instants = read_file(io, timeline, file, range.bodies).await.within(&file.path)?;
             held.grow(memory_size(&instants))?;
-            for instant in instants.iter().filter(|instant| timeline.place(&instant.time).is_none()) {
+            for instant in instants.iter().filter(|instant| timeline.position(&instant.time).is_none()) {
                 let is_new = found.insert(instant.time.clone(), instant.clone()).is_none();
-                commits += usize::from(is_new && instant.action.writes_files());
+                if is_new && instant.action.writes_files() {
+                    commits += 1;
+                }
             }
-            let is_early = |instant: &Instant| instant.action.writes_files() && *instant.time < *reach.since;
-            if commits >= reach.commits || instants.iter().any(is_early) {
+
+            let is_early = |instant: &Instant| instant.action.writes_files() && *instant.time < *range.since;
+            if commits >= range.commits || instants.iter().any(is_early) {
                 break;
             }
         }
+
         let timeline = Rc::new(timeline.with(found.into_values().collect()));
-        Ok(Version { count: timeline.place(time).map_or(0, |place| place + 1), timeline })
+        let count = timeline.position(time).map_or(0, |position| position + 1);
+        Ok(Version { timeline, count })
     }
 }
 
-/// Oldest first.
-async fn files(io: &Io, timeline: &Timeline) -> Result<Rc<Vec<Entry>>> {
+/// The archive's files, oldest first.
+async fn list_files(io: &Io, timeline: &Timeline) -> Result<Rc<Vec<Entry>>> {
     let key = format!("hudi archive {} {}", timeline.config.root, timeline.start);
     if let Some(files) = io.cached(&key) {
         return Ok(files);
     }
+
     let mut ordered = BTreeMap::new();
     for file in io.list(&timeline.config.archive_folder(), None).await?.unwrap_or_default().files {
-        // `FIRST_LAST_LEVEL.parquet`, or `.commits_.archive.NUMBER_TOKEN`.
-        let number = match timeline.config.has_completion_times() {
-            true => file.name().strip_suffix(".parquet").and_then(|name| name.split('_').nth(1)),
-            false => file.name().strip_prefix(".commits_.archive.").and_then(|rest| rest.split('_').next()),
+        let number = if timeline.config.has_completion_times() {
+            // `FIRST_LAST_LEVEL.parquet`
+            file.name().strip_suffix(".parquet").and_then(|name| name.split('_').nth(1))
+        } else {
+            // `.commits_.archive.NUMBER_TOKEN`
+            file.name().strip_prefix(".commits_.archive.").and_then(|rest| rest.split('_').next())
         };
         if let Some(number) = number.filter(|number| instant::is_time(number)) {
             ordered.insert(format!("{number:0>20}{}", file.name()), file.clone());
         }
     }
+
     let files: Rc<Vec<Entry>> = Rc::new(ordered.into_values().collect());
     io.cache(&key, files.clone(), files.iter().map(|file| file.path.len() + size_of::<Entry>()).sum());
     Ok(files)
 }
 
-async fn read(io: &Io, timeline: &Timeline, file: &Entry, bodies: bool) -> Result<Rc<Vec<Instant>>> {
+async fn read_file(io: &Io, timeline: &Timeline, file: &Entry, bodies: bool) -> Result<Rc<Vec<Instant>>> {
     let key = format!("hudi archive {} {} {bodies}", file.path, file.size);
     if let Some(instants) = io.cached(&key) {
         return Ok(instants);
     }
-    let instants = Rc::new(match timeline.config.has_completion_times() {
-        true => read_parquet(io, file, bodies).await?,
-        false => read_log(io, file).await?,
-    });
+
+    let instants = if timeline.config.has_completion_times() {
+        read_parquet(io, file, bodies).await?
+    } else {
+        read_log(io, file).await?
+    };
+    let instants = Rc::new(instants);
     io.cache(&key, instants.clone(), memory_size(&instants));
     Ok(instants)
 }
@@ -104,6 +124,7 @@ fn memory_size(instants: &[Instant]) -> usize {
     bodies.map(|body| body + size_of::<Instant>() + 256).sum()
 }
 
+/// One entry of the archive, unless it is a savepoint or a rollback, which no longer matter there.
 fn archived(file: &Entry, time: &Value, completion: &Value, action: &Value, body: Metadata) -> Option<Instant> {
     let action = Action::parse(action.as_str()?).filter(|action| *action <= Action::Clean)?;
     Some(Instant {
@@ -122,7 +143,8 @@ async fn read_parquet(io: &Io, file: &Entry, bodies: bool) -> Result<Vec<Instant
     let schema = Rc::new(columns.select(&ids));
     let stored = DataFile { path: file.path.clone(), size: file.size, ..DataFile::default() };
     let mut batches = ParquetFile::open(io, &stored).await?.batches(io.clone(), schema.clone(), Rc::default());
-    let (mut instants, mut held) = (Vec::new(), io.reservation("Hudi's archived timeline"));
+    let mut instants = Vec::new();
+    let mut held = io.reservation("Hudi's archived timeline");
     while let Some(batch) = batches.try_next().await? {
         let known = instants.len();
         for mut row in tuples_of(&batch, &schema, &ids)? {
@@ -140,10 +162,10 @@ async fn read_parquet(io: &Io, file: &Entry, bodies: bool) -> Result<Vec<Instant
 async fn read_log(io: &Io, file: &Entry) -> Result<Vec<Instant>> {
     let (bytes, _held) = log::fetch(io, &file.path, file.size).await?;
     let mut instants = Vec::new();
-    for block in log::blocks(&bytes).iter().filter(|block| block.kind == Kind::Avro) {
+    for block in log::blocks(&bytes).iter().filter(|block| block.kind == BlockType::Avro) {
         let schema = block.schema()?;
         for record in block.records()? {
-            let entry = crate::codec::avro::Decoder::new(record?).value(&schema)?;
+            let entry = Decoder::new(record?).value(&schema)?;
             let bodies = ["hoodieCommitMetadata", "hoodieReplaceCommitMetadata", "hoodieCleanMetadata"];
             let body = bodies.into_iter().map(|name| entry.get(name)).find(|body| !body.is_null());
             if entry.get("actionState").as_str().is_none_or(|state| state == "COMPLETED") {

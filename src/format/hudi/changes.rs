@@ -7,26 +7,27 @@ use futures::future::try_join_all;
 use futures::stream::LocalBoxStream;
 use futures::try_join;
 
-use super::archive::Reach;
-use super::clock;
+use super::archive::ArchiveRange;
+use super::committed_files::CommittedFiles;
 use super::evolution::StoredNames;
-use super::file_group::{FileName, View};
+use super::file_group::{FileName, FileSystemView};
 use super::instant::Action;
-use super::listing::Lister;
-use super::metadata::{self, Metadata};
-use super::plan::Slicer;
-use super::recorded::Recorded;
+use super::listing::PartitionLister;
+use super::metadata::Metadata;
+use super::plan::SliceBuilder;
 use super::schema::{self, PARTITION_PATH, RECORD_KEY};
-use super::snapshot::HudiSnapshot;
-use super::timeline::Version;
+use super::state::HudiSnapshot;
+use super::version::Version;
+use super::{clock, instant_reader, retention};
 use crate::error::{Code, Result};
-use crate::format::{CommitFiles, KeyScope, Snapshot, SnapshotInfo};
+use crate::format::{CommitFiles, KeyScope, SnapshotInfo};
 use crate::io::{Io, path};
 use crate::read::generate;
 use crate::{bail, err};
 
 const COMMITS_AT_ONCE: usize = 16;
 
+/// The slices that each commit from `from` to `to` removed and added. See `Snapshot::commits`.
 pub fn commits(
     snapshot: Rc<HudiSnapshot>,
     io: Io,
@@ -36,106 +37,146 @@ pub fn commits(
     generate(move |out| async move {
         let mut version = snapshot.version.clone();
         // The version before the first is needed too.
-        if version.timeline.place(&from).is_none() || from <= version.timeline.start {
-            version = version.with_archive(&io, Reach::since(&from)).await?;
+        if version.timeline.position(&from).is_none() || from <= version.timeline.start {
+            version = version.with_archive(&io, ArchiveRange::since(&from)).await?;
         }
-        let place = |time: &str| {
-            let place = version.timeline.place(time).filter(|place| *place < version.count);
-            place.ok_or_else(|| version.timeline.lacks(time))
+        let position = |time: &str| {
+            let position = version.timeline.position(time).filter(|position| *position < version.count);
+            position.ok_or_else(|| version.timeline.version_not_found(time))
         };
-        let first = place(&from)?;
-        let end = to.as_deref().map(place).transpose()?.map_or(version.count, |last| last + 1);
+        let first = position(&from)?;
+        let end = to.as_deref().map(position).transpose()?.map_or(version.count, |last| last + 1);
         if first >= end {
             bail!(InvalidArgument, "changes: version {from} comes after version {}", to.unwrap_or_default());
         }
         let from_version = version.after(first + 1);
         let (names, ()) = try_join!(
             StoredNames::load(&io, &version, &snapshot.schema),
-            from_version.check_retained(&io, &version.timeline)
+            retention::check_retained(&io, &from_version, &version.timeline)
         )?;
-        let slicer = Slicer { io: &io, snapshot: &snapshot, names: &names, base_files_only: false };
-        let lister = Lister::new(&io, from_version, snapshot.partitioning.clone(), Rc::default());
+        let builder = SliceBuilder { io: &io, snapshot: &snapshot, names: &names, base_files_only: false };
+        let lister = PartitionLister::new(&io, from_version, snapshot.partitioning.clone(), Rc::default());
         let times = clock::commit_times(&io, &version.timeline);
 
         for start in (first..end).step_by(COMMITS_AT_ONCE) {
             let wave: Vec<_> = version.commits()[start..end].iter().take(COMMITS_AT_ONCE).collect();
-            for (place, body) in (start..).zip(metadata::read_remaining(&io, &wave).await?) {
-                let commit = wave[place - start];
+            for (position, body) in (start..).zip(instant_reader::read_remaining(&io, &wave).await?) {
+                let commit = wave[position - start];
                 let is_compaction = version.config().is_merge_on_read() && commit.action == Action::Commit;
-                let after = version.after(place + 1);
+                let after = version.after(position + 1);
                 let files = match body {
                     Some(body) if body.only_moves_rows() || is_compaction => continue,
-                    Some(body) => difference(&slicer, &lister, after.clone(), &body).await,
+                    Some(body) => difference(&builder, &lister, after.clone(), &body).await,
                     None => Err(err!(NotFound, "{} does not exist any more; refresh the table", commit.file.path)),
                 };
                 // Where a vacuum is the cause, say so.
                 if files.as_ref().is_err_and(|error| error.code() == Code::NotFound) {
-                    after.check_still_retained(&io).await?;
+                    retention::check_still_retained(&io, &after).await?;
                 }
-                out.emit(CommitFiles { timestamp_ms: times[place].ms, ..files? }).await;
+                out.emit(CommitFiles { timestamp_ms: times[position].ms, ..files? }).await;
             }
         }
         Ok(())
     })
 }
 
-/// The slices before and after the last commit of a version.
-async fn difference(slicer: &Slicer<'_>, lister: &Lister, after: Version, body: &Metadata) -> Result<CommitFiles> {
-    let (io, snapshot, before) = (slicer.io, slicer.snapshot, after.after(after.count - 1));
-    let commit = &after.commits()[before.count..];
+/// The ids of the file groups that a commit wrote to or replaced, by folder.
+fn touched_groups(body: &Metadata) -> BTreeMap<&str, BTreeSet<&str>> {
     let mut touched: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    // The base file that each group had, where the commit names it.
-    let mut succeeded = BTreeMap::new();
     for stat in &body.written {
-        let Some(name) = FileName::parse(path::name(&stat.path)) else { continue };
-        touched.entry(path::parent(&stat.path)).or_default().insert(name.group);
-        if let Some(previous) = stat.previous.as_deref().filter(|_| name.log_number.is_none()) {
-            succeeded.insert((path::parent(&stat.path), name.group), previous);
+        if let Some(name) = FileName::parse(path::name(&stat.path)) {
+            touched.entry(path::parent(&stat.path)).or_default().insert(name.group);
         }
     }
     for (folder, groups) in &body.replaced {
         touched.entry(folder).or_default().extend(groups.iter().map(String::as_str));
     }
-    let (listings, recorded, old_view, new_view) = try_join!(
+    touched
+}
+
+/// By folder and file group, the time of the base file that a commit says it succeeded (`prevCommit`).
+fn previous_base_files(body: &Metadata) -> BTreeMap<(&str, &str), &str> {
+    let mut previous = BTreeMap::new();
+    for stat in &body.written {
+        if let Some(name) = FileName::parse(path::name(&stat.path))
+            && name.log_number.is_none()
+            && let Some(time) = stat.previous.as_deref()
+        {
+            previous.insert((path::parent(&stat.path), name.group), time);
+        }
+    }
+    previous
+}
+
+/// The slices before and after the last commit of a version, whose body is `body`.
+async fn difference(
+    builder: &SliceBuilder<'_>,
+    lister: &PartitionLister,
+    after: Version,
+    body: &Metadata,
+) -> Result<CommitFiles> {
+    let io = builder.io;
+    let before = after.after(after.count - 1);
+    let commit = &after.commits()[before.count];
+    let touched = touched_groups(body);
+    let previous = previous_base_files(body);
+
+    let (listings, committed, old_view, new_view) = try_join!(
         try_join_all(touched.keys().map(|folder| lister.partition(folder))),
-        Recorded::load(io, commit, None),
-        View::load(io, before),
-        View::load(io, after.clone()),
+        CommittedFiles::load(io, std::slice::from_ref(commit), None),
+        FileSystemView::load(io, before),
+        FileSystemView::load(io, after.clone()),
     )?;
     // A commit names the base files that it succeeds, but not the logs that it adds to.
     if after.config().is_merge_on_read() {
         lister.confirm().await?;
     }
-    let mut files =
-        CommitFiles { version: commit[0].time.clone(), identity: identity(snapshot), ..CommitFiles::default() };
-    let mut lost = body.groups_replaced() + succeeded.len();
+
+    let mut files = CommitFiles {
+        version: commit.time.clone(),
+        identity: row_identity(builder.snapshot),
+        ..CommitFiles::default()
+    };
+    // Each slice that the commit replaced or succeeded must still be there.
+    let mut missing = body.groups_replaced() + previous.len();
     for ((folder, groups), listed) in touched.iter().zip(listings) {
-        let listed = recorded.check(folder, &listed);
+        let listed = committed.check(folder, &listed);
         for (view, is_old) in [(&old_view, true), (&new_view, false)] {
-            for slice in slicer.file_slices(view, folder, &listed).await? {
+            for slice in builder.file_slices(view, folder, &listed).await? {
                 if !groups.contains(slice.group.as_str()) {
                     continue;
                 }
-                let is_expected = succeeded.get(&(folder, &slice.group)).is_none_or(|time| *time == slice.time);
-                let is_counted = succeeded.contains_key(&(folder, &slice.group)) || new_view.replaced.has(&slice);
-                lost = lost.saturating_sub(usize::from(is_old && is_expected && is_counted));
-                (if is_old { &mut files.removed } else { &mut files.added }).push(slicer.slice(&view.version, slice)?);
+                if !is_old {
+                    files.added.push(builder.slice(&view.version, slice)?);
+                    continue;
+                }
+
+                let is_named_by_commit = match previous.get(&(folder, &slice.group)) {
+                    Some(time) => *time == slice.time,
+                    None => new_view.replaced.has(&slice),
+                };
+                if is_named_by_commit {
+                    missing = missing.saturating_sub(1);
+                }
+                files.removed.push(builder.slice(&view.version, slice)?);
             }
         }
     }
-    if lost > 0 {
+    if missing > 0 {
         bail!(
             NotFound,
             "the version before {} has expired and been cleaned, so its changes are unknown",
             files.version
         );
     }
+
     files.verbatim = files.removed.is_empty();
     Ok(files)
 }
 
-fn identity(snapshot: &HudiSnapshot) -> Vec<i32> {
-    let SnapshotInfo { definition, keys, .. } = snapshot.info();
+/// The fields that identify a row: its record key, and its partition where keys are unique only within one.
+fn row_identity(snapshot: &HudiSnapshot) -> Vec<i32> {
+    let SnapshotInfo { definition, keys, .. } = &snapshot.info;
     let id = |name: &str| schema::find(&definition.schema, name).map(|field| field.id);
     let is_per_partition = keys.scope == KeyScope::Partition;
     if snapshot.config().has_meta_fields() {

@@ -23,6 +23,7 @@ const ZONE_STEP_MS: i64 = 15 * MINUTE_MS;
 const LEAST_SHIFT_MS: i64 = -14 * HOUR_MS;
 const GREATEST_SHIFT_MS: i64 = 12 * HOUR_MS;
 
+/// When a commit happened, in milliseconds since 1970.
 #[derive(Clone, Copy)]
 pub struct CommitTime {
     /// The best estimate. It never falls from one commit to the next.
@@ -45,9 +46,10 @@ impl Readings {
     fn new(io: &Io, timeline: &Timeline, commit: &Instant, previous: Option<&Readings>) -> Readings {
         let config = &timeline.config;
         let named_ms = instant::to_ms(io, config, commit.last_time()).unwrap_or(commit.file.modified_ms);
-        let before_ms = match config.has_completion_times() {
-            true => instant::to_ms(io, config, &commit.time),
-            false => previous.map(|previous| previous.named_ms),
+        let before_ms = if config.has_completion_times() {
+            instant::to_ms(io, config, &commit.time)
+        } else {
+            previous.map(|previous| previous.named_ms)
         };
         Readings { named_ms, stored_ms: commit.stored_ms(), is_nudged: before_ms == Some(named_ms.saturating_sub(1)) }
     }
@@ -58,6 +60,14 @@ impl Readings {
         let nearest = skew.saturating_add(ZONE_STEP_MS / 2).div_euclid(ZONE_STEP_MS).saturating_mul(ZONE_STEP_MS);
         let shift = if has_zone { 0 } else { nearest.clamp(LEAST_SHIFT_MS, GREATEST_SHIFT_MS) };
         is_near(skew, shift).then_some(shift)
+    }
+
+    /// The time of a commit whose store's time can be trusted.
+    fn reconcile(&self, stored_ms: i64, has_zone: bool) -> i64 {
+        let Some(shift_ms) = self.shift_ms(has_zone) else { return stored_ms };
+        // The name has milliseconds, which many stores lack.
+        let named_ms = self.named_ms + shift_ms;
+        if self.is_nudged && stored_ms > named_ms + JITTER_MS { stored_ms } else { named_ms }
     }
 
     /// Whether two commits that were made apart were stored together.
@@ -71,17 +81,27 @@ fn is_near(one: i64, other: i64) -> bool {
     one.abs_diff(other) <= TOLERANCE_MS.unsigned_abs()
 }
 
-/// The place of the first commit that was written here, and its zone's shift.
-fn first_original(readings: &[Readings], has_zone: bool) -> Option<(usize, i64)> {
-    readings.iter().enumerate().find_map(|(place, own)| {
-        // The time of a copy can pass for some zone's by chance.
-        let mut neighbours = readings.iter().skip(place.saturating_sub(1)).take(3);
-        let is_copy = !has_zone && neighbours.any(|other| own.was_copied_with(other));
-        own.shift_ms(has_zone).filter(|_| !is_copy).map(|shift| (place, shift))
-    })
+/// The first commit that was written to this store, as opposed to copied into it.
+#[derive(Clone, Copy)]
+struct FirstOriginal {
+    position: usize,
+    /// What turns its writer's local time into UTC.
+    shift_ms: i64,
 }
 
-/// One for each of the timeline's commits.
+fn first_original(readings: &[Readings], has_zone: bool) -> Option<FirstOriginal> {
+    for (position, own) in readings.iter().enumerate() {
+        // The time of a copy can pass for some zone's by chance.
+        let mut neighbours = readings.iter().skip(position.saturating_sub(1)).take(3);
+        let is_copy = !has_zone && neighbours.any(|other| own.was_copied_with(other));
+        if !is_copy && let Some(shift_ms) = own.shift_ms(has_zone) {
+            return Some(FirstOriginal { position, shift_ms });
+        }
+    }
+    None
+}
+
+/// The time of each of the timeline's commits.
 pub fn commit_times(io: &Io, timeline: &Timeline) -> Vec<CommitTime> {
     let has_zone = timeline.config.zone().is_some();
     let mut readings: Vec<Readings> = Vec::new();
@@ -91,26 +111,25 @@ pub fn commit_times(io: &Io, timeline: &Timeline) -> Vec<CommitTime> {
     let original = first_original(&readings, has_zone);
 
     let mut times: Vec<CommitTime> = Vec::new();
-    for (place, own) in readings.iter().enumerate() {
-        let is_original = original.is_some_and(|(first, _)| place >= first);
+    for (position, own) in readings.iter().enumerate() {
+        let is_original = original.is_some_and(|first| position >= first.position);
         // A file that is younger than the next commit's has been written again since.
-        let next_ms = readings.get(place + 1).and_then(|next| next.stored_ms).unwrap_or(i64::MAX);
+        let next_ms = readings.get(position + 1).and_then(|next| next.stored_ms).unwrap_or(i64::MAX);
         let stored_ms = own.stored_ms.filter(|ms| is_original && *ms <= next_ms.saturating_add(TOLERANCE_MS));
 
-        let (ms, early_ms, late_ms) = match (stored_ms, own.shift_ms(has_zone), original) {
-            (Some(stored_ms), Some(shift), _) => {
-                // The name has milliseconds, which many stores lack.
-                let named_ms = own.named_ms + shift;
-                (if own.is_nudged && stored_ms > named_ms + JITTER_MS { stored_ms } else { named_ms }, 0, 0)
-            }
-            (Some(stored_ms), None, _) => (stored_ms, 0, 0),
-            (None, ..) if has_zone => (own.named_ms, 0, 0),
+        let (estimate_ms, error_ms) = match (stored_ms, original) {
+            (Some(stored_ms), _) => (own.reconcile(stored_ms, has_zone), 0..=0),
+            (None, _) if has_zone => (own.named_ms, 0..=0),
             // Summer time may have begun or ended since.
-            (None, _, Some((_, shift))) => (own.named_ms.saturating_add(shift), -HOUR_MS, HOUR_MS),
-            (None, _, None) => (own.named_ms, LEAST_SHIFT_MS, GREATEST_SHIFT_MS),
+            (None, Some(first)) => (own.named_ms.saturating_add(first.shift_ms), -HOUR_MS..=HOUR_MS),
+            (None, None) => (own.named_ms, LEAST_SHIFT_MS..=GREATEST_SHIFT_MS),
         };
-        let ms = times.last().map_or(ms, |previous| ms.max(previous.ms));
-        times.push(CommitTime { ms, earliest_ms: ms.saturating_add(early_ms), latest_ms: ms.saturating_add(late_ms) });
+        let ms = times.last().map_or(estimate_ms, |previous| estimate_ms.max(previous.ms));
+        times.push(CommitTime {
+            ms,
+            earliest_ms: ms.saturating_add(*error_ms.start()),
+            latest_ms: ms.saturating_add(*error_ms.end()),
+        });
     }
     times
 }

@@ -1,99 +1,113 @@
-//! What `.hoodie/hoodie.properties` declares, and the caller's own Hudi options.
+//! What `.hoodie/hoodie.properties` declares. The keys and their defaults are those of `HoodieTableConfig`.
 
 use std::rc::Rc;
 
 use super::properties;
 use crate::error::Result;
-use crate::format::{Properties, Settings};
+use crate::format::{HudiSettings, Properties};
 use crate::io::{Io, path};
 use crate::{bail, err};
 
+/// The folder below the root that holds all of Hudi's metadata.
 pub const META_FOLDER: &str = ".hoodie";
 
+/// The table's name.
 pub const NAME: &str = "hoodie.table.name";
+/// `COPY_ON_WRITE` or `MERGE_ON_READ`.
 pub const TYPE: &str = "hoodie.table.type";
+/// The table version, which sets the layout of the timeline and of log files.
 pub const VERSION: &str = "hoodie.table.version";
+/// The CRC-32 of `DATABASE.NAME` (`HoodieTableConfig.generateChecksum`).
 pub const CHECKSUM: &str = "hoodie.table.checksum";
+/// The Avro schema that the table was created with.
 pub const CREATE_SCHEMA: &str = "hoodie.table.create.schema";
+/// The fields of the record key, with commas between them.
 pub const KEY_FIELDS: &str = "hoodie.table.recordkey.fields";
+/// The partition fields, with commas between them.
 pub const PARTITION_FIELDS: &str = "hoodie.table.partition.fields";
+/// A `KeyGeneratorType`.
 pub const KEY_GENERATOR: &str = "hoodie.table.keygenerator.type";
-/// In version 9, and before it.
+/// The ordering fields: the key of table version 9, and that of earlier versions.
 pub const ORDERING_FIELDS: [&str; 2] = ["hoodie.table.ordering.fields", "hoodie.table.precombine.field"];
+/// A `RecordMergeMode`.
 pub const MERGE_MODE: &str = "hoodie.record.merge.mode";
+/// The id of a `HoodieRecordMerger`.
 pub const MERGE_STRATEGY: &str = "hoodie.record.merge.strategy.id";
+/// The Java class that merges records, where no merge mode does.
 pub const PAYLOAD_CLASS: &str = "hoodie.compaction.payload.class";
+/// `UTC`, or `LOCAL` for each writer's own zone.
 pub const TIMELINE_ZONE: &str = "hoodie.table.timeline.timezone";
+/// Whether a partition's folder is `name=value`.
 pub const HIVE_STYLE: &str = "hoodie.datasource.write.hive_style_partitioning";
+/// Whether the values in folders' names are percent-encoded.
 pub const URL_ENCODE: &str = "hoodie.datasource.write.partitionpath.urlencode";
+/// Whether data files leave out the partition columns.
 pub const DROP_PARTITION_COLUMNS: &str = "hoodie.datasource.write.drop.partition.columns";
+/// Whether writers fill in the `_hoodie_` columns. They do by default.
 pub const META_FIELDS: &str = "hoodie.populate.meta.fields";
-/// Hudi has no id for a table, so we keep one. See [`super::identity`].
+/// Hudi has no id for a table, so we keep one. See `identity.rs`.
 pub const TABLE_ID: &str = "lakelet.table.id";
+/// The finished partitions of the metadata table, and those being built.
 pub const METADATA_TABLE: [&str; 2] = ["hoodie.table.metadata.partitions", "hoodie.table.metadata.partitions.inflight"];
 
+/// The merge strategy in which the greatest ordering value wins (`HoodieRecordMerger`).
 pub const EVENT_TIME_STRATEGY: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
+/// The merge strategy in which the later commit wins.
 pub const COMMIT_TIME_STRATEGY: &str = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
 /// Leaves merging to the payload class.
 const PAYLOAD_STRATEGY: &str = "00000000-0000-0000-0000-000000000000";
-
-pub type Options = crate::format::HudiSettings;
-
-impl Options {
-    pub(crate) fn from_settings(io: &Io, settings: &Settings) -> Result<Options> {
-        let options = settings.hudi.clone();
-        match &options.timeline_zone {
-            Some(zone) if io.zone_offset_ms(zone, 0).is_none() => {
-                bail!(InvalidArgument, "hudi.timelineZone: \"{zone}\" is no IANA time zone")
-            }
-            _ => Ok(options),
-        }
-    }
-}
 
 /// How a table turns a row into its partition's folder.
 #[derive(Clone, Copy, PartialEq)]
 pub enum KeyGenerator {
     /// The partition columns' values.
     Simple,
-    /// Likewise, but a record key of one field may be spelled with that field's name.
+    /// Likewise, but a record key of one field may be encoded with that field's name.
     Complex,
     /// A formatted time.
     Timestamp,
     Other,
 }
 
-pub struct Config {
+/// The properties of a table that we can read, with the caller's settings for it.
+pub struct TableConfig {
     pub root: String,
     pub properties: Properties,
-    pub options: Options,
+    pub settings: HudiSettings,
+    /// The table version: 6, 8 or 9.
     pub version: u32,
 }
 
+/// Where the table at `root` keeps its properties.
 pub fn properties_path(root: &str) -> String {
     path::join(root, ".hoodie/hoodie.properties")
 }
 
-impl Config {
-    pub fn parse(root: &str, bytes: &[u8], options: &Options) -> Result<Rc<Config>> {
-        let (properties, file) = (properties::parse(bytes), properties_path(root));
-        let whole = bytes.ends_with(b"\n") || properties.contains_key(CHECKSUM);
+impl TableConfig {
+    /// Refuses a file that is cut short, and a table whose version or formats we do not read.
+    pub fn parse(root: &str, bytes: &[u8], settings: &HudiSettings) -> Result<Rc<TableConfig>> {
+        let properties = properties::parse(bytes);
+        let file = properties_path(root);
+
+        let is_whole = bytes.ends_with(b"\n") || properties.contains_key(CHECKSUM);
         let version = properties.get(VERSION).and_then(|version| version.trim().parse().ok());
-        let Some(version) = version.filter(|_| whole && properties.contains_key(NAME)) else {
+        let Some(version) = version.filter(|_| is_whole && properties.contains_key(NAME)) else {
             bail!(Corrupt, "{file} is cut short, or lacks the table's name or version");
         };
-        let config = Config { root: root.to_owned(), properties, options: options.clone(), version };
         if !matches!(version, 6 | 8 | 9) {
             bail!(Unsupported, "{file}: Hudi table version {version} is not supported; 6, 8 and 9 are");
         }
-        let choices = [
+
+        let config = TableConfig { root: root.to_owned(), properties, settings: settings.clone(), version };
+        let supported_values = [
             (TYPE, &["COPY_ON_WRITE", "MERGE_ON_READ"][..]),
             ("hoodie.table.base.file.format", &["PARQUET"]),
             ("hoodie.table.format", &["native"]),
         ];
-        for (key, known) in choices {
-            if let Some(value) = config.get(key).filter(|value| !known.iter().any(|k| k.eq_ignore_ascii_case(value))) {
-                bail!(Unsupported, "{file}: {key}={value} is not supported, only {}", known.join(" and "));
+        for (key, supported) in supported_values {
+            let Some(value) = config.get(key) else { continue };
+            if !supported.iter().any(|known| known.eq_ignore_ascii_case(value)) {
+                bail!(Unsupported, "{file}: {key}={value} is not supported, only {}", supported.join(" and "));
             }
         }
         Ok(Rc::new(config))
@@ -101,14 +115,14 @@ impl Config {
 
     /// Hudi changes the properties by copying them aside, deleting the file and writing it anew. Its readers
     /// take the copy meanwhile, or for good if the writer died (`ConfigUtils.fetchConfigs`).
-    pub async fn from_backup(io: &Io, root: &str, options: &Options) -> Result<Option<Rc<Config>>> {
+    pub async fn from_backup(io: &Io, root: &str, settings: &HudiSettings) -> Result<Option<Rc<TableConfig>>> {
         let file = properties_path(root);
         let found = match io.find(&format!("{file}.backup")).await? {
             Some(backup) => Some(backup),
             // The writer may have finished since the caller looked.
             None => io.find(&file).await?,
         };
-        found.map(|found| Config::parse(root, &found.bytes, options)).transpose()
+        found.map(|found| TableConfig::parse(root, &found.bytes, settings)).transpose()
     }
 
     /// A property that is set and not blank.
@@ -116,12 +130,19 @@ impl Config {
         self.properties.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
+    /// Whether a property is `true`.
     pub fn is_on(&self, key: &str) -> bool {
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    /// The items of a property that has commas between them.
     pub fn list(&self, key: &str) -> Vec<&str> {
         self.get(key).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
+    }
+
+    /// The names in `hoodie.table.partition.fields`. A custom key generator adds `:SIMPLE` or `:TIMESTAMP`.
+    pub fn partition_fields(&self) -> Vec<&str> {
+        self.list(PARTITION_FIELDS).into_iter().filter_map(|name| name.split(':').next()).collect()
     }
 
     /// A path below `.hoodie`.
@@ -134,15 +155,18 @@ impl Config {
         self.version >= 8
     }
 
+    /// The folder of the active timeline.
     pub fn timeline_folder(&self) -> String {
         let named = self.folder_name("hoodie.timeline.path", "timeline");
         self.meta_path(if self.has_completion_times() { named } else { "" })
     }
 
+    /// The folder of the archived timeline.
     pub fn archive_folder(&self) -> String {
-        let name = match self.has_completion_times() {
-            true => self.folder_name("hoodie.timeline.history.path", "history"),
-            false => self.folder_name("hoodie.archivelog.folder", "archived"),
+        let name = if self.has_completion_times() {
+            self.folder_name("hoodie.timeline.history.path", "history")
+        } else {
+            self.folder_name("hoodie.archivelog.folder", "archived")
         };
         path::join(&self.timeline_folder(), name)
     }
@@ -151,27 +175,27 @@ impl Config {
         self.get(key).filter(|name| !name.contains("..")).unwrap_or(default)
     }
 
+    /// Whether file groups may have log files.
     pub fn is_merge_on_read(&self) -> bool {
         self.get(TYPE).is_some_and(|kind| kind.eq_ignore_ascii_case("MERGE_ON_READ"))
     }
 
+    /// Whether the `_hoodie_` columns hold values.
     pub fn has_meta_fields(&self) -> bool {
         self.get(META_FIELDS).is_none() || self.is_on(META_FIELDS)
     }
 
-    pub fn has_metadata_table(&self) -> bool {
-        METADATA_TABLE.iter().any(|key| self.get(key).is_some())
-    }
-
     /// The time of the table's first instant, if we made the table and recorded that.
-    pub fn birth(&self) -> Option<&str> {
+    pub fn creation_time(&self) -> Option<&str> {
         self.get(TABLE_ID)?.split_once('-').map(|(time, _)| time)
     }
 
-    /// Version 0.1.0 gave its tables no id. They lack a property that Hudi's own writers always set.
+    /// Whether we created the table. Version 0.1.0 gave its tables no id, but they lack a property that Hudi's own
+    /// writers always set.
     pub fn was_made_by_lakelet(&self) -> bool {
-        let is_ours = ["hoodie.table.initial.version", CREATE_SCHEMA, KEY_GENERATOR].map(|key| self.get(key).is_some());
-        self.birth().is_some() || (is_ours == [true; 3] && self.get("hoodie.archivelog.folder").is_none())
+        let always_set = ["hoodie.table.initial.version", CREATE_SCHEMA, KEY_GENERATOR];
+        let has_our_properties = always_set.iter().all(|key| self.get(key).is_some());
+        self.creation_time().is_some() || (has_our_properties && self.get("hoodie.archivelog.folder").is_none())
     }
 
     /// A field besides `_hoodie_is_deleted`, and the text in it that makes a record a delete.
@@ -186,7 +210,7 @@ impl Config {
     /// The zone of the instants; `None` if it is the writers' own, and the caller has not named it.
     pub fn zone(&self) -> Option<&str> {
         let is_utc = self.get(TIMELINE_ZONE).is_some_and(|zone| zone.eq_ignore_ascii_case("UTC"));
-        if is_utc { Some("UTC") } else { self.options.timeline_zone.as_deref() }
+        if is_utc { Some("UTC") } else { self.settings.timeline_zone.as_deref() }
     }
 
     /// The key generator's class without its package, or else its type.
@@ -195,6 +219,7 @@ impl Config {
         class.or(self.get(KEY_GENERATOR)).unwrap_or("SIMPLE")
     }
 
+    /// The kind of the table's key generator, whether it is named by its class or by its type.
     pub fn key_generator(&self) -> KeyGenerator {
         let name = self.key_generator_name().trim_end_matches("KeyGenerator");
         match name.trim_end_matches("Avro").trim_end_matches("_AVRO") {
@@ -208,28 +233,42 @@ impl Config {
     /// The fields whose greatest values win among rows of one key; none if the later commit wins.
     /// An error names a way of merging that needs the table's own Java code.
     pub fn ordering_fields(&self) -> Result<Vec<&str>> {
+        if !self.merges_by_event_time()? {
+            return Ok(Vec::new());
+        }
+        let declared = ORDERING_FIELDS.iter().map(|key| self.list(key)).find(|fields| !fields.is_empty());
+        Ok(declared.unwrap_or_default())
+    }
+
+    /// The merge mode decides. Older tables have none, and go by their merge strategy or their payload class.
+    fn merges_by_event_time(&self) -> Result<bool> {
         let custom = |what: &str| err!(Unsupported, "the table merges rows with a custom merger: {what}");
+
         let partial = "hoodie.table.partial.update.mode";
         if let Some(mode) = self.get(partial).filter(|mode| !mode.eq_ignore_ascii_case("NONE")) {
             return Err(custom(&format!("{partial}={mode}")));
         }
-        let strategy = self.get(MERGE_STRATEGY).or(self.get("hoodie.compaction.record.merger.strategy"));
-        let foreign = strategy.filter(|id| ![EVENT_TIME_STRATEGY, COMMIT_TIME_STRATEGY, PAYLOAD_STRATEGY].contains(id));
-        let payload = self.get(PAYLOAD_CLASS);
+
         let mode = self.get(MERGE_MODE).map(str::to_ascii_uppercase);
-        let by_event_time = match (mode.as_deref(), foreign) {
-            (Some("EVENT_TIME_ORDERING"), _) => true,
-            (Some("COMMIT_TIME_ORDERING"), _) => false,
-            (_, Some(id)) => return Err(custom(&format!("the strategy {id}"))),
-            (mode, None) => match payload.map(|class| class.trim_start_matches("org.apache.hudi.common.model.")) {
-                Some("DefaultHoodieRecordPayload" | "EventTimeAvroPayload") => true,
-                Some("OverwriteWithLatestAvroPayload") => false,
-                None if mode.is_none() => true,
-                _ => return Err(custom(payload.or(mode).unwrap_or_default())),
-            },
-        };
-        let named = ORDERING_FIELDS.iter().map(|key| self.list(key)).find(|fields| !fields.is_empty());
-        Ok(named.filter(|_| by_event_time).unwrap_or_default())
+        match mode.as_deref() {
+            Some("EVENT_TIME_ORDERING") => return Ok(true),
+            Some("COMMIT_TIME_ORDERING") => return Ok(false),
+            _ => {}
+        }
+
+        let strategy = self.get(MERGE_STRATEGY).or(self.get("hoodie.compaction.record.merger.strategy"));
+        let built_in = [EVENT_TIME_STRATEGY, COMMIT_TIME_STRATEGY, PAYLOAD_STRATEGY];
+        if let Some(id) = strategy.filter(|id| !built_in.contains(id)) {
+            return Err(custom(&format!("the strategy {id}")));
+        }
+
+        let payload = self.get(PAYLOAD_CLASS);
+        match payload.map(|class| class.trim_start_matches("org.apache.hudi.common.model.")) {
+            Some("DefaultHoodieRecordPayload" | "EventTimeAvroPayload") => Ok(true),
+            Some("OverwriteWithLatestAvroPayload") => Ok(false),
+            None if mode.is_none() => Ok(true),
+            _ => Err(custom(payload.or(mode.as_deref()).unwrap_or_default())),
+        }
     }
 
     /// The properties that say how files are named, keyed and merged.

@@ -1,57 +1,60 @@
 //! File names, and which files of each group make up one version.
+//!
+//! A file group holds successive versions of the same records. Each version is a file slice: a base file, and the
+//! log files that were written on top of it (`HoodieFileGroup`, `FileSlice`).
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::archive::Reach;
+use super::archive::ArchiveRange;
 use super::instant::{Action, Instant, is_time};
-use super::metadata;
-use super::timeline::Version;
+use super::instant_reader;
+use super::version::Version;
 use crate::error::Result;
 use crate::io::Io;
 
+/// The file that makes a folder a partition (`HoodiePartitionMetadata`).
 pub const PARTITION_MARKER: &str = ".hoodie_partition_metadata";
 
-/// `GROUP_TOKEN_TIME.parquet` or `.GROUP_TIME.log.NUMBER_TOKEN`.
+/// The name of a base file, `GROUP_TOKEN_TIME.parquet`, or of a log file, `.GROUP_TIME.log.NUMBER_TOKEN`
+/// (`FSUtils.makeBaseFileName`, `FSUtils.makeLogFileName`).
 pub struct FileName<'a> {
+    /// The file group's id.
     pub group: &'a str,
     /// A log file in layout 1 has its base file's time; any other file has that of its own instant.
     pub time: &'a str,
-    token: &'a str,
+    /// The write token, which tells apart the tasks and attempts of one instant.
+    pub token: &'a str,
+    /// `None` for a base file.
     pub log_number: Option<u32>,
 }
 
 impl<'a> FileName<'a> {
+    /// `None` if it is no data file's name.
     pub fn parse(name: &'a str) -> Option<FileName<'a>> {
         let parsed = match name.strip_prefix('.').and_then(|name| name.split_once(".log.")) {
             Some((stem, rest)) => {
-                let ((group, time), (number, token)) =
-                    (stem.rsplit_once('_')?, rest.split_once('_').unwrap_or((rest, "")));
+                let (group, time) = stem.rsplit_once('_')?;
+                let (number, token) = rest.split_once('_').unwrap_or((rest, ""));
                 FileName { group, time, token, log_number: Some(number.parse().ok()?) }
             }
             None => {
                 let (stem, extension) = name.rsplit_once('.')?;
+                if !matches!(extension, "parquet" | "orc" | "hfile" | "lance") {
+                    return None;
+                }
                 let (group, rest) = stem.split_once('_')?;
                 let (token, time) = rest.split_once('_')?;
-                matches!(extension, "parquet" | "orc" | "hfile" | "lance").then_some(())?;
                 FileName { group, time, token, log_number: None }
             }
         };
+
         let is_token = parsed.token.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
         (is_time(parsed.time) && is_token && !parsed.group.starts_with('.')).then_some(parsed)
     }
-
-    /// In Spark's tokens the last two numbers are those of a stage and a task. Ours have zeros there.
-    pub fn is_like_ours(&self) -> bool {
-        self.log_number.is_none() && self.group.ends_with("-0") && self.token.ends_with("-0-0")
-    }
-
-    /// Whether the group's id starts with eight digits that could number a bucket.
-    pub fn is_bucket(&self) -> bool {
-        self.group.starts_with("000") && self.group.get(..8).is_some_and(is_time)
-    }
 }
 
+/// A base file or a log file, as a listing and its commit describe it.
 #[derive(Clone, Default)]
 pub struct StoredFile {
     pub name: String,
@@ -59,9 +62,11 @@ pub struct StoredFile {
     pub size: Option<u64>,
     /// What its commit says, where that was read; otherwise zero.
     pub committed_size: u64,
+    /// Known only for a file that we wrote.
     pub rows: Option<u64>,
 }
 
+/// One version of a file group.
 #[derive(Clone, Default)]
 pub struct FileSlice {
     pub folder: String,
@@ -75,15 +80,15 @@ pub struct FileSlice {
 
 /// The ids of file groups, by folder.
 #[derive(Default)]
-pub struct Groups(HashMap<String, HashSet<String>>);
+pub struct FileGroupIds(HashMap<String, HashSet<String>>);
 
-impl Groups {
+impl FileGroupIds {
     /// Those that the replace commits among these instants drop, or plan to. An instant that has gone
     /// since the timeline was listed was given up, or else its groups went before it.
-    pub async fn replaced_by(io: &Io, instants: &[Instant]) -> Result<Groups> {
+    pub async fn replaced_by(io: &Io, instants: &[Instant]) -> Result<FileGroupIds> {
         let replacing: Vec<&Instant> = instants.iter().filter(|instant| instant.action == Action::Replace).collect();
-        let mut groups = Groups::default();
-        for body in metadata::read_remaining(io, &replacing).await?.into_iter().flatten() {
+        let mut groups = FileGroupIds::default();
+        for body in instant_reader::read_remaining(io, &replacing).await?.into_iter().flatten() {
             for (folder, ids) in &body.replaced {
                 groups.0.entry(folder.clone()).or_default().extend(ids.iter().cloned());
             }
@@ -91,70 +96,82 @@ impl Groups {
         Ok(groups)
     }
 
+    /// Whether a slice's group is one of these.
     pub fn has(&self, slice: &FileSlice) -> bool {
         self.has_group(&slice.folder, &slice.group)
     }
 
+    /// Whether the group with this id in this folder is one of these.
     pub fn has_group(&self, folder: &str, group: &str) -> bool {
         self.0.get(folder).is_some_and(|ids| ids.contains(group))
     }
 }
 
-/// A version, with the file groups that its replace commits have dropped.
-pub struct View {
+/// Picks a version's file slices out of listed files, as `HoodieTableFileSystemView` does.
+pub struct FileSystemView {
     pub version: Version,
-    pub replaced: Groups,
+    /// The file groups that the version's replace commits have dropped.
+    pub replaced: FileGroupIds,
     /// The version with its archive's completion times, and how far back those go.
     times: RefCell<Option<(Version, String)>>,
 }
 
-impl View {
-    pub async fn load(io: &Io, version: Version) -> Result<View> {
-        let replaced = Groups::replaced_by(io, version.commits()).await?;
-        Ok(View { version, replaced, times: RefCell::default() })
+impl FileSystemView {
+    /// Reads the version's replace commits.
+    pub async fn load(io: &Io, version: Version) -> Result<FileSystemView> {
+        let replaced = FileGroupIds::replaced_by(io, version.commits()).await?;
+        Ok(FileSystemView { version, replaced, times: RefCell::default() })
     }
 
+    /// The view's version, with the completion times of the archived instants back to `since`.
     pub async fn times_since(&self, io: &Io, since: &str) -> Result<Version> {
-        if let Some((times, _)) = self.times.borrow().as_ref().filter(|(_, reach)| **reach <= *since) {
+        if let Some((times, _)) = self.times.borrow().as_ref().filter(|(_, range)| **range <= *since) {
             return Ok(times.clone());
         }
-        let times = self.version.with_archive(io, Reach { bodies: false, ..Reach::since(since) }).await?;
+        let times = self.version.with_archive(io, ArchiveRange { bodies: false, ..ArchiveRange::since(since) }).await?;
         self.times.replace(Some((times.clone(), since.to_owned())));
         Ok(times)
     }
 
     /// The newest slice of each group in a folder. `times` is the view's version, perhaps with its archive.
     pub fn slices(&self, times: &Version, folder: &str, files: &[StoredFile]) -> Vec<FileSlice> {
-        let by_completion = times.config().has_completion_times();
-        let named = || files.iter().filter_map(|file| Some((FileName::parse(&file.name)?, file)));
         let mut groups: BTreeMap<&str, FileSlice> = BTreeMap::new();
-        for (name, file) in
-            named().filter(|(name, _)| name.log_number.is_none() && times.completion(name.time).is_some())
-        {
-            let slice = groups.entry(name.group).or_default();
-            if name.time >= slice.time.as_str() {
-                (slice.time, slice.base) = (name.time.to_owned(), Some(file.clone()));
-            }
-        }
+        // In the order in which they apply.
         let mut logs = BTreeMap::new();
-        for (name, file) in named().filter(|(name, _)| name.log_number.is_some()) {
-            // In layout 1 a log file mixes instants, and its name may have that of a pending compaction.
-            let applies = match by_completion {
-                true => times.completion(name.time),
-                false => Some(name.time).filter(|time| Some(*time) <= times.time()),
-            };
-            if let Some(applies) = applies {
-                logs.insert((applies, name.log_number, name.token, name.group), file);
+        for file in files {
+            let Some(name) = FileName::parse(&file.name) else { continue };
+            if name.log_number.is_some() {
+                if let Some(time) = effective_time(times, &name) {
+                    logs.insert((time, name.log_number, name.token, name.group), file);
+                }
+            } else if times.completion(name.time).is_some() {
+                let slice = groups.entry(name.group).or_default();
+                if name.time >= slice.time.as_str() {
+                    slice.time = name.time.to_owned();
+                    slice.base = Some(file.clone());
+                }
             }
         }
-        for ((applies, _, _, group), file) in logs {
+
+        // A base file holds every log that took effect before its own time.
+        for ((time, _, _, group), file) in logs {
             let slice = groups.entry(group).or_default();
-            if applies >= slice.time.as_str() {
+            if time >= slice.time.as_str() {
                 slice.logs.push(file.clone());
             }
         }
-        let named =
+
+        let slices =
             groups.into_iter().map(|(id, slice)| FileSlice { folder: folder.into(), group: id.into(), ..slice });
-        named.filter(|slice| !self.replaced.has(slice)).collect()
+        slices.filter(|slice| !self.replaced.has(slice)).collect()
     }
+}
+
+/// When a log file took effect; `None` if it is no part of the version.
+fn effective_time<'a>(version: &'a Version, log: &FileName<'a>) -> Option<&'a str> {
+    if version.config().has_completion_times() {
+        return version.completion(log.time);
+    }
+    // In layout 1 a log file mixes instants, and its name may have that of a pending compaction.
+    (log.time <= version.time()?).then_some(log.time)
 }

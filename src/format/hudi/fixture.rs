@@ -8,7 +8,7 @@ use futures::executor::block_on;
 use serde_json::json;
 
 use super::Hudi;
-use super::log::{Header, MAGIC};
+use super::log::{HeaderKey, MAGIC};
 use crate::codec::avro::{self, Encoder};
 use crate::err;
 use crate::error::Result;
@@ -122,9 +122,9 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
 }
 
-pub fn block(kind: u32, n: u32, header: &[(Header, &str)], content: &[u8]) -> Vec<u8> {
+pub fn block(kind: u32, n: u32, header: &[(HeaderKey, &str)], content: &[u8]) -> Vec<u8> {
     let mut body = [1, kind, header.len() as u32 + 1].map(u32::to_be_bytes).concat();
-    for (key, value) in header.iter().chain(&[(Header::Instant, time(n).as_str())]) {
+    for (key, value) in header.iter().chain(&[(HeaderKey::Instant, time(n).as_str())]) {
         body.extend((*key as u32).to_be_bytes().into_iter().chain(sized(value.as_bytes())));
     }
     body.extend([&(content.len() as u64).to_be_bytes(), content, &[0; 4]].concat());
@@ -132,7 +132,7 @@ pub fn block(kind: u32, n: u32, header: &[(Header, &str)], content: &[u8]) -> Ve
     [MAGIC, &length.to_be_bytes(), &body, &(length + MAGIC.len() as u64).to_be_bytes()].concat()
 }
 
-pub fn avro_block(n: u32, schema: &str, header: &[(Header, &str)], records: &[Value]) -> Result<Vec<u8>> {
+pub fn avro_block(n: u32, schema: &str, header: &[(HeaderKey, &str)], records: &[Value]) -> Result<Vec<u8>> {
     let (mut content, parsed) =
         ([3, records.len() as u32].map(u32::to_be_bytes).concat(), avro::Schema::parse(schema)?);
     for record in records {
@@ -140,7 +140,7 @@ pub fn avro_block(n: u32, schema: &str, header: &[(Header, &str)], records: &[Va
         encoder.value(&parsed, record)?;
         content.extend(sized(&encoder.output));
     }
-    Ok(block(3, n, &[header, &[(Header::Schema, schema)]].concat(), &content))
+    Ok(block(3, n, &[header, &[(HeaderKey::Schema, schema)]].concat(), &content))
 }
 
 /// With only these of the table's columns, which makes it partial unless it has them all.
@@ -150,7 +150,7 @@ pub fn updates_of(n: u32, columns: &[&str], rows: &[Row]) -> Result<Vec<u8>> {
     let record = |row| Value::record(names.into_iter().zip(values(row)).filter(|(name, _)| is_kept(name)).collect());
     let schema = avro_schema(&Vec::from_iter(names.into_iter().filter(is_kept)));
     let partial = (columns.len() < 3).to_string();
-    avro_block(n, &schema, &[(Header::IsPartial, &partial)], &Vec::from_iter(rows.iter().map(record)))
+    avro_block(n, &schema, &[(HeaderKey::IsPartial, &partial)], &Vec::from_iter(rows.iter().map(record)))
 }
 
 pub fn updates(n: u32, rows: &[Row]) -> Result<Vec<u8>> {
@@ -171,5 +171,5 @@ pub fn deletes(n: u32, keys: &[(&str, Option<i64>)]) -> Result<Vec<u8>> {
 }
 
 pub fn rollback(n: u32, target: u32) -> Vec<u8> {
-    block(0, n, &[(Header::Target, &time(target))], &[])
+    block(0, n, &[(HeaderKey::Target, &time(target))], &[])
 }

@@ -5,7 +5,7 @@ use futures::executor::block_on;
 use serde_json::json;
 
 use super::fixture::{self, ROOT, Table, time};
-use super::log::Header;
+use super::log::HeaderKey;
 use super::{Hudi, bloom, write};
 use crate::error::Result;
 use crate::format::{At, Expiry, FormatWriter, Intent, Operation};
@@ -177,6 +177,6 @@ fn try_log_seeds() -> Result<Vec<Vec<u8>>> {
         ]
         .concat(),
         [fixture::updates_of(2, &["v"], &[("a", "partial", 0)])?, fixture::rollback(4, 3)].concat(),
-        fixture::block(5, 2, &[(Header::Schema, schema)], &parquet),
+        fixture::block(5, 2, &[(HeaderKey::Schema, schema)], &parquet),
     ])
 }

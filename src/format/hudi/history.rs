@@ -4,12 +4,11 @@ use std::rc::Rc;
 
 use futures::try_join;
 
-use super::archive::Reach;
-use super::clock;
+use super::archive::ArchiveRange;
 use super::instant::{Action, Instant};
-use super::metadata::{self, APP_VERSION, MARK, Metadata, PARENT};
-use super::recorded;
-use super::timeline::Version;
+use super::metadata::{self, APP_VERSION, MARK, Metadata, PARENT, WriteStat};
+use super::version::Version;
+use super::{clock, committed_files, instant_reader, retention};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{HistoryEntry, Properties};
@@ -17,6 +16,7 @@ use crate::io::Io;
 
 const COMMITS_AT_ONCE: usize = 64;
 
+/// The last commits of a version.
 pub struct History {
     /// Newest first.
     pub entries: Vec<HistoryEntry>,
@@ -27,40 +27,45 @@ pub struct History {
 /// It ends at the oldest version that our vacuums have kept. An older one with a savepoint is left out
 /// too, as a history with a gap would pass for a whole one.
 pub async fn history(io: &Io, version: &Version, limit: usize) -> Result<History> {
-    let version = version.with_archive(io, Reach { commits: limit, ..Reach::since("") }).await?;
+    let version = version.with_archive(io, ArchiveRange { commits: limit, ..ArchiveRange::since("") }).await?;
     let commits: Vec<&Instant> = version.commits().iter().rev().take(limit).collect();
     let times = clock::commit_times(io, &version.timeline);
+
     let reading = async {
         let mut entries = Vec::new();
         let mut parents = Vec::new();
         for wave in commits.chunks(COMMITS_AT_ONCE) {
-            for (commit, body) in wave.iter().zip(metadata::read_remaining(io, wave).await?) {
+            for (commit, body) in wave.iter().zip(instant_reader::read_remaining(io, wave).await?) {
                 // A vacuum has deleted it since the timeline was listed, and every older one before it.
                 let Some(body) = body else { return Ok((entries, parents)) };
-                entries.push(entry(commit, &body, times[version.count - 1 - entries.len()].ms));
+                let position = version.count - 1 - entries.len();
+                entries.push(entry(commit, &body, times[position].ms));
                 parents.push(body.extra.get(PARENT).map(|name| metadata::time_in(name).to_owned()));
             }
         }
         Ok((entries, parents))
     };
     let oldest = commits.last().map_or("", |commit| &commit.time);
-    let ((mut entries, parents), expired) = try_join!(reading, version.timeline.expired_before(io, oldest))?;
+    let ((mut entries, mut parents), expired) = try_join!(reading, version.timeline.expired_before(io, oldest))?;
     if entries.is_empty() && !commits.is_empty() {
-        version.check_still_retained(io).await?;
+        retention::check_still_retained(io, &version).await?;
     }
-    entries.truncate(version.count.saturating_sub(expired).max(1));
-    let parent = parents.into_iter().take(entries.len()).next_back().flatten().filter(|time| !time.is_empty());
+
+    let kept = version.count.saturating_sub(expired).max(1);
+    entries.truncate(kept);
+    parents.truncate(kept);
+    let parent = parents.pop().flatten().filter(|time| !time.is_empty());
     Ok(History { entries, parent })
 }
 
 fn entry(commit: &Instant, body: &Metadata, timestamp: i64) -> HistoryEntry {
-    let total = |index: usize| body.written.iter().fold(0u64, |total, stat| total.saturating_add(stat.changes[index]));
+    let total = |count: fn(&WriteStat) -> u64| body.written.iter().map(count).fold(0, u64::saturating_add);
     let counts = [
         ("filesWritten", body.written.len() as u64),
         ("fileGroupsReplaced", body.groups_replaced() as u64),
-        ("numInserts", total(0)),
-        ("numUpdateWrites", total(1)),
-        ("numDeletes", total(2)),
+        ("numInserts", total(|stat| stat.inserted)),
+        ("numUpdateWrites", total(|stat| stat.updated)),
+        ("numDeletes", total(|stat| stat.deleted)),
     ];
     let mut summary: Properties = counts.iter().map(|(name, count)| ((*name).into(), count.to_string())).collect();
     summary.insert("action".into(), commit.action.name().into());
@@ -79,7 +84,8 @@ pub async fn version_at(io: &Io, mut newest: Version, ms: i64) -> Result<Version
         if version.commits().last().is_some_and(is_settled) {
             break (version, next);
         }
-        let longer = newest.with_archive(io, Reach { commits: newest.count * 4 + 1, ..Reach::since("") }).await?;
+        let longer =
+            newest.with_archive(io, ArchiveRange { commits: newest.count * 4 + 1, ..ArchiveRange::since("") }).await?;
         if longer.count == newest.count {
             break (version, next);
         }
@@ -111,7 +117,7 @@ pub async fn app_version(io: &Io, version: &Version, app_id: &str) -> Result<Opt
     let mut wave = 1;
     while !unread.is_empty() {
         let (earlier, last) = unread.split_at(unread.len().saturating_sub(wave));
-        if let Some(found) = greatest(metadata::read_all(io, &Vec::from_iter(last)).await?) {
+        if let Some(found) = greatest(instant_reader::read_all(io, &Vec::from_iter(last)).await?) {
             return Ok(Some(found));
         }
         unread = earlier;
@@ -119,10 +125,10 @@ pub async fn app_version(io: &Io, version: &Version, app_id: &str) -> Result<Opt
     }
 
     // A clean of ours carries the versions of the commits that it drops.
-    let version = version.with_archive(io, Reach::since("")).await?;
+    let version = version.with_archive(io, ArchiveRange::since("")).await?;
     let archived = version.commits().iter().filter(|commit| commit.archived.is_some());
     let holders: Vec<&Instant> = archived.chain(completed_cleans(&version)).collect();
-    Ok(greatest(metadata::read_all(io, &holders).await?))
+    Ok(greatest(instant_reader::read_all(io, &holders).await?))
 }
 
 fn completed_cleans(version: &Version) -> impl Iterator<Item = &Instant> {
@@ -132,18 +138,22 @@ fn completed_cleans(version: &Version) -> impl Iterator<Item = &Instant> {
 /// The engine's own marks, as entries of `extraMetadata`. Our commits carry them forward, so the search
 /// goes further back than the last commit only where another engine made that.
 pub async fn marks(io: &Io, version: &Version) -> Result<Properties> {
-    let commits = match recorded::last_inventory(io, version).await? {
+    let bodies = match committed_files::last_inventory(io, version).await? {
         Some(body) => vec![Some(body)],
         None => {
-            let witnesses = recorded::witnesses(io, version).await?;
-            recorded::read_intact(io, &completed_cleans(version).chain(&witnesses).collect::<Vec<_>>()).await?
+            let commits = committed_files::commits_to_check(io, version).await?;
+            let holders: Vec<&Instant> = completed_cleans(version).chain(&commits).collect();
+            instant_reader::read_intact(io, &holders).await?
         }
     };
-    let is_mark = |key: &str| key.strip_prefix(APP_VERSION).is_some_and(|app_id| app_id.starts_with(MARK));
-    let entries = commits.iter().flatten().flat_map(|body| &body.extra).filter(|(key, _)| is_mark(key));
+
     let mut marks = Properties::new();
-    for (key, mark) in entries {
-        marks.insert(key.clone(), mark.clone());
+    for body in bodies.iter().flatten() {
+        for (key, mark) in &body.extra {
+            if key.strip_prefix(APP_VERSION).is_some_and(|app_id| app_id.starts_with(MARK)) {
+                marks.insert(key.clone(), mark.clone());
+            }
+        }
     }
     Ok(marks)
 }

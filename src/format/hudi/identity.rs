@@ -6,9 +6,10 @@
 use std::fmt;
 use std::rc::Rc;
 
-use super::archive::Reach;
-use super::config::{self, Config};
-use super::timeline::{Timeline, Version};
+use super::archive::ArchiveRange;
+use super::config::{self, TableConfig};
+use super::timeline::Timeline;
+use super::version::Version;
 use crate::bail;
 use crate::error::Result;
 use crate::io::Io;
@@ -23,18 +24,15 @@ pub struct Identity {
     id: String,
 }
 
-pub fn new_id(io: &Io, first_instant: &str) -> String {
-    format!("{first_instant}-{}", io.uuid())
-}
-
 /// All there is to know a table by before its first commit.
-fn outline(config: &Config) -> String {
+fn outline(config: &TableConfig) -> String {
     let declared = [config::NAME, config::TYPE, config::KEY_FIELDS, config::PARTITION_FIELDS];
     let values = declared.map(|key| config.get(key).unwrap_or_default());
     format!("empty-{:08x}", crc32fast::hash(values.join("\n").as_bytes()))
 }
 
 impl Identity {
+    /// The identity that a handle at this version remembers.
     pub fn of(version: &Version) -> Identity {
         let config = version.config();
         Identity {
@@ -65,19 +63,19 @@ impl Identity {
         if id == Some(&self.id) || id == Some(&self.oldest) {
             return Ok(true);
         }
-        if now.config.birth().is_some() {
+        if now.config.creation_time().is_some() {
             return Ok(false);
         }
         // That there is no id says nothing: Spark may write the properties anew without ours.
-        if self.oldest == outline(&now.config) || now.place(&self.time).or(now.place(&self.oldest)).is_some() {
+        if self.oldest == outline(&now.config) || now.position(&self.time).or(now.position(&self.oldest)).is_some() {
             return Ok(true);
         }
         if self.time.is_empty() {
             return Ok(false);
         }
-        let reach = Reach { bodies: false, ..Reach::since(&self.time) };
-        let longer = Version::newest(now.clone()).with_archive(io, reach).await?;
-        Ok(longer.timeline.place(&self.time).is_some())
+        let range = ArchiveRange { bodies: false, ..ArchiveRange::since(&self.time) };
+        let longer = Version::newest(now.clone()).with_archive(io, range).await?;
+        Ok(longer.timeline.position(&self.time).is_some())
     }
 }
 

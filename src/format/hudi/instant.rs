@@ -1,12 +1,13 @@
-//! One action on the timeline. Its time is `yyyyMMddHHmmssSSS` text, which sorts as time does.
+//! One action on the timeline (`HoodieInstant`). Its time is `yyyyMMddHHmmssSSS` text, which sorts as time does.
 
 use std::rc::Rc;
 
-use super::config::Config;
+use super::config::TableConfig;
 use super::metadata::Metadata;
-use crate::io::{Entry, Io, path};
+use crate::io::{Entry, Io};
 use crate::model::time;
 
+/// The actions of `HoodieTimeline` that bear on a table's rows. Those that write files come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
     Commit,
@@ -21,6 +22,7 @@ pub enum Action {
 }
 
 impl Action {
+    /// From the name in an instant's file name. `None` for the other actions, such as `indexing`.
     pub fn parse(name: &str) -> Option<Action> {
         Some(match name {
             "commit" => Action::Commit,
@@ -34,23 +36,26 @@ impl Action {
         })
     }
 
+    /// The name in the file name of an instant.
     pub fn name(self) -> &'static str {
-        ["commit", "deltacommit", "replacecommit", "compaction", "clean", "savepoint", "rollback"][self as usize]
+        match self {
+            Action::Commit => "commit",
+            Action::DeltaCommit => "deltacommit",
+            Action::Replace => "replacecommit",
+            Action::Compaction => "compaction",
+            Action::Clean => "clean",
+            Action::Savepoint => "savepoint",
+            Action::Rollback => "rollback",
+        }
     }
 
+    /// Whether data files may be named after an instant of this action.
     pub fn writes_files(self) -> bool {
         self <= Action::Compaction
     }
-
-    /// The paths of its requested and its inflight file.
-    pub fn pending_paths(self, config: &Config, time: &str) -> [String; 2] {
-        let name = self.name();
-        let inflight =
-            if self == Action::Commit { format!("{time}.inflight") } else { format!("{time}.{name}.inflight") };
-        [format!("{time}.{name}.requested"), inflight].map(|name| path::join(&config.timeline_folder(), &name))
-    }
 }
 
+/// An action at a time. It is first requested, then inflight and at last completed, with a file for each state.
 #[derive(Clone)]
 pub struct Instant {
     /// When it was requested. Its data files are named after this.
@@ -58,6 +63,7 @@ pub struct Instant {
     pub action: Action,
     /// When it completed. Layout 1 does not record that, so there it is `time`.
     pub completed: Option<String>,
+    /// Whether its inflight file exists.
     pub inflight: bool,
     /// The completed file, or else the requested one, which holds any plan. Or the archive's file.
     pub file: Entry,
@@ -66,7 +72,8 @@ pub struct Instant {
 }
 
 impl Instant {
-    /// What one file of the timeline tells.
+    /// From `TIME.ACTION.requested`, `TIME.ACTION.inflight` or the completed `TIME.ACTION`, which in layout 2 is
+    /// `TIME_COMPLETION.ACTION`. A commit's inflight file is `TIME.inflight`.
     pub fn from_file(file: &Entry) -> Option<Instant> {
         let (times, rest) = file.name().split_once('.')?;
         let (time, completion) = times.split_once('_').unwrap_or((times, times));
@@ -74,7 +81,10 @@ impl Instant {
             "inflight" => ("commit", rest),
             _ => rest.split_once('.').unwrap_or((rest, "")),
         };
-        (is_time(time) && is_time(completion) && matches!(state, "" | "requested" | "inflight")).then_some(())?;
+        if !is_time(time) || !is_time(completion) || !matches!(state, "" | "requested" | "inflight") {
+            return None;
+        }
+
         Some(Instant {
             time: time.to_owned(),
             action: Action::parse(action)?,
@@ -94,38 +104,31 @@ impl Instant {
     pub fn stored_ms(&self) -> Option<i64> {
         Some(self.file.modified_ms).filter(|ms| *ms > 0 && self.archived.is_none())
     }
-
-    /// Whether it is at least as old as this time of the store's. Its name tells only its writer's clock.
-    pub fn is_stored_by(&self, io: &Io, config: &Config, ms: i64) -> bool {
-        self.stored_ms().or_else(|| to_ms(io, config, self.last_time())).is_some_and(|stored_ms| stored_ms <= ms)
-    }
 }
 
+/// Whether text can be an instant time. Old tables have times without milliseconds, so any length will do.
 pub fn is_time(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn offset_ms(io: &Io, config: &Config, at_ms: i64) -> i64 {
+/// How far the timeline's zone is ahead of UTC at a moment. An unknown zone is taken for UTC.
+pub fn offset_ms(io: &Io, config: &TableConfig, at_ms: i64) -> i64 {
     config.zone().filter(|zone| *zone != "UTC").and_then(|zone| io.zone_offset_ms(zone, at_ms)).unwrap_or(0)
 }
 
-fn wall_clock_ms(text: &str) -> Option<i64> {
-    let part = |from, to| text.get(from..to);
-    let (date, clock) = ([part(0, 4)?, part(4, 6)?, part(6, 8)?], [part(8, 10)?, part(10, 12)?, part(12, 14)?]);
-    let iso = format!("{}T{}.{}", date.join("-"), clock.join(":"), part(14, 17).unwrap_or("0"));
-    i64::try_from(time::parse_timestamp(&iso)? / 1_000_000).ok()
+/// An instant time in milliseconds since 1970, as if its zone were UTC.
+pub fn wall_clock_ms(text: &str) -> Option<i64> {
+    let date = [text.get(0..4)?, text.get(4..6)?, text.get(6..8)?].join("-");
+    let clock = [text.get(8..10)?, text.get(10..12)?, text.get(12..14)?].join(":");
+    let fraction = text.get(14..17).unwrap_or("0");
+    let nanos = time::parse_timestamp(&format!("{date}T{clock}.{fraction}"))?;
+    i64::try_from(nanos / 1_000_000).ok()
 }
 
-/// An unknown zone is taken for UTC.
-pub fn to_ms(io: &Io, config: &Config, text: &str) -> Option<i64> {
+/// An instant time in milliseconds since 1970. An unknown zone is taken for UTC.
+pub fn to_ms(io: &Io, config: &TableConfig, text: &str) -> Option<i64> {
     let local = wall_clock_ms(text)?;
-    Some(local - offset_ms(io, config, local - offset_ms(io, config, local)))
-}
-
-/// The present, or the millisecond after `latest` if the clock is behind that.
-pub fn time_after(io: &Io, config: &Config, latest: &str) -> String {
-    let now = io.now_ms();
-    let local = (now + offset_ms(io, config, now)).max(wall_clock_ms(latest).map_or(0, |ms| ms + 1));
-    let seconds = time::format_timestamp(i128::from(local / 1000) * time::NANOS_PER_SECOND, ' ');
-    format!("{}{:03}", seconds.replace(['-', ' ', ':'], ""), local % 1000)
+    // The offset depends on the moment that is sought, so a first estimate picks the side of a change of offset.
+    let estimate = local - offset_ms(io, config, local);
+    Some(local - offset_ms(io, config, estimate))
 }

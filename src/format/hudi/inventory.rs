@@ -3,43 +3,32 @@
 //! Hudi finds files by listing, so where a group's newest file is lost, an older one takes its place
 //! unnoticed. With the tally, the last commit alone shows such a loss, however old the file was.
 
-use futures::stream::{self, StreamExt, TryStreamExt};
-
-use super::file_group::{FileSlice, StoredFile, View};
-use super::listing::partitions;
+use super::file_group::FileSlice;
 use super::metadata::{INVENTORY, Metadata};
 use super::properties;
-use super::recorded::{self, Recorded};
-use super::snapshot::HudiSnapshot;
-use crate::error::Result;
 use crate::format::Properties;
-use crate::io::{Entry, Io};
 
 /// What a commit records in place of an inventory that would cost too much to keep.
 pub const TOO_LARGE: &str = "none";
 
-/// Enough for some thousands of folders.
-const MAX_BYTES: usize = 256 << 10;
-
-/// A table that has no inventory gets one if it has fewer files than this.
-const MAX_LISTED_FILES: usize = 20_000;
-
-const FOLDERS_AT_ONCE: usize = 32;
-
+/// A summary of one folder's live base files, which changes if one of them is lost.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Tally {
-    groups: i64,
+    /// How many file groups have a base file.
+    pub groups: i64,
     /// The wrapping sum of the instant times of their base files.
-    times: i64,
+    pub times: i64,
 }
 
 impl Tally {
+    /// The tally of a folder with these slices.
     pub fn of(slices: &[FileSlice]) -> Tally {
         let with_base = slices.iter().filter(|slice| slice.base.is_some());
         with_base.fold(Tally::default(), |tally, slice| tally.plus(1, &slice.time))
     }
 
-    fn plus(self, groups: i64, time: &str) -> Tally {
+    /// With this many more base files of one time, or fewer if `groups` is negative.
+    pub fn plus(self, groups: i64, time: &str) -> Tally {
         let times = time.parse::<i64>().unwrap_or(0).wrapping_mul(groups);
         Tally { groups: self.groups.saturating_add(groups), times: self.times.wrapping_add(times) }
     }
@@ -51,83 +40,31 @@ impl Tally {
     }
 }
 
-/// By folder, a tally's two numbers. It is stored in the syntax of a properties file.
+/// The tally of every folder. It is stored in the syntax of a properties file.
 #[derive(Default)]
-pub struct Inventory(Properties);
+pub struct Inventory {
+    /// By folder, a tally's two numbers with a comma between them.
+    pub entries: Properties,
+}
 
 impl Inventory {
+    /// The inventory that a commit recorded, if it did.
     pub fn in_commit(body: &Metadata) -> Option<Inventory> {
         let text = body.extra.get(INVENTORY).filter(|text| *text != TOO_LARGE)?;
-        Some(Inventory(properties::parse(text.as_bytes())))
+        Some(Inventory { entries: properties::parse(text.as_bytes()) })
     }
 
-    pub fn to_text(&self) -> String {
-        let text = properties::format(self.0.iter().map(|(folder, tally)| (folder.as_str(), tally.as_str())));
-        if text.len() <= MAX_BYTES { text } else { TOO_LARGE.to_owned() }
-    }
-
+    /// The folders that have live files.
     pub fn folders(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.entries.keys().map(String::as_str)
     }
 
+    /// A folder's tally, which is zero for an unknown folder.
     pub fn get(&self, folder: &str) -> Tally {
         let parse = |text: &String| {
             let (groups, times) = text.split_once(',')?;
             Some(Tally { groups: groups.parse().ok()?, times: times.parse().ok()? })
         };
-        self.0.get(folder).and_then(parse).unwrap_or_default()
-    }
-
-    fn set(&mut self, folder: &str, tally: Tally) {
-        if tally == Tally::default() {
-            self.0.remove(folder);
-        } else {
-            self.0.insert(folder.to_owned(), format!("{},{}", tally.groups, tally.times));
-        }
-    }
-
-    pub fn add(&mut self, folder: &str, time: &str) {
-        self.set(folder, self.get(folder).plus(1, time));
-    }
-
-    pub fn remove(&mut self, slice: &FileSlice) {
-        self.set(&slice.folder, self.get(&slice.folder).plus(-1, &slice.time));
-    }
-
-    /// That of a snapshot. It takes no request unless another engine made the last commit.
-    pub async fn load(io: &Io, snapshot: &HudiSnapshot) -> Result<Option<Inventory>> {
-        let version = &snapshot.version;
-        if let Some(body) = recorded::last_inventory(io, version).await? {
-            return Ok(Inventory::in_commit(&body));
-        }
-        let (view, mut recorded) =
-            futures::try_join!(View::load(io, version.clone()), Recorded::of_version(io, version))?;
-        let earlier = recorded.inventory.take();
-        let tally = |folder: &str, listed: &[StoredFile]| {
-            Tally::of(&view.slices(version, folder, &recorded.check(folder, listed)))
-        };
-
-        if let Some(mut inventory) = earlier {
-            let lister = snapshot.lister(io, Default::default());
-            let listings = stream::iter(&recorded.changed).map(|folder| lister.partition(folder));
-            let mut listings = listings.buffered(FOLDERS_AT_ONCE);
-            for folder in &recorded.changed {
-                inventory.set(folder, tally(folder, &listings.try_next().await?.unwrap_or_default()));
-            }
-            return Ok(Some(inventory));
-        }
-
-        let root = &version.config().root;
-        let entries: Vec<Entry> = io.walk(root).take(MAX_LISTED_FILES).try_collect().await?;
-        if entries.len() == MAX_LISTED_FILES {
-            return Ok(None);
-        }
-        let mut inventory = Inventory::default();
-        // A folder that is lost whole stays expected.
-        recorded.folders.keys().for_each(|folder| inventory.set(folder, tally(folder, &[])));
-        for folder in partitions(root, &entries) {
-            inventory.set(&folder.path, tally(&folder.path, &folder.files));
-        }
-        Ok(Some(inventory))
+        self.entries.get(folder).and_then(parse).unwrap_or_default()
     }
 }

@@ -1,9 +1,9 @@
-//! Record keys, spelled as Spark's upsert spells them.
+//! Record keys: the text that identifies a row, encoded as Spark's upsert encodes it (`KeyGenUtils.getRecordKey`).
 
 use arrow_array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
-use super::config::{self, Config, KeyGenerator};
+use super::config::{self, KeyGenerator, TableConfig};
 use super::schema;
 use crate::error::Result;
 use crate::format::{KeyRules, KeyScope};
@@ -12,21 +12,22 @@ use crate::model::{Schema, Type, Value};
 use crate::read::java_float_text;
 use crate::{bail, err};
 
+/// Makes the record key of a row from its key fields.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RecordKeys {
     /// Empty in a table that makes up its keys.
     pub ids: Vec<i32>,
-    fields: Vec<(String, Type)>,
+    /// The name and the type of each.
+    pub fields: Vec<(String, Type)>,
     /// Whether each value follows its field's name, as in `a:1,b:2`.
     pub labelled: bool,
-    /// Whether the stored keys follow a rule that we cannot repeat, so that we must make no new one.
-    #[serde(skip)]
-    pub has_foreign_spelling: bool,
 }
 
 impl RecordKeys {
-    pub fn new(config: &Config, schema: &Schema) -> Result<RecordKeys> {
-        let (mut ids, mut fields) = (Vec::new(), Vec::new());
+    /// From the fields that the table's properties name.
+    pub fn new(config: &TableConfig, schema: &Schema) -> Result<RecordKeys> {
+        let mut ids = Vec::new();
+        let mut fields = Vec::new();
         for name in config.list(config::KEY_FIELDS) {
             let missing = || err!(Unsupported, "the table's record key \"{name}\" is not one of its columns");
             let field = schema::find(schema, name).ok_or_else(missing)?;
@@ -37,51 +38,52 @@ impl RecordKeys {
             fields.push((name.to_owned(), field.ty.clone()));
         }
         let labelled = ids.len() > 1 || config.key_generator() == KeyGenerator::Complex;
-        Ok(RecordKeys { ids, fields, labelled, has_foreign_spelling: false })
+        Ok(RecordKeys { ids, fields, labelled })
     }
 
     /// Keys that a column holds ready.
     pub fn stored(schema: &Schema, name: &str) -> Result<RecordKeys> {
         let ids = vec![schema.resolve(&[name.to_owned()])?.id];
-        Ok(RecordKeys {
-            ids,
-            fields: vec![(name.to_owned(), Type::String)],
-            labelled: false,
-            has_foreign_spelling: false,
-        })
+        Ok(RecordKeys { ids, fields: vec![(name.to_owned(), Type::String)], labelled: false })
     }
 
-    /// Whether every writer spells these fields' values as we do.
-    pub fn are_spelled_alike(&self) -> bool {
+    /// Whether every writer gives these fields' values the same text as we do.
+    pub fn are_encoded_alike(&self) -> bool {
         self.fields.iter().all(|(_, ty)| ty.is_integer() || *ty == Type::String)
     }
 
-    /// `None` for values that make no key: all null or empty.
-    pub fn spell(&self, values: &[Value]) -> Option<String> {
+    /// The key of these values of the key fields. `None` if they make no key, as all are null or empty.
+    pub fn encode(&self, values: &[Value]) -> Option<String> {
         let mut texts = self.fields.iter().zip(values).map(|((name, ty), value)| (name, java_text(value, ty)));
         if !self.labelled {
-            return texts.next()?.1.filter(|text| !text.is_empty());
+            let (_, text) = texts.next()?;
+            return text.filter(|text| !text.is_empty());
         }
-        let (mut key, mut is_blank) = (String::new(), true);
+
+        let mut key = String::new();
+        let mut is_blank = true;
         for (name, text) in texts {
-            is_blank &= text.as_ref().is_none_or(String::is_empty);
-            let text = text.as_deref().map_or("__null__", |text| if text.is_empty() { "__empty__" } else { text });
+            let text = match text.as_deref() {
+                None => "__null__",
+                Some("") => "__empty__",
+                Some(text) => {
+                    is_blank = false;
+                    text
+                }
+            };
             key.extend([if key.is_empty() { "" } else { "," }, name, ":", text]);
         }
         (!is_blank).then_some(key)
     }
 
+    /// The key of each row of a batch.
     pub fn of_rows(&self, batch: &RecordBatch, schema: &Schema) -> Result<Vec<Option<String>>> {
-        Ok(tuples_of(batch, schema, &self.ids)?.iter().map(|values| self.spell(values)).collect())
-    }
-
-    pub fn names(&self) -> String {
-        self.fields.iter().map(|(name, _)| format!("\"{name}\"")).collect::<Vec<_>>().join(", ")
+        Ok(tuples_of(batch, schema, &self.ids)?.iter().map(|values| self.encode(values)).collect())
     }
 }
 
 /// What a key identifies, and how an upsert deletes one.
-pub fn key_rules(config: &Config, schema: &Schema) -> KeyRules {
+pub fn key_rules(config: &TableConfig, schema: &Schema) -> KeyRules {
     let index = config.get("hoodie.index.type").unwrap_or_default().to_ascii_uppercase();
     let has_global_index = index.starts_with("GLOBAL_") || index == "RECORD_INDEX";
     let scope = if config.get(config::PARTITION_FIELDS).is_none() {
@@ -103,8 +105,11 @@ pub fn java_text(value: &Value, ty: &Type) -> Option<String> {
         Value::Timestamp(nanos) => nanos.div_euclid(1000).to_string(),
         Value::Decimal(digits, scale) => {
             let magnitude = digits.unsigned_abs().to_string();
-            let (exponent, (first, rest)) = (magnitude.len() as i32 - 1 - i32::from(*scale), magnitude.split_at(1));
-            let (sign, point) = (if *digits < 0 { "-" } else { "" }, if rest.is_empty() { "" } else { "." });
+            let exponent = magnitude.len() as i32 - 1 - i32::from(*scale);
+            let (first, rest) = magnitude.split_at(1);
+            let sign = if *digits < 0 { "-" } else { "" };
+            let point = if rest.is_empty() { "" } else { "." };
+            // `BigDecimal.toString` turns to scientific notation for small numbers.
             if exponent < -6 { format!("{sign}{first}{point}{rest}E{exponent}") } else { value.to_string() }
         }
         Value::Float(number) => java_float_text(*number, ty),

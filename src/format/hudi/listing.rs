@@ -1,7 +1,7 @@
 //! Finds the data files, without entering a folder that the filter rules out.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
@@ -9,7 +9,9 @@ use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
 use super::config::{self, META_FOLDER};
 use super::file_group::{FileName, PARTITION_MARKER, StoredFile};
 use super::partition::Partitioning;
-use super::timeline::{Version, cannot_list};
+use super::retention;
+use super::timeline::cannot_list;
+use super::version::Version;
 use crate::bail;
 use crate::error::Result;
 use crate::expr::Predicate;
@@ -39,21 +41,29 @@ struct Level {
     is_confirmed: Rc<Cell<bool>>,
 }
 
-pub struct Lister {
+/// Lists the data files of one version, and keeps track of which listings a clean may have spoiled.
+pub struct PartitionLister {
     io: Io,
     /// Its timeline was listed before the files are, so no file of its commits is missed.
     version: Version,
     partitioning: Rc<Partitioning>,
     predicate: Rc<Predicate>,
-    /// The flags of the levels that [`Lister::confirm`] has yet to cover.
+    /// The flags of the levels that [`PartitionLister::confirm`] has yet to cover.
     unconfirmed: RefCell<Vec<Rc<Cell<bool>>>>,
 }
 
-impl Lister {
-    pub fn new(io: &Io, version: Version, partitioning: Rc<Partitioning>, predicate: Rc<Predicate>) -> Rc<Lister> {
-        Rc::new(Lister { io: io.clone(), version, partitioning, predicate, unconfirmed: RefCell::default() })
+impl PartitionLister {
+    /// It enters only the folders in which `predicate` may match.
+    pub fn new(
+        io: &Io,
+        version: Version,
+        partitioning: Rc<Partitioning>,
+        predicate: Rc<Predicate>,
+    ) -> Rc<PartitionLister> {
+        Rc::new(PartitionLister { io: io.clone(), version, partitioning, predicate, unconfirmed: RefCell::default() })
     }
 
+    /// Whether a row at or below this folder may match the predicate.
     pub fn may_match(&self, folder: &str) -> bool {
         let may_match = |bounds| self.predicate.judge(bounds, &[], &[]).may_match();
         self.predicate.is_always_true() || self.partitioning.bounds_below(folder).iter().any(may_match)
@@ -73,15 +83,11 @@ impl Lister {
         found.try_flatten().boxed_local()
     }
 
-    /// One partition, whatever is below it.
+    /// The files of one partition, without those of any folder below it.
     pub async fn partition(&self, folder: &str) -> Result<Vec<StoredFile>> {
         let level = self.level(folder).await?;
-        Ok(level
-            .partitions
-            .iter()
-            .find(|found| found.path == folder)
-            .map(|found| found.files.clone())
-            .unwrap_or_default())
+        let found = level.partitions.iter().find(|found| found.path == folder);
+        Ok(found.map(|found| found.files.clone()).unwrap_or_default())
     }
 
     /// Refuses what has been listed so far if a clean may have deleted from it. A clean is on the timeline
@@ -89,7 +95,7 @@ impl Lister {
     pub async fn confirm(&self) -> Result<()> {
         let levels = self.unconfirmed.take();
         if levels.iter().any(|is_confirmed| !is_confirmed.get()) {
-            self.version.check_still_retained(&self.io).await?;
+            retention::check_still_retained(&self.io, &self.version).await?;
             levels.iter().for_each(|is_confirmed| is_confirmed.set(true));
         }
         Ok(())
@@ -113,6 +119,7 @@ impl Lister {
         if depth > MAX_DEPTH {
             bail!(Limit, "{location} is more than {MAX_DEPTH} levels of folders below the table's root");
         }
+        // One recursive listing does where the filter can rule out no folder below this one.
         let spec = &self.partitioning.spec;
         let prunes = spec.iter().skip(depth).any(|field| self.predicate.columns().contains(&field.source));
         let walked = if depth < spec.len() && !prunes { self.walk(&location).await? } else { None };
@@ -122,16 +129,19 @@ impl Lister {
         };
         let files = level.partitions.iter().flat_map(|partition| &partition.files);
         let names = files.map(|file| &file.name).chain(&level.unvisited);
-        let (bytes, level) = (names.map(|name| name.len() + size_of::<StoredFile>()).sum(), Rc::new(level));
+        let bytes = names.map(|name| name.len() + size_of::<StoredFile>()).sum();
+        let level = Rc::new(level);
         self.io.cache(&key, level.clone(), bytes);
         Ok(level)
     }
 
+    /// Every file below a location; `None` if there are too many.
     async fn walk(&self, location: &str) -> Result<Option<Vec<Entry>>> {
         let entries: Vec<Entry> = self.io.walk(location).take(WALK_FILES).try_collect().await?;
         Ok((entries.len() < WALK_FILES).then_some(entries))
     }
 
+    /// One level of files and folders. A folder with its own `.hoodie` is another table's root.
     async fn list(&self, folder: &str, location: &str) -> Result<Level> {
         let config = self.version.config();
         let listing = self.io.list(location, None).await?.ok_or_else(|| cannot_list(config))?;
@@ -149,21 +159,26 @@ impl Lister {
 
 /// Sorts data files into their folders, leaving out `.hoodie` and any table inside this one.
 pub fn partitions(root: &str, entries: &[Entry]) -> Vec<Rc<Folder>> {
-    let mut folders: BTreeMap<&str, BTreeMap<&str, u64>> = BTreeMap::new();
-    let mut foreign = std::collections::BTreeSet::from([META_FOLDER]);
+    let mut sizes_by_folder: BTreeMap<&str, BTreeMap<&str, u64>> = BTreeMap::new();
+    let mut excluded = BTreeSet::from([META_FOLDER]);
     for entry in entries {
         let Some(below) = path::relative(root, &entry.path) else { continue };
         if let Some((table, _)) = below.split_once("/.hoodie/") {
-            foreign.insert(table);
+            excluded.insert(table);
         } else if FileName::parse(entry.name()).is_some() {
-            folders.entry(path::parent(below)).or_default().insert(entry.name(), entry.size);
+            sizes_by_folder.entry(path::parent(below)).or_default().insert(entry.name(), entry.size);
         }
     }
-    let is_foreign = |folder: &str| {
-        foreign.contains(folder) || folder.match_indices('/').any(|(end, _)| foreign.contains(&folder[..end]))
-    };
-    let file = |(name, size): (&str, u64)| StoredFile { name: name.into(), size: Some(size), ..StoredFile::default() };
-    let own = folders.into_iter().filter(|(folder, _)| !is_foreign(folder));
-    own.map(|(path, files)| Rc::new(Folder { path: path.into(), files: files.into_iter().map(file).collect() }))
-        .collect()
+
+    let mut folders = Vec::new();
+    for (folder, sizes) in sizes_by_folder {
+        let mut ancestors = folder.match_indices('/').map(|(end, _)| &folder[..end]);
+        if excluded.contains(folder) || ancestors.any(|ancestor| excluded.contains(ancestor)) {
+            continue;
+        }
+        let file =
+            |(name, size): (&str, u64)| StoredFile { name: name.into(), size: Some(size), ..StoredFile::default() };
+        folders.push(Rc::new(Folder { path: folder.into(), files: sizes.into_iter().map(file).collect() }));
+    }
+    folders
 }

@@ -1,6 +1,6 @@
-//! The framing of log files. Numbers are big-endian, and each block is:
+//! The framing of log files (`HoodieLogFileReader`). Numbers are big-endian, and each block is:
 //!
-//! `#HUDI#`, length (8), version (4), kind (4), header, content's length (8), content, footer, length (8).
+//! `#HUDI#`, length (8), version (4), type (4), header, content's length (8), content, footer, length (8).
 
 use bytes::Bytes;
 
@@ -11,13 +11,15 @@ use crate::io::{Io, Reservation};
 use crate::model::Value;
 use crate::{bail, err, limits};
 
+/// Starts each block.
 pub const MAGIC: &[u8] = b"#HUDI#";
 
 /// Above the number of header keys that Hudi has.
 const MAX_HEADERS: u64 = 64;
 
+/// What a block holds (`HoodieLogBlock.HoodieLogBlockType`).
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum BlockType {
     Rollback,
     Delete,
     Avro,
@@ -27,11 +29,12 @@ pub enum Kind {
     Changes,
     Unknown,
     /// What a writer left when it failed part of the way, or damage. It may still have its header.
-    Torn,
+    Corrupt,
 }
 
+/// The header entries that we read, by their ordinals in `HoodieLogBlock.HeaderMetadataType`.
 #[derive(Clone, Copy)]
-pub enum Header {
+pub enum HeaderKey {
     Instant = 0,
     Target = 1,
     Schema = 2,
@@ -39,8 +42,9 @@ pub enum Header {
     IsPartial = 7,
 }
 
+/// One block of a log file. It shares the file's bytes.
 pub struct Block {
-    pub kind: Kind,
+    pub kind: BlockType,
     header: Vec<(u64, Bytes)>,
     pub content: Bytes,
 }
@@ -54,20 +58,25 @@ pub async fn fetch(io: &Io, path: &str, size: u64) -> Result<(Bytes, Reservation
     Ok((io.get_range(path, 0..size).await?, held))
 }
 
-/// Torn blocks in a row come as one.
+/// Splits a log file into its blocks. Corrupt blocks in a row come as one.
 pub fn blocks(file: &Bytes) -> Vec<Block> {
-    let (mut blocks, mut rest) = (Vec::<Block>::new(), &file[..]);
+    let mut blocks: Vec<Block> = Vec::new();
+    let mut rest = &file[..];
     while !rest.is_empty() {
-        let mut block = Block { kind: Kind::Torn, header: Vec::new(), content: Bytes::new() };
-        let length = block.parse(file, rest).unwrap_or_else(|| {
-            rest[1..].windows(MAGIC.len()).position(|window| window == MAGIC).map_or(rest.len(), |at| at + 1)
-        });
+        let mut block = Block { kind: BlockType::Corrupt, header: Vec::new(), content: Bytes::new() };
+        let length = block.parse(file, rest).unwrap_or_else(|| distance_to_next_block(rest));
         rest = &rest[length..];
-        if block.kind != Kind::Torn || blocks.last().is_none_or(|last| last.kind != Kind::Torn) {
+        if block.kind != BlockType::Corrupt || blocks.last().is_none_or(|last| last.kind != BlockType::Corrupt) {
             blocks.push(block);
         }
     }
     blocks
+}
+
+/// A corrupt block ends where the magic bytes come again, or else with the file.
+fn distance_to_next_block(bytes: &[u8]) -> usize {
+    let next = bytes[1..].windows(MAGIC.len()).position(|window| window == MAGIC);
+    next.map_or(bytes.len(), |at| at + 1)
 }
 
 struct Cursor<'a>(&'a [u8]);
@@ -93,35 +102,42 @@ impl Block {
     fn parse(&mut self, file: &Bytes, bytes: &[u8]) -> Option<usize> {
         let after_magic = bytes.strip_prefix(MAGIC)?;
         let mut cursor = Cursor(after_magic.get(8..)?);
-        let (version, kind) = (cursor.number(4)?, cursor.number(4)?);
+        let version = cursor.number(4)?;
+        let kind = cursor.number(4)?;
         for _ in 0..cursor.number(4).filter(|count| *count <= MAX_HEADERS)? {
             self.header.push((cursor.number(4)?, file.slice_ref(cursor.sized(4)?)));
         }
         let content = cursor.sized(8)?;
+        // A block is whole if the length at its end agrees with that at its start.
         let length = MAGIC.len() + 8 + Cursor(after_magic).sized(8)?.len();
         let footer = bytes.get(bytes.len() - cursor.0.len()..length)?;
         let stated = Cursor(footer.last_chunk::<8>()?).number(8)?;
-        (stated == length as u64 - 8).then_some(())?;
+        if stated != length as u64 - 8 {
+            return None;
+        }
+
         self.content = file.slice_ref(content);
         self.kind = match (version, kind) {
-            (1, 0) => Kind::Rollback,
-            (1, 1) => Kind::Delete,
-            (1, 3) => Kind::Avro,
-            (1, 4) => Kind::HFile,
-            (1, 5) => Kind::Parquet,
-            (1, 6) => Kind::Changes,
-            _ => Kind::Unknown,
+            (1, 0) => BlockType::Rollback,
+            (1, 1) => BlockType::Delete,
+            (1, 3) => BlockType::Avro,
+            (1, 4) => BlockType::HFile,
+            (1, 5) => BlockType::Parquet,
+            (1, 6) => BlockType::Changes,
+            _ => BlockType::Unknown,
         };
         Some(length)
     }
 
-    pub fn header(&self, key: Header) -> Option<&str> {
+    /// The text of a header entry.
+    pub fn header(&self, key: HeaderKey) -> Option<&str> {
         let (_, value) = self.header.iter().find(|(known, _)| *known == key as u64)?;
         std::str::from_utf8(value).ok()
     }
 
+    /// The schema that a data block's records were written with.
     pub fn schema(&self) -> Result<avro::Schema> {
-        avro::Schema::parse(self.header(Header::Schema).ok_or_else(|| err!(Corrupt, "a log block has no schema"))?)
+        avro::Schema::parse(self.header(HeaderKey::Schema).ok_or_else(|| err!(Corrupt, "a log block has no schema"))?)
     }
 
     /// The encoded records of an Avro block.
@@ -132,7 +148,7 @@ impl Block {
     }
 
     /// Calls `visit` with the key and the ordering values of each record of a delete block.
-    pub fn deletes(&self, visit: &mut dyn FnMut(String, Vec<Ordinal>) -> Result<()>) -> Result<()> {
+    pub fn deletes(&self, visit: &mut dyn FnMut(String, Vec<OrderingValue>) -> Result<()>) -> Result<()> {
         let mut cursor = Cursor(&self.content);
         let version = cursor.number(4).ok_or_else(cut_short)?;
         if version != 3 {
@@ -144,7 +160,7 @@ impl Block {
             let wrapper = record.get("order");
             let wrappers =
                 if wrapper.get("all").is_null() { std::slice::from_ref(wrapper) } else { items(wrapper.get("all")) };
-            visit(text(record.get("key")), wrappers.iter().map(Ordinal::from_wrapper).collect())
+            visit(text(record.get("key")), wrappers.iter().map(OrderingValue::from_wrapper).collect())
         })
     }
 }
@@ -154,24 +170,24 @@ fn cut_short() -> Error {
 }
 
 /// One ordering value of a delete, which does not know its column's type.
-pub enum Ordinal {
+pub enum OrderingValue {
     /// Null or the `int` 0: the delete beats whatever came before it.
     Default,
     Value(Value),
 }
 
-impl Ordinal {
-    fn from_wrapper(wrapper: &Value) -> Ordinal {
+impl OrderingValue {
+    fn from_wrapper(wrapper: &Value) -> OrderingValue {
         match wrapper {
             Value::Struct(_, values) if *wrapper.get("int") != Value::Int(0) => {
-                values.first().cloned().map_or(Ordinal::Default, Ordinal::Value)
+                values.first().cloned().map_or(OrderingValue::Default, OrderingValue::Value)
             }
-            _ => Ordinal::Default,
+            _ => OrderingValue::Default,
         }
     }
 }
 
-/// The wire form of Hudi's delete record, whose schema the block does not carry.
+/// The wire form of `HoodieDeleteRecord`, whose schema the block does not carry.
 const DELETE_RECORD: &str = r#"{"type":"record","name":"Delete","fields":[
 {"name":"key","type":["null","string"]},{"name":"folder","type":["null","string"]},{"name":"order","type":["null",
 {"type":"record","name":"B","fields":[{"name":"v","type":"boolean"}]},

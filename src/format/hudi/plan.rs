@@ -1,4 +1,4 @@
-//! From folders to the slices that a selection keeps.
+//! From folders to the slices that a selection keeps: list, check against the commits, and prune by footers.
 
 use std::rc::Rc;
 
@@ -6,20 +6,20 @@ use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
 use futures::try_join;
 
 use super::bloom;
+use super::committed_files::{self, CommittedFiles};
 use super::config::KeyGenerator;
 use super::evolution::StoredNames;
-use super::file_group::{FileName, FileSlice, StoredFile, View};
+use super::file_group::{FileName, FileSlice, FileSystemView, StoredFile};
 use super::keys::RecordKeys;
-use super::listing::Lister;
-use super::merge::Recipe;
-use super::recorded::{self, Recorded};
-use super::snapshot::HudiSnapshot;
-use super::timeline::Version;
+use super::listing::PartitionLister;
+use super::merge::MergeSpec;
+use super::state::HudiSnapshot;
+use super::version::Version;
 use crate::bail;
 use crate::error::Result;
 use crate::format::Selection;
 use crate::io::{Io, path};
-use crate::model::{DataFile, FileKind, Overlay, PartitionField, Slice, Transform};
+use crate::model::{DataFile, FileKind, Overlay, PartitionField, Slice, Transform, Value};
 use crate::read::{ParquetFile, generate};
 
 const FOOTERS_AT_ONCE: usize = 32;
@@ -31,22 +31,31 @@ const WORTH_A_FOREIGN_FILTER: u64 = 2 << 20;
 const BOOTSTRAP_TIME: &str = "00000000000001";
 
 /// Turns the files of a folder into slices that a snapshot's schema can read.
-pub struct Slicer<'a> {
+pub struct SliceBuilder<'a> {
     pub io: &'a Io,
     pub snapshot: &'a HudiSnapshot,
     pub names: &'a StoredNames,
     pub base_files_only: bool,
 }
 
-impl Slicer<'_> {
-    pub async fn file_slices(&self, view: &View, folder: &str, files: &[StoredFile]) -> Result<Vec<FileSlice>> {
-        // A log file that was begun before a compaction may have completed after it.
+impl SliceBuilder<'_> {
+    /// The live file slices among a folder's files.
+    pub async fn file_slices(
+        &self,
+        view: &FileSystemView,
+        folder: &str,
+        files: &[StoredFile],
+    ) -> Result<Vec<FileSlice>> {
+        // A log file that was begun before a compaction may have completed after it, and only the archive may know.
         let logs = files.iter().filter_map(|file| FileName::parse(&file.name)).filter(|name| name.log_number.is_some());
         let needs_times = view.version.config().has_completion_times() && !self.base_files_only;
         let times = match logs.map(|name| name.time).min().filter(|_| needs_times) {
-            Some(oldest) if view.version.timeline.place(oldest).is_none() => view.times_since(self.io, oldest).await?,
+            Some(oldest) if view.version.timeline.position(oldest).is_none() => {
+                view.times_since(self.io, oldest).await?
+            }
             _ => view.version.clone(),
         };
+
         let mut slices = view.slices(&times, folder, files);
         if self.base_files_only {
             slices.iter_mut().for_each(|slice| slice.logs.clear());
@@ -55,13 +64,15 @@ impl Slicer<'_> {
         Ok(slices)
     }
 
+    /// A file slice in the engine's terms: its base file, with its log files as one keyed overlay.
     pub fn slice(&self, version: &Version, files: FileSlice) -> Result<Slice> {
         let partition = self.snapshot.partitioning.read(&files.folder)?;
         let data_file = |file| self.data_file(&files, file);
         let mut overlays = Vec::new();
         if !files.logs.is_empty() {
-            let recipe = serde_json::to_string(&Recipe::new(self.snapshot, version, &files, self.names)?)?;
-            overlays.push(Overlay::Keyed { files: files.logs.iter().map(data_file).collect::<Result<_>>()?, recipe });
+            let spec = serde_json::to_string(&MergeSpec::new(self.snapshot, version, &files, self.names)?)?;
+            overlays
+                .push(Overlay::Keyed { files: files.logs.iter().map(data_file).collect::<Result<_>>()?, recipe: spec });
         }
         Ok(Slice {
             file: files.base.as_ref().map(data_file).transpose()?,
@@ -93,6 +104,7 @@ impl Slicer<'_> {
     }
 }
 
+/// The live slices of a snapshot that a selection keeps.
 pub fn plan(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> LocalBoxStream<'static, Result<Slice>> {
     let listed = listed_slices(snapshot.clone(), io.clone(), selection.clone());
     let at_once = if selection.expect_few { 4 } else { FOOTERS_AT_ONCE };
@@ -101,6 +113,8 @@ pub fn plan(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> LocalBo
     pruned.filter_map(async |kept| kept.transpose()).boxed_local()
 }
 
+/// The live slices of the partitions that may match. A folder's slices are given only once it is certain that no clean
+/// has taken a file from it.
 fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> LocalBoxStream<'static, Result<Slice>> {
     generate(move |out| async move {
         let version = &snapshot.version;
@@ -112,22 +126,24 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
         let listing = async {
             let first = folders.try_next().await?;
             // This will be needed, and here it shares a round trip with reading the archive.
-            if version.timeline.has_archive && recorded::last_inventory(&io, version).await?.is_none() {
+            if version.timeline.has_archive && committed_files::last_inventory(&io, version).await?.is_none() {
                 lister.confirm().await?;
             }
             Ok(first)
         };
-        let (first, view, recorded, names) = try_join!(
+        let (first, view, committed, names) = try_join!(
             listing,
-            View::load(&io, version.clone()),
-            Recorded::of_version(&io, version),
+            FileSystemView::load(&io, version.clone()),
+            CommittedFiles::of_version(&io, version),
             StoredNames::load(&io, version, &snapshot.schema),
         )?;
-        if recorded.lacks_commits {
+        if committed.lacks_commits {
             lister.confirm().await?;
         }
-        let slicer = Slicer { io: &io, snapshot: &snapshot, names: &names, base_files_only: selection.base_files_only };
-        let mut unseen = recorded.known_folders();
+        let builder =
+            SliceBuilder { io: &io, snapshot: &snapshot, names: &names, base_files_only: selection.base_files_only };
+        // After the listed folders come those that the commits know and the listing lacks.
+        let mut unseen = committed.known_folders();
         let mut folders = stream::iter(first).map(Ok).chain(folders).fuse();
         loop {
             let (folder, listed) = match folders.try_next().await? {
@@ -135,36 +151,41 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
                 None => match unseen.pop_first() {
                     Some(lost) if !is_reached(&lister, lost) => continue,
                     Some(lost) => (lost.to_owned(), None),
-                    None if recorded.knows_all_folders() => return Ok(()),
+                    None if committed.knows_all_folders() => return Ok(()),
                     None => return lister.confirm().await,
                 },
             };
             unseen.remove(folder.as_str());
             let listed = listed.as_ref().map_or(&[][..], |listed| &listed.files);
-            let slices = slicer.file_slices(&view, &folder, &recorded.check(&folder, listed)).await?;
+            let slices = builder.file_slices(&view, &folder, &committed.check(&folder, listed)).await?;
             if !lister.may_match(&folder) {
                 io.metrics().files_skipped += slices.len() as u64;
                 continue;
             }
-            if !recorded.vouches_for(&folder, &slices) {
+            if !committed.vouches_for(&folder, &slices) {
                 lister.confirm().await?;
             }
-            if recorded.shows_loss(&folder, &slices) {
-                return report_loss(&slicer, &view, &folder, listed).await;
+            if committed.shows_loss(&folder, &slices) {
+                return report_loss(&builder, &view, &folder, listed).await;
             }
             for files in slices {
-                out.emit(slicer.slice(version, files)?).await;
+                out.emit(builder.slice(version, files)?).await;
             }
         }
     })
 }
 
 /// Always an error. It names the lost file if the commit that wrote it is still on the timeline.
-async fn report_loss(slicer: &Slicer<'_>, view: &View, folder: &str, listed: &[StoredFile]) -> Result<()> {
+async fn report_loss(
+    builder: &SliceBuilder<'_>,
+    view: &FileSystemView,
+    folder: &str,
+    listed: &[StoredFile],
+) -> Result<()> {
     let version = &view.version;
-    let recorded = Recorded::load(slicer.io, version.commits(), Some(folder)).await?;
-    for files in slicer.file_slices(view, folder, &recorded.check(folder, listed)).await? {
-        slicer.slice(version, files)?;
+    let committed = CommittedFiles::load(builder.io, version.commits(), Some(folder)).await?;
+    for files in builder.file_slices(view, folder, &committed.check(folder, listed)).await? {
+        builder.slice(version, files)?;
     }
     let location = path::join(&version.config().root, folder);
     let time = version.time().unwrap_or_default();
@@ -172,26 +193,35 @@ async fn report_loss(slicer: &Slicer<'_>, view: &View, folder: &str, listed: &[S
 }
 
 /// Whether the lister would have entered this folder, had it been there.
-fn is_reached(lister: &Lister, folder: &str) -> bool {
-    folder.match_indices('/').map(|(end, _)| &folder[..end]).chain([folder]).all(|above| lister.may_match(above))
+fn is_reached(lister: &PartitionLister, folder: &str) -> bool {
+    let mut ancestors = folder.match_indices('/').map(|(end, _)| &folder[..end]);
+    ancestors.all(|ancestor| lister.may_match(ancestor)) && lister.may_match(folder)
 }
 
-/// An upsert's keys as the footers' index may spell them, if they are the table's record keys.
+/// An upsert's keys as the footers' index may hold them, if they are the table's record keys.
 fn record_keys(snapshot: &HudiSnapshot, selection: &Selection) -> Option<Vec<String>> {
-    let (wanted, config) = (selection.keys.as_ref()?, snapshot.config());
+    let wanted = selection.keys.as_ref()?;
+    let config = snapshot.config();
     let mut keys = RecordKeys::new(config, &snapshot.schema.model).ok()?;
-    let is_known = config.key_generator() != KeyGenerator::Other && keys.are_spelled_alike();
-    (is_known && config.has_meta_fields() && !keys.ids.is_empty()).then_some(())?;
-    let place = |id: &i32| wanted.fields.iter().position(|field| field == id);
-    let places: Vec<usize> = keys.ids.iter().map(place).collect::<Option<_>>()?;
-    let mut spelled = Vec::new();
-    for labelled in if keys.labelled && places.len() == 1 { vec![true, false] } else { vec![keys.labelled] } {
+    let is_encoding_known = config.key_generator() != KeyGenerator::Other && keys.are_encoded_alike();
+    if !is_encoding_known || !config.has_meta_fields() || keys.ids.is_empty() {
+        return None;
+    }
+
+    let position = |id: &i32| wanted.fields.iter().position(|field| field == id);
+    let positions: Vec<usize> = keys.ids.iter().map(position).collect::<Option<_>>()?;
+
+    // Hudi's releases differ on whether a complex key of one field has that field's name.
+    let variants = if keys.labelled && positions.len() == 1 { vec![true, false] } else { vec![keys.labelled] };
+    let mut encoded = Vec::new();
+    for labelled in variants {
         keys.labelled = labelled;
         for tuple in &wanted.tuples {
-            spelled.push(keys.spell(&places.iter().map(|place| tuple[*place].clone()).collect::<Vec<_>>())?);
+            let values: Vec<Value> = positions.iter().map(|position| tuple[*position].clone()).collect();
+            encoded.push(keys.encode(&values)?);
         }
     }
-    Some(spelled)
+    Some(encoded)
 }
 
 /// Judges base files by their footers. Those say nothing about the rows in a log.
@@ -211,32 +241,39 @@ impl Pruner {
         Ok(None)
     }
 
+    /// Reads the footer only where the folder leaves the answer open, and gives the slice the footer's bounds.
     async fn keeps(&self, slice: &mut Slice) -> Result<bool> {
         let Some(file) = slice.file.clone().filter(|_| slice.overlays.is_empty()) else {
             return Ok(self.selection.keeps(slice));
         };
-        let is_told = |id: &i32| {
+
+        let is_in_folder = |id: &i32| {
             let is_exact = |field: &PartitionField| field.transform == Transform::Identity;
             slice.spec.iter().any(|field| field.source == *id && is_exact(field))
                 || slice.constants.iter().any(|(known, _)| known == id)
         };
-        let untold: Vec<i32> = self.selection.predicate.columns().iter().copied().filter(|id| !is_told(id)).collect();
-        if untold.is_empty() || !self.selection.predicate.judge_slice(slice).may_match() {
+        let predicate = &self.selection.predicate;
+        let columns: Vec<i32> = predicate.columns().iter().copied().filter(|id| !is_in_folder(id)).collect();
+        if columns.is_empty() || !predicate.judge_slice(slice).may_match() {
             return Ok(self.selection.keeps(slice));
         }
+
         let schema = self.snapshot.schema.model.stored_as(&slice.stored_names);
         let footer = ParquetFile::open(&self.io, &file).await?;
-        slice.bounds = footer.bounds(&schema, &untold);
+        slice.bounds = footer.bounds(&schema, &columns);
         if let Some(file) = &mut slice.file {
             file.rows = Some(footer.rows());
         }
-        let is_ours = file.rows.is_some();
-        match self.record_keys.as_ref().filter(|_| is_ours || file.size >= WORTH_A_FOREIGN_FILTER) {
-            Some(keys) if self.selection.keeps(slice) => {
-                let footer = ParquetFile::open(&self.io, &DataFile { kind: FileKind::Parquet, ..file }).await?;
-                Ok(self.selection.keep_all || bloom::may_hold(&|key| footer.key_value(key), keys))
-            }
-            _ => Ok(self.selection.keeps(slice)),
+        if !self.selection.keeps(slice) {
+            return Ok(false);
         }
+
+        // Only our own commits give a count of rows.
+        let is_ours = file.rows.is_some();
+        let Some(keys) = self.record_keys.as_ref().filter(|_| is_ours || file.size >= WORTH_A_FOREIGN_FILTER) else {
+            return Ok(true);
+        };
+        let footer = ParquetFile::open(&self.io, &DataFile { kind: FileKind::Parquet, ..file }).await?;
+        Ok(self.selection.keep_all || bloom::may_hold(&|key| footer.key_value(key), keys))
     }
 }

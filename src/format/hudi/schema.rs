@@ -1,28 +1,33 @@
-//! The table's schema: the newest commit's Avro schema, behind Hudi's own columns.
+//! The table's schema: the newest commit's Avro schema, behind Hudi's own columns (`TableSchemaResolver`).
 
 use std::rc::Rc;
 
 use serde_json::Value as Json;
 
-use super::config::{self, Config, KeyGenerator};
-use super::evolution;
+use super::config::{self, KeyGenerator, TableConfig};
 use super::metadata::{self, INTERNAL_SCHEMA, Metadata, SCHEMA, WriteStat};
-use super::timeline::Version;
+use super::version::Version;
+use super::{instant_reader, internal_schema};
 use crate::codec::avro::{self, Logical};
+use crate::err;
 use crate::error::{Context, Result};
 use crate::io::{Io, path};
 use crate::model::{DataFile, Field, Matching, Schema, Type, Value};
 use crate::read::ParquetFile;
 
+/// The columns that lead every row, in order (`HoodieRecord.HOODIE_META_COLUMNS`).
 pub const META_FIELDS: [&str; 5] =
     ["_hoodie_commit_time", "_hoodie_commit_seqno", RECORD_KEY, PARTITION_PATH, "_hoodie_file_name"];
+/// The meta field that has a row's folder.
 pub const PARTITION_PATH: &str = "_hoodie_partition_path";
+/// The meta field that has a row's record key.
 pub const RECORD_KEY: &str = "_hoodie_record_key";
 /// A sixth, in tables that keep a change log.
 pub const OPERATION: &str = "_hoodie_operation";
 /// A boolean column of the user's. A record in which it is true deletes its key.
 pub const IS_DELETED: &str = "_hoodie_is_deleted";
 
+/// The schema of one version, in our terms and in Hudi's.
 #[derive(Clone, Default)]
 pub struct TableSchema {
     pub model: Rc<Schema>,
@@ -33,14 +38,16 @@ pub struct TableSchema {
 }
 
 impl TableSchema {
+    /// That of the newest commit that has one. Older commits are read in growing waves.
     pub async fn load(io: &Io, version: &Version) -> Result<TableSchema> {
         let config = version.config();
-        let (mut unread, mut wave) = (version.commits(), 1);
+        let mut unread = version.commits();
+        let mut wave = 1;
         let mut fallback = None;
         while !unread.is_empty() {
             let (earlier, last) = unread.split_at(unread.len().saturating_sub(wave));
             let commits: Vec<_> = last.iter().rev().collect();
-            for (commit, body) in commits.iter().zip(metadata::read_all(io, &commits).await?) {
+            for (commit, body) in commits.iter().zip(instant_reader::read_all(io, &commits).await?) {
                 // A table service records the schema from when it was planned, which may be out of date.
                 let is_current = !body.only_moves_rows() || body.extra.contains_key(metadata::PARENT);
                 match TableSchema::from_commit(config, &body).within(&commit.file.path)? {
@@ -48,8 +55,10 @@ impl TableSchema {
                     schema => fallback = fallback.or(schema),
                 }
             }
-            (unread, wave) = (earlier, (wave * 4).min(64));
+            unread = earlier;
+            wave = (wave * 4).min(64);
         }
+
         match (fallback, config.get(config::CREATE_SCHEMA)) {
             (Some(schema), _) => Ok(schema),
             (None, Some(avro)) => TableSchema::parse(config, avro, None).within(&config::properties_path(&config.root)),
@@ -61,9 +70,9 @@ impl TableSchema {
     /// The last resort of Hudi's `TableSchemaResolver`: the footer of the newest base file.
     async fn from_data_file(io: &Io, version: &Version) -> Result<TableSchema> {
         let config = version.config();
-        let missing = || crate::err!(Corrupt, "no commit in {} has a schema", config.timeline_folder());
+        let missing = || err!(Corrupt, "no commit in {} has a schema", config.timeline_folder());
         for commit in version.commits().iter().rev() {
-            let body = metadata::read(io, commit).await?;
+            let body = instant_reader::read(io, commit).await?;
             let is_base_file = |stat: &&WriteStat| stat.path.ends_with(".parquet") && !stat.path.contains("..");
             if let Some(stat) = body.written.iter().find(is_base_file) {
                 let path = path::join(&config.root, &stat.path);
@@ -76,12 +85,12 @@ impl TableSchema {
         Err(missing())
     }
 
-    fn from_commit(config: &Config, commit: &Metadata) -> Result<Option<TableSchema>> {
+    fn from_commit(config: &TableConfig, commit: &Metadata) -> Result<Option<TableSchema>> {
         let json = |key| commit.extra.get(key).filter(|text| text.contains("\"fields\""));
         json(SCHEMA).map(|avro| TableSchema::parse(config, avro, json(INTERNAL_SCHEMA))).transpose()
     }
 
-    fn parse(config: &Config, avro: &str, internal: Option<&String>) -> Result<TableSchema> {
+    fn parse(config: &TableConfig, avro: &str, internal: Option<&String>) -> Result<TableSchema> {
         let mut model = with_meta_fields(fields_of(&avro::Schema::parse(avro)?)?);
         mend_partition_columns(config, &mut model)?;
         model.check_limits()?;
@@ -93,7 +102,8 @@ impl TableSchema {
             }
         });
         let internal: Option<Json> = internal.map(|text| serde_json::from_str(text)).transpose()?;
-        let mut last_id = internal.as_ref().map_or(Ok(-1), |internal| evolution::take_ids(&mut model, internal))?;
+        let mut last_id =
+            internal.as_ref().map_or(Ok(-1), |internal| internal_schema::take_ids(&mut model, internal))?;
         model.assign_ids(&mut last_id);
         Ok(TableSchema { model: Rc::new(model), avro: avro.to_owned(), internal: internal.map(Rc::new) })
     }
@@ -123,24 +133,27 @@ fn mark_millis(children: &mut [Field], parent: &avro::Schema) {
 
 /// Puts the meta fields in front, with the ids that they have in `fields` if they are there.
 pub fn with_meta_fields(mut fields: Vec<Field>) -> Schema {
-    let meta = |name: &&str| {
-        let id = fields.iter().position(|field| field.name == *name).map(|index| fields.remove(index).id);
-        let field = Field::new(name, Type::String, true).with_id(id.unwrap_or(Field::NO_ID));
-        (id.is_some() || *name != OPERATION).then_some(Field { hidden: true, ..field })
-    };
-    let mut all: Vec<Field> = META_FIELDS.iter().chain([&OPERATION]).filter_map(meta).collect();
+    let mut all = Vec::new();
+    for name in META_FIELDS.into_iter().chain([OPERATION]) {
+        let id = match fields.iter().position(|field| field.name == name) {
+            Some(index) => fields.remove(index).id,
+            None if name == OPERATION => continue,
+            None => Field::NO_ID,
+        };
+        all.push(Field { hidden: true, ..Field::new(name, Type::String, true).with_id(id) });
+    }
     all.append(&mut fields);
     Schema::new(all, Matching::ByNameKeepingDigits)
 }
 
 /// Commits leave out the partition columns that files leave out, and Spark's updates turn one that
 /// holds a time into a string. The table's first schema has their types.
-fn mend_partition_columns(config: &Config, schema: &mut Schema) -> Result<()> {
+fn mend_partition_columns(config: &TableConfig, schema: &mut Schema) -> Result<()> {
     let dropped = config.is_on(config::DROP_PARTITION_COLUMNS);
     let is_timed = matches!(config.key_generator(), KeyGenerator::Timestamp | KeyGenerator::Other);
     let declared = config.get(config::CREATE_SCHEMA).filter(|_| dropped || is_timed);
     let declared = declared.map(|avro| avro::Schema::parse(avro)?.fields()).transpose()?;
-    for name in super::partition::field_names(config) {
+    for name in config.partition_fields() {
         let declared = declared.iter().flatten().find(|field| field.name == name);
         let ty = declared.map_or(Type::String, |field| field.ty.clone());
         match schema.fields.iter_mut().find(|field| field.name == name) {
@@ -156,9 +169,4 @@ fn mend_partition_columns(config: &Config, schema: &mut Schema) -> Result<()> {
 /// The field that the table's properties mean by a dotted name.
 pub fn find<'a>(schema: &'a Schema, name: &str) -> Option<&'a Field> {
     schema.resolve(&name.split('.').map(str::to_owned).collect::<Vec<_>>()).ok()
-}
-
-/// A field's name as the table's properties spell it.
-pub fn dotted_name(schema: &Schema, id: i32) -> String {
-    schema.path_to(id).unwrap_or_default().iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(".")
 }

@@ -4,17 +4,21 @@ use futures::TryStreamExt;
 use futures::executor::block_on;
 use serde_json::json;
 
-use super::bloom::{IndexBuilder, may_hold};
-use super::config::{Config, Options};
+use super::bloom::may_hold;
+use super::config::TableConfig;
 use super::fixture::{ROOT, Table, avro_block, block, deletes, rollback, time, updates, updates_of};
 use super::keys::{RecordKeys, java_text};
-use super::log::Header;
+use super::log::HeaderKey;
 use super::metadata::Metadata;
 use super::partition::Partitioning;
+use super::write::bloom_builder::KeyIndexBuilder;
+use super::write::{instants, partition_path};
 use super::{Hudi, instant, properties};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
-use crate::format::{At, ChangeSet, Expiry, FormatWriter, Intent, Operation, Retained, Selection, Snapshot};
+use crate::format::{
+    At, ChangeSet, Expiry, FormatWriter, HudiSettings, Intent, Operation, Retained, Selection, Snapshot,
+};
 use crate::io::testing::Sandbox;
 use crate::model::{Schema, Transform, Type, Value};
 
@@ -32,10 +36,14 @@ fn assert_fails<T>(result: Result<T>, code: Code, part: &str) {
     assert!(error.code() == code && error.message().contains(part), "{error:?}");
 }
 
-fn config(lines: &str) -> Rc<Config> {
+fn config(lines: &str) -> Rc<TableConfig> {
     let text = format!("hoodie.table.name=t\nhoodie.table.version=8\n{lines}\n");
-    Config::parse(ROOT, text.as_bytes(), &Options { timeline_zone: Some("Asia/Tokyo".into()), ..Options::default() })
-        .unwrap()
+    TableConfig::parse(
+        ROOT,
+        text.as_bytes(),
+        &HudiSettings { timeline_zone: Some("Asia/Tokyo".into()), ..HudiSettings::default() },
+    )
+    .unwrap()
 }
 
 #[test]
@@ -204,7 +212,7 @@ fn what_needs_java_is_refused_by_name() {
         assert_fails(merged(properties, &update).rows(&At::Newest, "true"), Code::Unsupported, name);
     }
     for (kind, content, name) in [(4, &[][..], "HFile"), (1, &[0, 0, 0, 2], "Kryo"), (9, &[], "kind")] {
-        let table = merged("", &[Ok(block(kind, 2, &[(Header::Schema, "")], content))]);
+        let table = merged("", &[Ok(block(kind, 2, &[(HeaderKey::Schema, "")], content))]);
         assert_fails(table.rows(&At::Newest, "true"), Code::Unsupported, name);
     }
     let table = merged("", &[]);
@@ -405,14 +413,14 @@ fn folders_are_split_before_they_are_decoded() {
         hoodie.datasource.write.partitionpath.urlencode=true";
     let partitioning = Partitioning::new(&config(lines), &schema);
     let values = [Value::Str("a/b=%é+".into()), Value::Null];
-    let folder = partitioning.folder_of(&values).unwrap();
+    let folder = partition_path::folder_of(&partitioning, &values).unwrap();
     assert_eq!(folder, "s=a%2Fb%3D%25é+/n=__HIVE_DEFAULT_PARTITION__");
     assert_eq!(partitioning.read(&folder).unwrap().values, values);
     // Null and the empty string share a folder, which therefore tells nothing.
     assert_eq!(partitioning.read("s=__HIVE_DEFAULT_PARTITION__/n=1").unwrap().spec[0].transform, Transform::Void);
     let plain = Partitioning::new(&config("hoodie.table.partition.fields=s"), &schema);
     for escape in ["..", "a/../..", "/a", ".hoodie"] {
-        assert_fails(plain.folder_of(&[Value::Str(escape.into())]), Code::SchemaMismatch, escape);
+        assert_fails(partition_path::folder_of(&plain, &[Value::Str(escape.into())]), Code::SchemaMismatch, escape);
     }
 }
 
@@ -444,10 +452,10 @@ fn properties_use_java_escapes() {
 fn instants_are_in_the_writers_zone_and_always_rise() {
     let io = Sandbox::new().io();
     let (local, utc) = (config(""), config("hoodie.table.timeline.timezone=UTC"));
-    assert_eq!(instant::time_after(&io, &utc, ""), "20231114221320000");
-    assert_eq!(instant::time_after(&io, &local, ""), "20231115071320000");
+    assert_eq!(instants::time_after(&io, &utc, ""), "20231114221320000");
+    assert_eq!(instants::time_after(&io, &local, ""), "20231115071320000");
     assert_eq!(instant::to_ms(&io, &local, "20231115071320"), Some(io.now_ms()));
-    assert_eq!(instant::time_after(&io, &utc, "20301231235959999"), "20310101000000000");
+    assert_eq!(instants::time_after(&io, &utc, "20301231235959999"), "20310101000000000");
 }
 
 #[test]
@@ -455,12 +463,12 @@ fn keys_are_spelled_as_java_spells_them() {
     let schema = Schema::parse("a: int, b: string").unwrap();
     let keys = |lines| RecordKeys::new(&config(lines), &schema).unwrap();
     let (both, empty) = (keys("hoodie.table.recordkey.fields=a,b"), Value::Str(String::new()));
-    assert_eq!(both.spell(&[Value::Int(1), empty.clone()]).unwrap(), "a:1,b:__empty__");
-    assert_eq!(both.spell(&[Value::Null, Value::Str("x".into())]).unwrap(), "a:__null__,b:x");
-    assert_eq!(both.spell(&[Value::Null, empty.clone()]), None);
-    assert_eq!(keys("hoodie.table.recordkey.fields=b").spell(&[empty]), None);
+    assert_eq!(both.encode(&[Value::Int(1), empty.clone()]).unwrap(), "a:1,b:__empty__");
+    assert_eq!(both.encode(&[Value::Null, Value::Str("x".into())]).unwrap(), "a:__null__,b:x");
+    assert_eq!(both.encode(&[Value::Null, empty.clone()]), None);
+    assert_eq!(keys("hoodie.table.recordkey.fields=b").encode(&[empty]), None);
     let complex = keys("hoodie.table.recordkey.fields=a\nhoodie.table.keygenerator.type=COMPLEX");
-    assert_eq!(complex.spell(&[Value::Int(1)]).unwrap(), "a:1");
+    assert_eq!(complex.encode(&[Value::Int(1)]).unwrap(), "a:1");
     for (number, text) in [(100.0, "100.0"), (1e7, "1.0E7"), (0.001, "0.001"), (-1.25e-4, "-1.25E-4"), (-0.0, "-0.0")] {
         assert_eq!(java_text(&Value::Float(number), &Type::Double).unwrap(), text);
     }
@@ -472,14 +480,14 @@ fn keys_are_spelled_as_java_spells_them() {
 #[test]
 fn the_key_index_has_every_key_and_few_strangers() {
     for count in [0, 3, 7000, 20_000] {
-        let (mut builder, key) = (IndexBuilder::default(), |n: u32| format!("é{n}"));
+        let (mut builder, key) = (KeyIndexBuilder::default(), |n: u32| format!("é{n}"));
         (0..count).for_each(|n| builder.add(&key(2 * n)));
         let footer = builder.finish();
         let value = |name: &str| footer.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str());
         assert!((0..count).step_by(997).all(|n| may_hold(&value, &[key(2 * n)])));
         assert!(!may_hold(&value, &Vec::from_iter((0..2000).map(|n| key(2 * n + 1)))));
     }
-    let mut builder = IndexBuilder::default();
+    let mut builder = KeyIndexBuilder::default();
     ["\u{fffd}", "😀", "\u{e000}"].into_iter().for_each(|key| builder.add(key));
     let range: Vec<String> = builder.finish().into_iter().take(2).map(|(_, key)| key).collect();
     assert_eq!(range, ["😀", "\u{fffd}"]);

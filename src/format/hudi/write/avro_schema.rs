@@ -12,8 +12,10 @@ use crate::{bail, err};
 /// A record of these fields. `earlier` is the table's Avro schema so far, and gives the record's
 /// name and the fields' comments. Nested types are named as Spark names them.
 pub fn to_avro<'a>(fields: impl Iterator<Item = &'a Field>, earlier: &Json) -> Result<String> {
-    let (name, namespace) = (earlier["name"].as_str().unwrap_or("record"), earlier["namespace"].as_str());
-    Ok(record(&fields.collect::<Vec<_>>(), name, namespace.unwrap_or("hoodie"), earlier)?.to_string())
+    let name = earlier["name"].as_str().unwrap_or("record");
+    let namespace = earlier["namespace"].as_str().unwrap_or("hoodie");
+    let fields: Vec<&Field> = fields.collect();
+    Ok(record(&fields, name, namespace, earlier)?.to_string())
 }
 
 fn record(fields: &[&Field], name: &str, namespace: &str, earlier: &Json) -> Result<Json> {
@@ -52,7 +54,9 @@ fn to_type(field: &Field, name: &str, namespace: &str, earlier: &Json) -> Result
         Type::Fixed(size) => fixed(*size as usize),
         Type::Decimal { precision, scale } => {
             let mut ty = fixed(decimal_size(*precision));
-            (ty["logicalType"], ty["precision"], ty["scale"]) = (json!("decimal"), json!(precision), json!(scale));
+            ty["logicalType"] = json!("decimal");
+            ty["precision"] = json!(precision);
+            ty["scale"] = json!(scale);
             ty
         }
         Type::Struct(fields) => record(&Vec::from_iter(fields), name, namespace, earlier)?,
@@ -98,9 +102,11 @@ pub fn check_stored_alike(schema: &avro::Schema) -> Result<()> {
     Err(err!(Unsupported, "a Hudi table cannot be written with {unlike}"))
 }
 
+/// An `InternalSchema` of these fields, in the JSON that `SerDeHelper` reads.
 pub fn to_internal(fields: &[Field], version: i64, last_id: i32) -> Json {
     let mut schema = internal_type(&Type::Struct(fields.to_vec()));
-    (schema["version_id"], schema["max_column_id"]) = (json!(version), json!(last_id));
+    schema["version_id"] = json!(version);
+    schema["max_column_id"] = json!(last_id);
     schema
 }
 

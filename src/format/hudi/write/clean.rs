@@ -1,56 +1,57 @@
-//! Cleaning. A clean instant first gives up the old versions; then their files go, and last their
-//! instants. A file from before the first instant counts as committed, so that order matters.
+//! The clean instant, which gives up old versions before a vacuum deletes their files.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use futures::try_join;
-
-use super::claim::{Claim, HEARTBEAT_FOLDER, MARKER_FOLDER};
-use super::records;
-use super::rollback::DEAD_AFTER_MS;
+use super::completion::Completion;
+use super::pending_instant::PendingInstant;
 use super::table_files::replace_properties;
-use super::transaction::Completion;
+use super::{instants, records};
 use crate::bail;
 use crate::error::Result;
-use crate::format::hudi::config::{self, Config, META_FOLDER};
-use crate::format::hudi::evolution::{HISTORY_FOLDER, HISTORY_SUFFIX};
-use crate::format::hudi::file_group::{FileName, StoredFile, View};
-use crate::format::hudi::instant::{self, Action, Instant};
-use crate::format::hudi::listing::{Folder, partitions};
-use crate::format::hudi::metadata::{self, APP_VERSION, OLDEST_KEPT};
-use crate::format::hudi::recorded::{self, Recorded};
-use crate::format::hudi::snapshot::HudiSnapshot;
-use crate::format::hudi::timeline::{Timeline, Version};
-use crate::format::{Expiry, Properties, Retained};
-use crate::io::{Entry, Io, path};
-
-/// How long a completed commit's writer may still be sending it again. If its instant were deleted meanwhile,
-/// it would come back before the timeline's start, and hide the files of the commits between the two.
-const RESEND_MS: i64 = 24 * 3_600_000;
-
-/// Starts the names of our probes and of uploads to a file system.
-const SCRATCH_PREFIX: &str = ".lakelet-";
+use crate::format::hudi::config::{self, TableConfig};
+use crate::format::hudi::instant::{Action, Instant};
+use crate::format::hudi::instant_reader;
+use crate::format::hudi::metadata::{APP_VERSION, OLDEST_KEPT};
+use crate::format::hudi::state::HudiSnapshot;
+use crate::format::hudi::timeline::Timeline;
+use crate::format::hudi::version::Version;
+use crate::format::{Expiry, Properties};
+use crate::io::Io;
 
 const COMMITS_AT_ONCE: usize = 64;
 
-/// The place of the oldest commit to keep: the one that was the newest at the cutoff.
-fn oldest_kept(io: &Io, version: &Version, expiry: Expiry) -> usize {
-    let is_old = |commit: &&Instant| commit.is_stored_by(io, version.config(), expiry.cutoff_ms);
+/// The position of the oldest commit to keep: the one that was the newest at the cutoff.
+pub fn oldest_kept(io: &Io, version: &Version, expiry: Expiry) -> usize {
+    let is_old = |commit: &&Instant| instants::is_stored_by(io, version.config(), commit, expiry.cutoff_ms);
     version.commits().iter().take_while(is_old).count().saturating_sub(1)
 }
 
-/// What the completed cleans carry, and the place before which our own have expired every commit.
-async fn carried(io: &Io, timeline: &Timeline) -> Result<(BTreeMap<String, i64>, usize)> {
-    let cleans: Vec<&Instant> = timeline.of_action(Action::Clean).filter(|clean| clean.completed.is_some()).collect();
-    let (mut versions, mut expired) = (BTreeMap::new(), 0);
-    for clean in metadata::read_all(io, &cleans).await? {
-        carry(&mut versions, &clean.extra);
-        expired = expired.max(clean.extra.get(OLDEST_KEPT).and_then(|time| timeline.place(time)).unwrap_or(0));
-    }
-    Ok((versions, expired))
+/// What the completed cleans on a timeline say.
+#[derive(Default)]
+pub struct EarlierCleans {
+    /// The applications' versions that they carry, by their keys in `extraMetadata`.
+    app_versions: BTreeMap<String, i64>,
+    /// The position before which our own have expired every commit.
+    pub expired: usize,
 }
 
+impl EarlierCleans {
+    /// Reads every completed clean.
+    pub async fn load(io: &Io, timeline: &Timeline) -> Result<EarlierCleans> {
+        let cleans: Vec<&Instant> =
+            timeline.of_action(Action::Clean).filter(|clean| clean.completed.is_some()).collect();
+        let mut earlier = EarlierCleans::default();
+        for clean in instant_reader::read_all(io, &cleans).await? {
+            carry(&mut earlier.app_versions, &clean.extra);
+            let oldest_kept = clean.extra.get(OLDEST_KEPT).and_then(|time| timeline.position(time));
+            earlier.expired = earlier.expired.max(oldest_kept.unwrap_or(0));
+        }
+        Ok(earlier)
+    }
+}
+
+/// Keeps the greatest version of each application.
 fn carry(versions: &mut BTreeMap<String, i64>, extra: &Properties) {
     for (key, version) in extra.iter().filter(|(key, _)| key.starts_with(APP_VERSION)) {
         let Ok(version) = version.parse::<i64>() else { continue };
@@ -58,178 +59,49 @@ fn carry(versions: &mut BTreeMap<String, i64>, extra: &Properties) {
     }
 }
 
-/// Under the lock.
+/// Under the lock. Requests the clean's instant, which it leaves in `pending_slot` so that an abort can remove it.
 pub async fn complete(
     io: &Io,
     base: &HudiSnapshot,
-    mut config: Rc<Config>,
+    mut config: Rc<TableConfig>,
     expiry: Expiry,
-    claimed: &mut Option<Claim>,
+    pending_slot: &mut Option<PendingInstant>,
 ) -> Result<Completion> {
-    let (version, timeline) = (&base.version, &base.version.timeline);
+    let version = &base.version;
+    let timeline = &version.timeline;
     let Some(newest) = version.time() else { bail!(InvalidArgument, "the table has no versions to expire") };
-    let (mut versions, expired) = carried(io, timeline).await?;
-    let place = oldest_kept(io, version, expiry).max(expired);
-    for wave in Vec::from_iter(&version.commits()[expired..place]).chunks(COMMITS_AT_ONCE) {
-        metadata::read_all(io, wave).await?.iter().for_each(|commit| carry(&mut versions, &commit.extra));
+    let EarlierCleans { mut app_versions, expired } = EarlierCleans::load(io, timeline).await?;
+    let position = oldest_kept(io, version, expiry).max(expired);
+
+    // The applications' versions must outlive the commits that recorded them.
+    let expiring: Vec<&Instant> = version.commits()[expired..position].iter().collect();
+    for wave in expiring.chunks(COMMITS_AT_ONCE) {
+        for commit in instant_reader::read_all(io, wave).await? {
+            carry(&mut app_versions, &commit.extra);
+        }
     }
-    let mut extra: Properties = versions.into_iter().map(|(key, version)| (key, version.to_string())).collect();
-    extra.insert(OLDEST_KEPT.into(), version.commits()[place].time.clone());
-    // Spark goes by the last clean alone.
-    let cleaned =
-        timeline.clean_targets(io, "").await?.iter().filter_map(|time| timeline.place(time)).max().unwrap_or(0);
-    let oldest = &timeline.commits[place.max(cleaned)];
+    let mut extra: Properties = app_versions.into_iter().map(|(key, version)| (key, version.to_string())).collect();
+    extra.insert(OLDEST_KEPT.into(), version.commits()[position].time.clone());
+
+    // Spark goes by the last clean alone, so this one must reach as far as any before it.
+    let targets = timeline.clean_targets(io, "").await?;
+    let cleaned = targets.iter().filter_map(|time| timeline.position(time)).max().unwrap_or(0);
+    let oldest = &timeline.commits[position.max(cleaned)];
+
     // Open handles know a table without an id by its commits, which are about to go.
-    if let Some(first) = timeline.oldest_time().filter(|_| place > 0 && config.get(config::TABLE_ID).is_none()) {
+    if let Some(first) = timeline.oldest_time().filter(|_| position > 0 && config.get(config::TABLE_ID).is_none()) {
         let mut properties = config.properties.clone();
         properties.insert(config::TABLE_ID.into(), first.into());
         config = replace_properties(io, &config, &properties).await?;
     }
+
     let plan = records::clean_plan(io, oldest, newest)?;
-    let claim = claimed.insert(Claim::take(io, &config, Action::Clean, plan, timeline.latest_time()).await?);
-    claim.announce(io).await?;
-    let instant = claim.completed(io, timeline.latest_time());
-    let puts = vec![(instant.file.path.clone(), records::clean(io, &claim.time, &oldest.time, newest, &extra)?)];
+    let pending = PendingInstant::reserve(io, &config, Action::Clean, plan, timeline.latest_time()).await?;
+    let pending = pending_slot.insert(pending);
+    pending.start_inflight(io).await?;
+
+    let instant = pending.completed(io, timeline.latest_time());
+    let body = records::clean(io, &pending.time, &oldest.time, newest, &extra)?;
+    let puts = vec![(instant.file.path.clone(), body)];
     Ok(Completion { config, instant, puts })
-}
-
-pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing: &[Entry]) -> Result<Retained> {
-    let (version, config) = (&snapshot.version, snapshot.config());
-    super::check_table(config, true)?;
-    // Listed after the files, so it has the instant of each one that a writer is still working on.
-    // Reading the recent commits refuses data files whose names we would take for orphans'.
-    let (now, _) = try_join!(version.timeline.reload(io), Recorded::load(io, recorded::recent(version), None))?;
-    if now.config.structure() != config.structure() || version.time().is_some_and(|time| now.place(time).is_none()) {
-        bail!(Conflict, "the table's timeline was rewritten during the vacuum; run it again");
-    }
-    let (_, expired) = carried(io, &version.timeline).await?;
-    let place = oldest_kept(io, version, expiry).max(expired);
-    let saved: Vec<&str> = now.of_action(Action::Savepoint).map(|savepoint| savepoint.time.as_str()).collect();
-    let expiring = version.commits().iter().take(place).skip(expired).filter(|commit| !saved.contains(&&*commit.time));
-    let mut retained = Retained { versions_expired: expiring.count() as u64, ..Retained::default() };
-
-    let is_archived = listing.iter().any(|file| path::parent(&file.path) == config.archive_folder());
-    // It is not later than the store's present, whatever this device's clock says.
-    let store_ms = listing.iter().map(|file| file.modified_ms).fold(expiry.cutoff_ms, i64::max);
-    let heartbeats = config.meta_path(HEARTBEAT_FOLDER);
-    let is_beating = |file: &&Entry| path::parent(&file.path) == heartbeats && file.modified_ms > store_ms - RESEND_MS;
-    let unretired = listing.iter().filter(is_beating).map(Entry::name).filter(|time| now.place(time).is_some());
-    // Pending, or completed since the snapshot. Were an instant after one of these to go, its files would not count.
-    let unseen =
-        now.instants().filter(|other| other.action.writes_files() && version.timeline.place(&other.time).is_none());
-    let first_needed = saved.iter().filter_map(|time| version.timeline.place(time)).fold(place, usize::min);
-    let later = version.commits().iter().skip(first_needed).chain(unseen).map(|instant| instant.time.as_str());
-    let needed = later.chain(saved.iter().copied()).chain(unretired);
-    // An archive is Spark's to keep, and would get a gap.
-    let start = needed.min().filter(|_| !is_archived && place > 0).unwrap_or_default();
-
-    let mut views = vec![View::load(io, version.after((place + 1).min(version.count))).await?];
-    for saved in saved.iter().filter_map(|time| version.timeline.place(time)).filter(|saved| *saved < place) {
-        views.push(View::load(io, version.after(saved + 1)).await?);
-    }
-    let first_commit = config.get(config::TABLE_ID).or(version.timeline.oldest_time()).filter(|_| !is_archived);
-    let birth = config.birth().or(first_commit).unwrap_or_default();
-    let recorded = Recorded::load(io, views[0].version.commits(), None).await?;
-    let sorter = Sorter { now: &now, views, recorded, start, birth, store_ms };
-    for folder in partitions(&config.root, listing) {
-        sorter.sort_data(&folder, &mut retained);
-    }
-    sorter.sort_the_rest(listing, &mut retained);
-
-    // In a copy of the table every file is younger than its first instant, in no set order.
-    let meta_folder = config.meta_path("");
-    let is_meta = |file: &&Entry| file.modified_ms > 0 && path::relative(&meta_folder, &file.path).is_some();
-    let stored_ms = listing.iter().filter(is_meta).map(|file| file.modified_ms);
-    retained.created_ms = stored_ms.chain(instant::to_ms(io, config, birth)).min().unwrap_or(0);
-    Ok(retained)
-}
-
-/// Decides which of the listed files stay and which go. One that it puts in no list is an orphan.
-struct Sorter<'a> {
-    now: &'a Timeline,
-    /// The oldest version that stays, and then each older one that has a savepoint.
-    views: Vec<View>,
-    /// The commits of those versions. Without them, a file of a failed task or a void commit would seem live.
-    recorded: Recorded,
-    /// The instants before this time go.
-    start: &'a str,
-    /// The table's first instant, or empty if that is unknown.
-    birth: &'a str,
-    store_ms: i64,
-}
-
-impl Sorter<'_> {
-    fn sort_data(&self, folder: &Folder, retained: &mut Retained) {
-        let oldest = &self.views[0];
-        let named = || folder.files.iter().filter_map(|file| Some((file, FileName::parse(&file.name)?)));
-        let checked = self.recorded.check(&folder.path, &folder.files);
-        let mut live = HashSet::new();
-        // Where a live file is lost, or is newer than the listing, the group's older ones are all there is.
-        let mut incomplete = HashSet::new();
-        for slice in self.views.iter().flat_map(|view| view.slices(&view.version, &folder.path, &checked)) {
-            match slice.base {
-                Some(StoredFile { name, size: Some(_), .. }) => live.insert(name),
-                _ => incomplete.insert(slice.group),
-            };
-        }
-        let written: HashSet<&str> =
-            named().filter(|(_, name)| name.time >= self.birth).map(|(_, name)| name.group).collect();
-
-        for (file, name) in named() {
-            let below = if folder.path.is_empty() { file.name.clone() } else { path::join(&folder.path, &file.name) };
-            let is_old = oldest.version.completion(name.time).is_some();
-            let is_known = self.now.place(name.time).is_some() || self.now.is_pending(name.time);
-            // A group that this table has neither written nor replaced is an earlier table's.
-            let is_foreign = !written.contains(name.group) && !oldest.replaced.has_group(&folder.path, name.group);
-            let is_live = live.contains(&file.name) || incomplete.contains(name.group);
-            if name.log_number.is_some() || is_foreign || is_live || (is_known && !is_old) {
-                retained.keep.insert(below);
-            } else if is_old || name.time < self.start {
-                retained.release.push(below);
-            }
-        }
-    }
-
-    /// Keeps all else, but for the expired instants and what finished writers have left.
-    fn sort_the_rest(&self, listing: &[Entry], retained: &mut Retained) {
-        let Sorter { now, start, store_ms, .. } = *self;
-        let config = &now.config;
-        let timeline_folder = config.timeline_folder();
-        let history = config.meta_path(HISTORY_FOLDER);
-        let is_history = |file: &Entry| path::parent(&file.path) == history && file.name().ends_with(HISTORY_SUFFIX);
-        let has_later_history = listing.iter().any(|file| is_history(file) && file.name() >= start);
-        let is_older = |file: &Entry, age_ms: i64| (1..=store_ms - age_ms).contains(&file.modified_ms);
-        let is_unclaimed = |time: &str| now.others.iter().all(|other| other.time != time);
-
-        let mut completed = BTreeMap::new();
-        for file in listing {
-            let Some(below) = path::relative(&config.root, &file.path) else { continue };
-            let instant = Instant::from_file(file).filter(|_| path::parent(&file.path) == timeline_folder);
-            let goes = match (instant, &below.split('/').collect::<Vec<_>>()[..]) {
-                (Some(instant), _) if *instant.time < *start && instant.completed.is_some() => {
-                    completed.insert(file.name(), below.to_owned());
-                    continue;
-                }
-                (Some(instant), _) => *instant.time < *start,
-                _ if is_history(file) => has_later_history && file.name() < start,
-                (_, [META_FOLDER, HEARTBEAT_FOLDER, time]) if now.place(time).is_some() => is_older(file, RESEND_MS),
-                // With something to delete there is a clean, which rolls back this dead writer.
-                (_, [META_FOLDER, HEARTBEAT_FOLDER, _]) => is_older(file, DEAD_AFTER_MS),
-                (_, [META_FOLDER, MARKER_FOLDER, time, ..]) => {
-                    now.place(time).is_some() || (is_unclaimed(time) && is_older(file, DEAD_AFTER_MS))
-                }
-                _ if file.name().starts_with(SCRATCH_PREFIX) => continue,
-                (_, [META_FOLDER, ..]) => false,
-                _ if FileName::parse(file.name()).is_some() => continue,
-                // Hudi names all its data files alike, so any other file is someone else's.
-                _ => false,
-            };
-            if goes {
-                retained.release.push(below.to_owned());
-            } else {
-                retained.keep.insert(below.to_owned());
-            }
-        }
-        retained.release_in_order.extend(completed.into_values());
-    }
 }

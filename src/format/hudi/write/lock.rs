@@ -1,14 +1,17 @@
-//! Hudi's storage-based lock: one file, swapped by conditional writes, that names its owner and a lease.
+//! Hudi's storage-based lock (`StorageBasedLockProvider`, RFC-91): one file, swapped by conditional writes, that
+//! names its owner and a lease.
 //!
 //! A store cannot check a lease, so a commit that was sent in time may still arrive after it. Each holder
 //! therefore puts the name of its commit in the lock, and whoever takes the lock from it takes that name
-//! too: see [`super::takeover`].
+//! too: see `takeover.rs`.
+
+use std::cell::RefCell;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Result};
-use crate::format::hudi::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::format::hudi::config::TableConfig;
 use crate::io::{Condition, Io, Tag, Written};
 use crate::{bail, err};
 
@@ -28,8 +31,10 @@ const DRIFT_MS: i64 = 500;
 const PATIENCE_MS: i64 = 10_000;
 const MAX_WAIT_MS: i64 = 3 * LEASE_MS;
 
+/// How often a write of the lock file is tried again when its outcome is unknown.
 const MAX_UNANSWERED: u32 = 3;
 
+/// The lock file's JSON (`StorageLockData`).
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Lease {
@@ -41,15 +46,20 @@ struct Lease {
     commits: Vec<String>,
 }
 
-/// The file as it was last seen, if there was one.
-type Seen = Option<(Lease, Option<Tag>)>;
+/// The lock file as it was last seen.
+struct LockFile {
+    lease: Lease,
+    tag: Option<Tag>,
+}
 
+/// One writer's hold on the table's lock.
 pub struct Lock {
     /// Hears an abort, which may end a wait.
     call: Io,
     path: String,
     owner: String,
-    seen: std::cell::RefCell<Option<Seen>>,
+    /// What the next look would find, if that is known: the file, or that there is none.
+    seen: RefCell<Option<Option<LockFile>>>,
     /// Whether the file may name us.
     touched: bool,
     valid_until_ms: i64,
@@ -60,7 +70,8 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub fn new(io: &Io, config: &Config) -> Lock {
+    /// It is not held yet.
+    pub fn new(io: &Io, config: &TableConfig) -> Lock {
         let path = config.meta_path(".locks/table_lock.json");
         Lock {
             call: io.clone(),
@@ -80,16 +91,17 @@ impl Lock {
         Ok(())
     }
 
-    async fn look(&self, io: &Io) -> Result<Seen> {
+    async fn look(&self, io: &Io) -> Result<Option<LockFile>> {
         if let Some(seen) = self.seen.take() {
             return Ok(seen);
         }
         let Some(found) = io.find(&self.path).await? else { return Ok(None) };
-        Ok(Some((serde_json::from_slice(&found.bytes).within(&self.path)?, found.tag)))
+        let lease = serde_json::from_slice(&found.bytes).within(&self.path)?;
+        Ok(Some(LockFile { lease, tag: found.tag }))
     }
 
-    fn is_ours(&self, seen: &Seen) -> bool {
-        seen.as_ref().is_some_and(|(lease, _)| lease.owner == self.owner && !lease.expired)
+    fn is_ours(&self, seen: &Option<LockFile>) -> bool {
+        seen.as_ref().is_some_and(|file| file.lease.owner == self.owner && !file.lease.expired)
     }
 
     /// Takes the lock, or keeps it. Others may have had it since the last call. `name_commit` is asked at the
@@ -104,6 +116,8 @@ impl Lock {
         self.lease(io, false, &|| announced.clone()).await
     }
 
+    /// Stores a new lease of ours, and says whether it did. Only with `may_take` does it take the lock from another
+    /// writer, or wait for one.
     async fn lease(&mut self, io: &Io, may_take: bool, name_commit: &dyn Fn() -> Option<String>) -> Result<bool> {
         let started_ms = io.now_ms();
         let mut unanswered = 0;
@@ -117,15 +131,16 @@ impl Lock {
             match &seen {
                 _ if !may_take && !self.is_ours(&seen) => return Ok(false),
                 // Only the reply was lost.
-                Some((lease, _)) if Some(lease) == sent.as_ref() => {
+                Some(LockFile { lease, .. }) if Some(lease) == sent.as_ref() => {
                     self.seen.replace(Some(seen));
                     return Ok(true);
                 }
-                Some((lease, _))
+                Some(LockFile { lease, .. })
                     if lease.owner != self.owner && !lease.expired && now_ms - DRIFT_MS <= lease.valid_until =>
                 {
                     if lease.owner != holder {
-                        (holder, since_ms) = (lease.owner.clone(), now_ms);
+                        holder = lease.owner.clone();
+                        since_ms = now_ms;
                     }
                     let seconds_left = lease.valid_until.saturating_sub(now_ms) / 1000;
                     if now_ms - since_ms > PATIENCE_MS && seconds_left > LEASE_MS / 1000 {
@@ -133,8 +148,8 @@ impl Lock {
                     }
                 }
                 _ => {
-                    if let Some((earlier, _)) = seen.as_ref().filter(|(earlier, _)| earlier.owner != self.owner) {
-                        self.inherited.clone_from(&earlier.commits);
+                    if let Some(earlier) = seen.as_ref().filter(|earlier| earlier.lease.owner != self.owner) {
+                        self.inherited.clone_from(&earlier.lease.commits);
                     }
                     self.announced = name_commit();
                     let lease = Lease {
@@ -147,7 +162,8 @@ impl Lock {
                     self.valid_until_ms = lease.valid_until;
                     match self.swap(io, &seen, &lease).await? {
                         Written::Done(tag) => {
-                            self.seen.replace(tag.is_some().then_some(Some((lease, tag))));
+                            // Without a tag the next swap has to read the file first.
+                            self.seen.replace(tag.is_some().then_some(Some(LockFile { lease, tag })));
                             return Ok(true);
                         }
                         Written::Unknown(error) if unanswered == MAX_UNANSWERED => return Err(error),
@@ -165,7 +181,7 @@ impl Lock {
         }
     }
 
-    fn busy(&self, how_long: &str) -> crate::error::Error {
+    fn busy(&self, how_long: &str) -> Error {
         err!(Conflict, "another writer holds the lock {} {how_long}. Nothing was committed", self.path).lasting()
     }
 
@@ -181,9 +197,12 @@ impl Lock {
 
     /// Says whether the lock was ours to the end. If this fails, the lease runs out.
     pub async fn release(&mut self, io: &Io) -> bool {
-        for _ in 0..if std::mem::take(&mut self.touched) { MAX_UNANSWERED } else { 0 } {
+        if !std::mem::take(&mut self.touched) {
+            return false;
+        }
+        for _ in 0..MAX_UNANSWERED {
             let Ok(seen) = self.look(io).await else { continue };
-            let Some((lease, _)) = seen.as_ref().filter(|_| self.is_ours(&seen)) else { return false };
+            let Some(LockFile { lease, .. }) = seen.as_ref().filter(|_| self.is_ours(&seen)) else { return false };
             let released = Lease { expired: true, commits: self.inherited.clone(), ..lease.clone() };
             if let Ok(Written::Done(_)) = self.swap(io, &seen, &released).await {
                 return true;
@@ -192,13 +211,16 @@ impl Lock {
         false
     }
 
-    async fn swap(&self, io: &Io, seen: &Seen, lease: &Lease) -> Result<Written> {
+    /// Stores `lease` if the file is still as it was seen.
+    async fn swap(&self, io: &Io, seen: &Option<LockFile>, lease: &Lease) -> Result<Written> {
         let bytes = Bytes::from(serde_json::to_vec(lease)?);
         match seen {
             None => io.put_if(&self.path, bytes, Condition::Absent).await,
-            Some((_, Some(tag))) => io.put_if(&self.path, bytes, Condition::Unchanged(tag.clone())).await,
-            Some((_, None)) if io.single_writer() => io.put(&self.path, bytes).await.map(|()| Written::Done(None)),
-            Some((_, None)) => bail!(
+            Some(LockFile { tag: Some(tag), .. }) => {
+                io.put_if(&self.path, bytes, Condition::Unchanged(tag.clone())).await
+            }
+            Some(_) if io.single_writer() => io.put(&self.path, bytes).await.map(|()| Written::Done(None)),
+            Some(_) => bail!(
                 Unsupported,
                 "the store gives no ETag for {}, so the lock cannot be taken. In a browser, let the CORS rule expose \
                  that header; if nothing else writes to this table, set storage.singleWriter",
@@ -218,7 +240,8 @@ mod tests {
     #[test]
     fn a_lock_that_has_changed_hands_stays_lost() {
         let io = Sandbox::new().io();
-        let config = Config::parse("memory://t", b"hoodie.table.name=t\nhoodie.table.version=8\n", &Default::default());
+        let config =
+            TableConfig::parse("memory://t", b"hoodie.table.name=t\nhoodie.table.version=8\n", &Default::default());
         let [mut ours, mut theirs] = [(); 2].map(|()| Lock::new(&io, config.as_ref().unwrap()));
         block_on(async {
             ours.hold(&io, &|| Some("ours".into())).await.unwrap();

@@ -6,22 +6,25 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
-use crate::codec::avro::{Compression, ContainerWriter};
+use crate::codec::avro::{self, Compression, ContainerWriter};
+use crate::err;
 use crate::error::Result;
 use crate::format::Properties;
-use crate::format::hudi::config::Config;
+use crate::format::hudi::config::TableConfig;
 use crate::format::hudi::instant::Instant;
 use crate::format::hudi::metadata::AUTHOR;
 use crate::io::Io;
 use crate::model::Value;
-use crate::{codec::avro, err};
 
 const CLEAN_POLICY: &str = "KEEP_LATEST_BY_HOURS";
 
 /// Our cleans complete before their files are deleted, and a vacuum may stop in between. Spark would then
 /// archive replace commits whose dropped files remain, and so bring those back. A savepoint that has gone
 /// since the last clean makes it look at every partition first, so each of our cleans names one.
-const GONE_SAVEPOINT: (&str, &str) = ("savepointed_timestamps", "00000000000000000");
+const GONE_SAVEPOINT: &str = "00000000000000000";
+
+/// The key of a clean's `extraMetadata` that lists the savepoints that it saw (`CleanPlanner`).
+const SAVEPOINTS_KEY: &str = "savepointed_timestamps";
 
 const STAT_TEXTS: [&str; 4] = ["fileId", "path", "prevCommit", "partitionPath"];
 const STAT_COUNTS: [&str; 7] = [
@@ -78,7 +81,8 @@ fn encode(io: &Io, schema: &Json, body: &Json) -> Result<Bytes> {
     Ok(writer.finish())
 }
 
-pub struct Stat<'a> {
+/// What a commit records of one of its files (`HoodieWriteStat`).
+pub struct NewWriteStat<'a> {
     pub folder: &'a str,
     pub group: &'a str,
     pub path: &'a str,
@@ -90,13 +94,13 @@ pub struct Stat<'a> {
     pub inserted: u64,
 }
 
-/// With `replaced`, which has the ids of file groups by folder, it is a replace commit.
+/// The body of a commit. With `replaced`, which has the ids of file groups by folder, that of a replace commit.
 pub fn commit(
     io: &Io,
-    config: &Config,
+    config: &TableConfig,
     operation: &str,
     extra: &Properties,
-    stats: &[Stat],
+    stats: &[NewWriteStat],
     replaced: Option<BTreeMap<&str, Vec<&str>>>,
 ) -> Result<Bytes> {
     let mut by_folder: BTreeMap<&str, Vec<Json>> = BTreeMap::new();
@@ -106,7 +110,13 @@ pub fn commit(
         let members = STAT_TEXTS.into_iter().zip(texts).chain(STAT_COUNTS.into_iter().zip(counts));
         by_folder.entry(stat.folder).or_default().push(members.collect());
     }
-    let mut body = json!({ "partitionToWriteStats": by_folder, "compacted": false, "extraMetadata": extra, "operationType": operation });
+    let mut body = json!({
+        "partitionToWriteStats": by_folder,
+        "compacted": false,
+        "extraMetadata": extra,
+        "operationType": operation,
+    });
+
     let texts = STAT_TEXTS.map(|name| (name, optional("string")));
     let stat = record("HoodieWriteStat", &[&texts[..], &STAT_COUNTS.map(|name| (name, optional("long")))].concat());
     let mut fields = vec![
@@ -120,15 +130,18 @@ pub fn commit(
         body["partitionToReplaceFileIds"] = json!(replaced);
         fields.push(("partitionToReplaceFileIds", optional(map(array("string")))));
     }
+
+    // Layout 1 has its commits in JSON.
     if config.has_completion_times() { encode(io, &record(name, &fields), &body) } else { Ok(body.to_string().into()) }
 }
 
-/// It has no clustering plan, or Spark would take it for work to do.
+/// The body of a replace commit's requested file. It has no clustering plan, or Spark would take it for work to do.
 pub fn replace_request(io: &Io) -> Result<Bytes> {
     encode(io, &record("HoodieRequestedReplaceMetadata", &[("operationType", optional("string"))]), &json!({}))
 }
 
-/// It names no files: they are deleted after the clean has completed, and a name may tell too much.
+/// The body of a clean's requested file. It names no files: they are deleted after the clean has completed, and a name
+/// may tell too much.
 pub fn clean_plan(io: &Io, oldest: &Instant, newest: &str) -> Result<Bytes> {
     let instant = record("HoodieActionInstant", &["timestamp", "action", "state"].map(|name| (name, json!("string"))));
     let file = record("HoodieCleanFileInfo", &[("filePath", optional("string"))]);
@@ -150,11 +163,12 @@ pub fn clean_plan(io: &Io, oldest: &Instant, newest: &str) -> Result<Bytes> {
         "version": 2,
         "filePathsToBeDeletedPerPartition": {},
         "partitionsToBeDeleted": [],
-        "extraMetadata": { GONE_SAVEPOINT.0: GONE_SAVEPOINT.1 },
+        "extraMetadata": { SAVEPOINTS_KEY: GONE_SAVEPOINT },
     });
     encode(io, &record("HoodieCleanerPlan", &fields), &body)
 }
 
+/// The body of a completed clean, which keeps the commits from `oldest` on.
 pub fn clean(io: &Io, time: &str, oldest: &str, newest: &str, extra: &Properties) -> Result<Bytes> {
     let texts = ["partitionPath", "policy"].map(|name| (name, json!("string")));
     let lists = ["deletePathPatterns", "successDeleteFiles", "failedDeleteFiles"].map(|name| (name, array("string")));
@@ -178,11 +192,11 @@ pub fn clean(io: &Io, time: &str, oldest: &str, newest: &str, extra: &Properties
         "version": 2,
         "extraMetadata": extra,
     });
-    body["extraMetadata"][GONE_SAVEPOINT.0] = GONE_SAVEPOINT.1.into();
+    body["extraMetadata"][SAVEPOINTS_KEY] = GONE_SAVEPOINT.into();
     encode(io, &record("HoodieCleanMetadata", &fields), &body)
 }
 
-/// `files` has names by folder.
+/// The body of a savepoint. `files` has the names of its base files by folder.
 pub fn savepoint(io: &Io, name: &str, files: &BTreeMap<String, Vec<String>>) -> Result<Bytes> {
     let partition = [("partitionPath", json!("string")), ("savepointDataFile", array("string"))];
     let fields = [
@@ -194,6 +208,11 @@ pub fn savepoint(io: &Io, name: &str, files: &BTreeMap<String, Vec<String>>) -> 
     let partition =
         |(folder, names)| (String::clone(folder), json!({ "partitionPath": folder, "savepointDataFile": names }));
     let partitions: Json = Json::Object(files.iter().map(partition).collect());
-    let body = json!({ "savepointedBy": AUTHOR, "savepointedAt": io.now_ms(), "comments": name, "partitionMetadata": partitions });
+    let body = json!({
+        "savepointedBy": AUTHOR,
+        "savepointedAt": io.now_ms(),
+        "comments": name,
+        "partitionMetadata": partitions,
+    });
     encode(io, &record("HoodieSavepointMetadata", &fields), &body)
 }

@@ -1,16 +1,20 @@
-//! Sees to the instants that other writers have left pending.
+//! Rolls back the instants that failed writers have left pending.
+//!
+//! As under Hudi's `LAZY` policy (`HoodieFailedWritesCleaningPolicy`), a write has failed only once its heartbeat
+//! has expired.
 
-use futures::TryStreamExt;
 use futures::future::try_join_all;
+use futures::stream::TryStreamExt;
 
-use super::claim::{HEARTBEAT_FOLDER, MARKER_FOLDER, heartbeat_path};
+use super::instants::{self, PendingPaths};
+use super::pending_instant::{HEARTBEAT_FOLDER, MARKER_FOLDER, heartbeat_path};
 use super::table_files::{delete_all, put_once};
 use crate::error::Result;
-use crate::format::hudi::config::Config;
+use crate::format::hudi::config::TableConfig;
 use crate::format::hudi::file_group::FileName;
 use crate::format::hudi::instant::{Action, Instant};
+use crate::format::hudi::instant_reader;
 use crate::format::hudi::listing::partitions;
-use crate::format::hudi::metadata;
 use crate::format::hudi::timeline::Timeline;
 use crate::io::{Entry, Io, path};
 
@@ -18,12 +22,18 @@ use crate::io::{Entry, Io, path};
 pub const DEAD_AFTER_MS: i64 = 5 * 60_000;
 
 /// The pending commits of other writers than the one whose instant is `own`.
-pub fn rivals<'a>(timeline: &'a Timeline, own: &'a str) -> impl Iterator<Item = &'a Instant> {
+fn other_pending_commits<'a>(timeline: &'a Timeline, own: &'a str) -> impl Iterator<Item = &'a Instant> {
     let is_commit = |write: &Instant| matches!(write.action, Action::Commit | Action::Replace);
     timeline.pending_writes().filter(move |write| is_commit(write) && write.time != own)
 }
 
-pub async fn list_heartbeats(io: &Io, config: &Config) -> Result<Vec<Entry>> {
+/// Whether any commit is pending besides that of the time `own`.
+pub fn has_other_writers(timeline: &Timeline, own: &str) -> bool {
+    other_pending_commits(timeline, own).next().is_some()
+}
+
+/// Each writer's heartbeat: a file that is named after its instant, and that it stores anew while it lives.
+pub async fn list_heartbeats(io: &Io, config: &TableConfig) -> Result<Vec<Entry>> {
     Ok(io.list(&config.meta_path(HEARTBEAT_FOLDER), None).await?.unwrap_or_default().files)
 }
 
@@ -32,18 +42,18 @@ pub async fn list_heartbeats(io: &Io, config: &Config) -> Result<Vec<Entry>> {
 /// It also gives a heartbeat to each pending commit that has none, as one of Spark's has by default. Hudi
 /// refuses to roll back an instant without one once a later commit exists, and every write of Spark's then
 /// fails (`BaseRollbackActionExecutor.validateRollbackCommitSequence`).
-pub async fn survey(io: &Io, timeline: &Timeline, own: &str, heartbeats: &[Entry]) -> Result<Vec<Instant>> {
+pub async fn find_failed_writes(io: &Io, timeline: &Timeline, own: &str, heartbeats: &[Entry]) -> Result<Vec<Instant>> {
     let config = &timeline.config;
     // Our own heartbeat tells the store's time. This device's clock may be wrong.
     let store_ms = heartbeats.iter().map(|heartbeat| heartbeat.modified_ms).max().filter(|ms| *ms > 0);
     let limit_ms = store_ms.unwrap_or_else(|| io.now_ms()) - DEAD_AFTER_MS;
 
-    let mut dead = Vec::new();
+    let mut failed_writes = Vec::new();
     let mut lacking = Vec::new();
-    for write in rivals(timeline, own) {
+    for write in other_pending_commits(timeline, own) {
         // A clustering that Spark has planned may wait for any time.
         if write.action == Action::Replace {
-            let plan = metadata::read_remaining(io, &[write]).await?.pop().flatten();
+            let plan = instant_reader::read_remaining(io, &[write]).await?.pop().flatten();
             if plan.is_none_or(|plan| plan.groups_replaced() > 0) {
                 continue;
             }
@@ -53,18 +63,18 @@ pub async fn survey(io: &Io, timeline: &Timeline, own: &str, heartbeats: &[Entry
             lacking.push(heartbeat_path(config, &write.time));
         }
         let is_silent = heartbeat.is_none_or(|heartbeat| (1..=limit_ms).contains(&heartbeat.modified_ms));
-        if is_silent && write.is_stored_by(io, config, limit_ms) {
-            dead.push(write.clone());
+        if is_silent && instants::is_stored_by(io, config, write, limit_ms) {
+            failed_writes.push(write.clone());
         }
     }
     try_join_all(lacking.iter().map(|path| put_once(io, path, Default::default()))).await?;
-    Ok(dead)
+    Ok(failed_writes)
 }
 
 /// Under the lock. Takes away each dead writer's inflight file, without which it cannot commit.
-pub async fn fence(io: &Io, config: &Config, dead: &[Instant]) -> Result<()> {
-    for write in dead {
-        let [requested, inflight] = write.action.pending_paths(config, &write.time);
+pub async fn fence(io: &Io, config: &TableConfig, failed_writes: &[Instant]) -> Result<()> {
+    for write in failed_writes {
+        let PendingPaths { requested, inflight } = PendingPaths::new(config, write.action, &write.time);
         // The instant must stay pending for as long as it has files.
         if write.file.path != requested {
             io.put(&requested, Default::default()).await?;
@@ -75,16 +85,16 @@ pub async fn fence(io: &Io, config: &Config, dead: &[Instant]) -> Result<()> {
 }
 
 /// Deletes the files of fenced instants, and then the instants.
-pub async fn erase(io: &Io, config: &Config, dead: &[Instant]) -> Result<()> {
-    let times: Vec<&str> = dead.iter().map(|write| write.time.as_str()).collect();
+pub async fn erase(io: &Io, config: &TableConfig, failed_writes: &[Instant]) -> Result<()> {
+    let times: Vec<&str> = failed_writes.iter().map(|write| write.time.as_str()).collect();
     delete_files_of(io, config, &times).await?;
-    let requested = |write: &Instant| write.action.pending_paths(config, &write.time)[0].clone();
-    delete_all(io, dead.iter().map(requested).collect()).await?;
+    let requested = |write: &Instant| PendingPaths::new(config, write.action, &write.time).requested;
+    delete_all(io, failed_writes.iter().map(requested).collect()).await?;
     delete_all(io, times.iter().map(|time| heartbeat_path(config, time)).collect()).await
 }
 
 /// Deletes the data files of the instants of these times, and then their markers.
-pub async fn delete_files_of(io: &Io, config: &Config, times: &[&str]) -> Result<()> {
+pub async fn delete_files_of(io: &Io, config: &TableConfig, times: &[&str]) -> Result<()> {
     let markers = config.meta_path(MARKER_FOLDER);
     let is_marker = |file: &Entry| {
         let time = path::relative(&markers, &file.path).and_then(|below| below.split('/').next());

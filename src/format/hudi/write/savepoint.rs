@@ -4,20 +4,24 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::stream::TryStreamExt;
 
-use super::naming::files_of;
-use super::transaction::Completion;
-use super::{claim, records};
+use super::completion::Completion;
+use super::instants::{self, PendingPaths};
+use super::records;
+use super::write_handle::file_slice_of;
 use crate::bail;
 use crate::error::Result;
 use crate::format::hudi::instant::Action;
-use crate::format::hudi::snapshot::{HudiSnapshot, find_savepoint, named_savepoints};
+use crate::format::hudi::savepoints::{find_savepoint, named_savepoints};
+use crate::format::hudi::state::HudiSnapshot;
 use crate::format::{At, Selection, Snapshot};
 use crate::io::Io;
 
+/// Under the lock. Checks that the commit of this time can have the savepoint, and lists its files.
 pub async fn create(io: &Io, base: &HudiSnapshot, name: &str, time: &str) -> Result<Completion> {
-    let (timeline, config) = (&base.version.timeline, base.config().clone());
+    let timeline = &base.version.timeline;
+    let config = base.config().clone();
     for (known, savepoint) in named_savepoints(io, timeline).await? {
         if known == name {
             bail!(AlreadyExists, "the table has a savepoint \"{name}\" already");
@@ -27,25 +31,27 @@ pub async fn create(io: &Io, base: &HudiSnapshot, name: &str, time: &str) -> Res
         }
     }
     let saved = HudiSnapshot::find(io, timeline.clone(), &At::Version(time.to_owned())).await?;
-    if timeline.place(time).is_none() {
+    if timeline.position(time).is_none() {
         bail!(Unsupported, "version {time} has been archived, and so cannot have a savepoint");
     }
-    let (mut slices, mut files) = (Rc::clone(&saved).plan(io.clone(), Selection::default()), BTreeMap::new());
+
+    let mut slices = Rc::clone(&saved).plan(io.clone(), Selection::default());
+    let mut files = BTreeMap::new();
     while let Some(slice) = slices.try_next().await? {
-        let slice = files_of(&slice)?;
+        let slice = file_slice_of(&slice)?;
         let names: &mut Vec<String> = files.entry(slice.folder.clone()).or_default();
         names.extend(slice.base.iter().map(|file| file.name.clone()));
     }
-    let [_, inflight] = Action::Savepoint.pending_paths(&config, time);
-    let instant = claim::completed(io, &config, time, Action::Savepoint, timeline.latest_time());
+    let inflight = PendingPaths::new(&config, Action::Savepoint, time).inflight;
+    let instant = instants::completed(io, &config, time, Action::Savepoint, timeline.latest_time());
     let puts = vec![(instant.file.path.clone(), records::savepoint(io, name, &files)?), (inflight, Bytes::new())];
     Ok(Completion { config, instant, puts })
 }
 
-/// What is left to do is to delete the completed file.
+/// Under the lock. Deletes a savepoint's inflight file, and leaves its completed one to the completion.
 pub async fn drop(io: &Io, base: &HudiSnapshot, name: &str) -> Result<Completion> {
     let instant = find_savepoint(io, &base.version.timeline, name).await?.clone();
-    let [_, inflight] = Action::Savepoint.pending_paths(base.config(), &instant.time);
+    let inflight = PendingPaths::new(base.config(), Action::Savepoint, &instant.time).inflight;
     io.delete(&inflight).await?;
     Ok(Completion { config: base.config().clone(), instant, puts: Vec::new() })
 }

@@ -6,16 +6,18 @@ use std::rc::Rc;
 use bytes::Bytes;
 use futures::stream::{self, StreamExt, TryStreamExt};
 
+use super::checks::has_metadata_table;
 use crate::err;
 use crate::error::Result;
 use crate::format::Properties;
-use crate::format::hudi::config::{self, Config};
+use crate::format::hudi::config::{self, TableConfig};
 use crate::format::hudi::file_group::PARTITION_MARKER;
 use crate::format::hudi::properties;
 use crate::io::{Condition, Io, Written, path};
 
 const REQUESTS_AT_ONCE: usize = 32;
 
+/// Deletes files side by side, in no set order.
 pub async fn delete_all(io: &Io, paths: Vec<String>) -> Result<()> {
     stream::iter(&paths).map(|path| io.delete(path)).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
 }
@@ -35,16 +37,17 @@ pub async fn put_once(io: &Io, path: &str, bytes: Bytes) -> Result<bool> {
 }
 
 /// Spark takes only a folder with this file for a partition.
-pub async fn mark_partitions(io: &Io, config: &Config, time: &str, folders: BTreeSet<&str>) -> Result<()> {
-    let mark = async |folder: &str| {
+pub async fn mark_partitions(io: &Io, config: &TableConfig, time: &str, folders: BTreeSet<&str>) -> Result<()> {
+    let create_marker = async |folder: &str| {
         let depth = folder.split('/').filter(|segment| !segment.is_empty()).count().to_string();
         let text = properties::format([("commitTime", time), ("partitionDepth", &depth)].into_iter());
         put_once(io, &path::join(&path::join(&config.root, folder), PARTITION_MARKER), text.into()).await.map(drop)
     };
-    stream::iter(folders).map(mark).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
+    stream::iter(folders).map(create_marker).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
 }
 
-/// The version comes last, so that a file that has been cut short cannot pass for a whole one.
+/// The bytes of `hoodie.properties`. The version comes last, so that a file that has been cut short cannot pass for a
+/// whole one.
 pub fn properties_file(properties: &Properties) -> Bytes {
     let entries = properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let is_version = |(key, _): &(&str, &str)| *key == config::VERSION;
@@ -52,9 +55,9 @@ pub fn properties_file(properties: &Properties) -> Bytes {
 }
 
 /// Under the lock. The lock may have run out, so it is a conflict if the stored ones are not those of `config`.
-pub async fn replace_properties(io: &Io, config: &Config, properties: &Properties) -> Result<Rc<Config>> {
+pub async fn replace_properties(io: &Io, config: &TableConfig, properties: &Properties) -> Result<Rc<TableConfig>> {
     let path = config::properties_path(&config.root);
-    let parse = |bytes: &[u8]| Config::parse(&config.root, bytes, &config.options);
+    let parse = |bytes: &[u8]| TableConfig::parse(&config.root, bytes, &config.settings);
     let changed = || err!(Conflict, "another writer changed {path}");
     let bytes = properties_file(properties);
 
@@ -79,8 +82,8 @@ pub async fn replace_properties(io: &Io, config: &Config, properties: &Propertie
 
 /// Spark trusts a metadata table's list of files over the folders. It is disowned first, and then
 /// deleted, which also finishes a removal that was cut short.
-pub async fn remove_metadata_table(io: &Io, mut config: Rc<Config>) -> Result<Rc<Config>> {
-    if config.has_metadata_table() {
+pub async fn remove_metadata_table(io: &Io, mut config: Rc<TableConfig>) -> Result<Rc<TableConfig>> {
+    if has_metadata_table(&config) {
         let mut properties = config.properties.clone();
         properties.extend(config::METADATA_TABLE.map(|key| (key.to_owned(), String::new())));
         config = replace_properties(io, &config, &properties).await?;

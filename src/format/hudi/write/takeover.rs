@@ -6,18 +6,23 @@
 
 use std::rc::Rc;
 
+use super::instants::PendingPaths;
 use super::records;
 use super::rollback::delete_files_of;
 use super::table_files::put_once;
 use crate::bail;
 use crate::error::Result;
 use crate::format::Properties;
-use crate::format::hudi::evolution::{HISTORY_FOLDER, HISTORY_SUFFIX};
 use crate::format::hudi::instant::{Action, Instant};
-use crate::format::hudi::metadata::{INTERNAL_SCHEMA, Metadata, PARENT, SCHEMA, VOID};
+use crate::format::hudi::internal_schema::{HISTORY_FOLDER, HISTORY_SUFFIX};
+use crate::format::hudi::metadata::{INTERNAL_SCHEMA, Metadata, PARENT, SCHEMA};
 use crate::format::hudi::schema::TableSchema;
-use crate::format::hudi::timeline::{Timeline, Version};
+use crate::format::hudi::timeline::Timeline;
+use crate::format::hudi::version::Version;
 use crate::io::{Entry, Io, path};
+
+/// In an empty commit that has taken the place of one whose writer lost the lock.
+pub const VOID: &str = "lakelet.void";
 
 /// Under the lock. `names` are those that its earlier holders announced. It can be run again after a failure.
 pub async fn void_commits(io: &Io, timeline: &Rc<Timeline>, names: &[String]) -> Result<()> {
@@ -60,19 +65,19 @@ async fn empty_commit(io: &Io, timeline: &Rc<Timeline>, instant: &Instant) -> Re
 pub fn was_overtaken(ours: &Instant, checked: &Timeline, now: &Timeline) -> bool {
     let is_earlier =
         |other: &Instant| other.stored_ms().zip(ours.stored_ms()).is_some_and(|(other, ours)| other < ours);
-    !ours.inflight || now.commits.iter().any(|other| checked.place(&other.time).is_none() && is_earlier(other))
+    !ours.inflight || now.commits.iter().any(|other| checked.position(&other.time).is_none() && is_earlier(other))
 }
 
 /// Under the lock. Takes back a commit that [`was_overtaken`], so that its write must run again.
 pub async fn withdraw(io: &Io, ours: &Instant, checked: &Timeline) -> Result<()> {
     let now = checked.reload(io).await?;
     let may_be_built_on_it = |other: &Instant| {
-        other.time != ours.time && checked.place(&other.time).is_none() && other.stored_ms() >= ours.stored_ms()
+        other.time != ours.time && checked.position(&other.time).is_none() && other.stored_ms() >= ours.stored_ms()
     };
     if ours.inflight && now.commits.iter().any(may_be_built_on_it) {
         bail!(Conflict, "{} landed after its lock had run out, beside another engine's commit", ours.file.path);
     }
-    let [_, inflight] = ours.action.pending_paths(&now.config, &ours.time);
+    let inflight = PendingPaths::new(&now.config, ours.action, &ours.time).inflight;
     io.delete(&ours.file.path).await?;
     io.delete(&inflight).await
 }

@@ -4,16 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use futures::future::try_join_all;
-
-use super::archive::Reach;
+use super::archive::ArchiveRange;
 use super::file_group::{FileName, FileSlice, StoredFile};
 use super::instant::{Action, Instant};
+use super::instant_reader::{self, is_unreadable, read_intact};
 use super::inventory::{Inventory, Tally};
-use super::metadata::{self, INVENTORY, Metadata, PARENT};
-use super::timeline::Version;
+use super::metadata::{INVENTORY, Metadata, PARENT};
+use super::version::Version;
 use crate::bail;
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::io::{Io, path};
 
 /// Where the last commit has an inventory, these only add sizes and counts of rows.
@@ -25,15 +24,18 @@ const MAX_COMMITS: usize = 256;
 const MAX_BYTES: u64 = 4 << 20;
 const MAX_ARCHIVE_BYTES: u64 = 512 << 10;
 
+/// The files that some commits say they wrote.
 #[derive(Default)]
-pub struct Recorded {
+pub struct CommittedFiles {
     /// By folder and name.
     pub folders: BTreeMap<String, BTreeMap<String, StoredFile>>,
+    /// The commits whose files are all in `folders`.
     times: HashSet<String>,
     /// Whether one has been archived, cleaned or rolled back since the timeline was listed, or is damaged.
     pub lacks_commits: bool,
-    /// The newest among the commits, and the folders that later commits have changed.
+    /// The newest inventory among the commits.
     pub inventory: Option<Inventory>,
+    /// The folders that commits have changed since that inventory.
     pub changed: BTreeSet<String>,
     /// Whether the commits are all that the table has ever had.
     is_whole: bool,
@@ -44,25 +46,26 @@ pub fn recent(version: &Version) -> &[Instant] {
     last_commits(version, RECENT_COMMITS, RECENT_BYTES)
 }
 
+/// The commit that takes the total past `max_bytes` is the last one included.
 fn last_commits(version: &Version, max_count: usize, max_bytes: u64) -> &[Instant] {
     let commits = version.commits();
+    let mut first = commits.len();
     let mut bytes = 0u64;
-    let fits = |commit: &&Instant| {
-        let room = bytes < max_bytes;
-        bytes = bytes.saturating_add(commit.file.size);
-        room
-    };
-    &commits[commits.len() - commits.iter().rev().take(max_count).take_while(fits).count()..]
+    while first > 0 && commits.len() - first < max_count && bytes < max_bytes {
+        first -= 1;
+        bytes = bytes.saturating_add(commits[first].file.size);
+    }
+    &commits[first..]
 }
 
 /// The body of a version's last commit, if that has the key [`INVENTORY`].
 pub async fn last_inventory(io: &Io, version: &Version) -> Result<Option<Rc<Metadata>>> {
-    let last = metadata::read_remaining(io, &Vec::from_iter(version.commits().last())).await?.pop().flatten();
+    let last = instant_reader::read_remaining(io, &Vec::from_iter(version.commits().last())).await?.pop().flatten();
     Ok(last.filter(|body| body.extra.contains_key(INVENTORY)))
 }
 
 /// The commits to check a listing against, oldest first. Their number is bounded, whatever the table's age.
-pub async fn witnesses(io: &Io, version: &Version) -> Result<Vec<Instant>> {
+pub async fn commits_to_check(io: &Io, version: &Version) -> Result<Vec<Instant>> {
     if last_inventory(io, version).await?.is_some() {
         return Ok(recent(version).to_vec());
     }
@@ -70,64 +73,51 @@ pub async fn witnesses(io: &Io, version: &Version) -> Result<Vec<Instant>> {
     if active.len() < version.count {
         return Ok(active.to_vec());
     }
-    match version.with_archive(io, Reach { bytes: MAX_ARCHIVE_BYTES, ..Reach::since("") }).await {
+    match version.with_archive(io, ArchiveRange { bytes: MAX_ARCHIVE_BYTES, ..ArchiveRange::since("") }).await {
         Ok(longer) => Ok(longer.commits().to_vec()),
         Err(error) if is_unreadable(&error) => Ok(active.to_vec()),
         Err(error) => Err(error),
     }
 }
 
-/// Hudi's readers need no old commit's body, so one that we cannot read only tells us nothing.
-fn is_unreadable(error: &Error) -> bool {
-    matches!(error.code(), Code::NotFound | Code::Corrupt | Code::Unsupported | Code::Limit)
-}
-
-/// The bodies of these instants, with `None` for each that has gone or cannot be read.
-pub async fn read_intact(io: &Io, instants: &[&Instant]) -> Result<Vec<Option<Rc<Metadata>>>> {
-    let read_one = async |instant: &&Instant| match metadata::read(io, instant).await {
-        Err(error) if is_unreadable(&error) => Ok(None),
-        body => body.map(Some),
-    };
-    try_join_all(instants.iter().map(read_one)).await
-}
-
-impl Recorded {
-    pub async fn of_version(io: &Io, version: &Version) -> Result<Recorded> {
+impl CommittedFiles {
+    /// What the commits of [`commits_to_check`] say.
+    pub async fn of_version(io: &Io, version: &Version) -> Result<CommittedFiles> {
         let timeline = &version.timeline;
-        let commits = witnesses(io, version).await?;
+        let commits = commits_to_check(io, version).await?;
         let bodies = read_intact(io, &Vec::from_iter(&commits)).await?;
 
-        let mut recorded = Recorded::default();
+        let mut committed = CommittedFiles::default();
         let mut with_inventory = None;
         for (commit, body) in commits.iter().zip(&bodies) {
-            recorded.add(commit, body.as_deref(), None)?;
+            committed.add(commit, body.as_deref(), None)?;
             // The commits after one that archiving has left behind may be unknown.
             let is_stranded = commit.archived.is_none() && commit.time < timeline.start;
             match body {
                 Some(body) if body.extra.contains_key(INVENTORY) && !is_stranded => {
                     with_inventory = Some(body);
-                    recorded.changed.clear();
+                    committed.changed.clear();
                 }
                 Some(_) => {}
                 None => with_inventory = None,
             }
         }
-        recorded.inventory = with_inventory.and_then(|body| Inventory::in_commit(body));
+        committed.inventory = with_inventory.and_then(|body| Inventory::in_commit(body));
 
         let is_pruned = timeline.has_archive || timeline.of_action(Action::Clean).next().is_some();
-        recorded.is_whole = commits.len() == version.count && !is_pruned && !recorded.lacks_commits;
-        Ok(recorded)
+        committed.is_whole = commits.len() == version.count && !is_pruned && !committed.lacks_commits;
+        Ok(committed)
     }
 
-    /// With `folder`, only the files in that one.
-    pub async fn load(io: &Io, commits: &[Instant], folder: Option<&str>) -> Result<Recorded> {
-        let mut recorded = Recorded::default();
+    /// What these commits say. With `folder`, only of the files in that one.
+    pub async fn load(io: &Io, commits: &[Instant], folder: Option<&str>) -> Result<CommittedFiles> {
+        let mut committed = CommittedFiles::default();
         for wave in commits.chunks(MAX_COMMITS) {
-            for (commit, body) in wave.iter().zip(metadata::read_remaining(io, &Vec::from_iter(wave)).await?) {
-                recorded.add(commit, body.as_deref(), folder)?;
+            for (commit, body) in wave.iter().zip(instant_reader::read_remaining(io, &Vec::from_iter(wave)).await?) {
+                committed.add(commit, body.as_deref(), folder)?;
             }
         }
-        Ok(recorded)
+        Ok(committed)
     }
 
     fn add(&mut self, commit: &Instant, body: Option<&Metadata>, only_folder: Option<&str>) -> Result<()> {
@@ -171,7 +161,7 @@ impl Recorded {
         self.folders.keys().map(String::as_str).chain(self.inventory.iter().flat_map(Inventory::folders)).collect()
     }
 
-    /// Whether [`Recorded::known_folders`] lacks none.
+    /// Whether [`CommittedFiles::known_folders`] lacks none.
     pub fn knows_all_folders(&self) -> bool {
         self.is_whole || self.inventory.is_some()
     }
@@ -202,9 +192,11 @@ impl Recorded {
         for file in listed {
             let is_stray = |name: FileName| name.log_number.is_none() && self.times.contains(name.time);
             match files.get_mut(&file.name) {
-                Some(recorded) => recorded.size = file.size,
+                Some(committed) => committed.size = file.size,
                 None if FileName::parse(&file.name).is_some_and(is_stray) => {}
-                None => _ = files.insert(file.name.clone(), file.clone()),
+                None => {
+                    files.insert(file.name.clone(), file.clone());
+                }
             }
         }
         files.into_values().collect()

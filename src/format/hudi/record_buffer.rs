@@ -1,4 +1,5 @@
-//! The winning log record of each key. Records stay in Arrow, and the base file streams past them.
+//! The winning log record of each key, as in Hudi's `FileGroupRecordBuffer`. Records stay in Arrow, and the base
+//! file streams past them.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -10,7 +11,7 @@ use arrow_data::transform::MutableArrayData;
 use serde::{Deserialize, Serialize};
 
 use super::keys::RecordKeys;
-use super::log::Ordinal;
+use super::log::OrderingValue;
 use crate::bail;
 use crate::error::Result;
 use crate::io::{Io, Reservation};
@@ -20,8 +21,9 @@ use crate::read::KeyedUpdates;
 
 const BATCH_ROWS: usize = 4096;
 
+/// How the records of one key are found and compared.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Rules {
+pub struct MergeRules {
     pub keys: RecordKeys,
     /// The ordering fields, each with the nanoseconds in its unit should it be a timestamp.
     pub ordering: Vec<(i32, i32)>,
@@ -29,7 +31,8 @@ pub struct Rules {
     pub delete_markers: Vec<(i32, String)>,
 }
 
-impl Rules {
+impl MergeRules {
+    /// The ids of the fields that the rules read.
     pub fn fields(&self) -> Vec<i32> {
         let markers = self.delete_markers.iter().map(|(id, _)| *id);
         self.keys.ids.iter().copied().chain(self.ordering_ids()).chain(markers).collect()
@@ -47,12 +50,14 @@ struct Row {
     index: u32,
 }
 
+/// A batch of log records, or for a moment one of the base file's rows.
 struct Piece {
     batch: RecordBatch,
     /// Which columns the rows have. Only a partial update lacks any.
     present: Rc<[bool]>,
 }
 
+/// The state of one key, after all its records so far.
 #[derive(Clone)]
 struct Record {
     /// Empty for a record that goes by the order of commits.
@@ -61,13 +66,22 @@ struct Record {
     layers: Vec<Row>,
 }
 
-pub struct Updates {
+/// What the logs hold for one key.
+struct BufferedRecord {
+    record: Record,
+    /// Whether the base file has the key. If not, the record is an insert.
+    is_in_base: bool,
+}
+
+/// The merged log records of one file slice.
+pub struct RecordBuffer {
     schema: Rc<Schema>,
-    rules: Rules,
+    rules: MergeRules,
     pieces: Vec<Piece>,
-    places: HashMap<String, usize>,
-    /// In the order in which their keys first came, each with whether the base file has its key.
-    records: Vec<(Record, bool)>,
+    /// Where each key is in `records`.
+    positions: HashMap<String, usize>,
+    /// In the order in which their keys first came.
+    records: Vec<BufferedRecord>,
     /// How many of `records` `next_batch` has been through.
     given: usize,
     memory: Reservation,
@@ -95,15 +109,26 @@ impl Record {
     }
 }
 
-impl Updates {
-    pub fn new(io: &Io, schema: Rc<Schema>, rules: Rules) -> Updates {
+impl RecordBuffer {
+    /// An empty buffer for records of this schema.
+    pub fn new(io: &Io, schema: Rc<Schema>, rules: MergeRules) -> RecordBuffer {
         let memory = io.reservation("the log records of a Hudi file group");
-        Updates { schema, rules, pieces: Vec::new(), places: HashMap::new(), records: Vec::new(), given: 0, memory }
+        RecordBuffer {
+            schema,
+            rules,
+            pieces: Vec::new(),
+            positions: HashMap::new(),
+            records: Vec::new(),
+            given: 0,
+            memory,
+        }
     }
 
     /// Takes a batch as the next piece, and gives its rows' keys and records.
     fn add_piece(&mut self, batch: RecordBatch, present: Rc<[bool]>) -> Result<Vec<(Option<String>, Record)>> {
-        let (ids, piece) = (self.rules.ordering_ids(), self.pieces.len() as u32);
+        let ids = self.rules.ordering_ids();
+        let piece = self.pieces.len() as u32;
+        // A partial update that lacks an ordering field goes by the order of commits.
         let lacks = |id: &i32| {
             let top = self.schema.path_to(*id).and_then(|path| path.first().map(|field| field.id));
             self.schema.fields.iter().zip(&*present).any(|(field, present)| Some(field.id) == top && !present)
@@ -115,6 +140,7 @@ impl Updates {
         Ok(keyed)
     }
 
+    /// Adds the records of a data block. `present` tells which columns the block has.
     pub fn upsert(&mut self, batch: RecordBatch, present: &Rc<[bool]>) -> Result<()> {
         self.memory.grow(batch.get_array_memory_size())?;
         let (ids, markers): (Vec<i32>, Vec<String>) = self.rules.delete_markers.iter().cloned().unzip();
@@ -123,17 +149,20 @@ impl Updates {
             let Some(key) = key else { bail!(Corrupt, "a log record has no key") };
             if marks.iter().zip(&markers).any(|(mark, marker)| !mark.is_null() && mark.to_string() == *marker) {
                 record.layers.clear();
-                record.order.truncate(if record.order.iter().all(Value::is_null) { 0 } else { usize::MAX });
+                if record.order.iter().all(Value::is_null) {
+                    record.order.clear();
+                }
             }
             self.add(key, record)?;
         }
         Ok(())
     }
 
-    pub fn delete(&mut self, key: String, order: Vec<Ordinal>) -> Result<()> {
-        let is_default = matches!(order[..], [Ordinal::Default]) || order.len() != self.rules.ordering.len();
-        let typed = |(ordinal, (id, unit)): (Ordinal, &(i32, i32))| {
-            let value = if let Ordinal::Value(value) = ordinal { value } else { Value::Int(0) };
+    /// Adds one record of a delete block.
+    pub fn delete(&mut self, key: String, order: Vec<OrderingValue>) -> Result<()> {
+        let is_default = matches!(order[..], [OrderingValue::Default]) || order.len() != self.rules.ordering.len();
+        let typed = |(ordinal, (id, unit)): (OrderingValue, &(i32, i32))| {
+            let value = if let OrderingValue::Value(value) = ordinal { value } else { Value::Int(0) };
             match (value, self.schema.field(*id).map(|field| &field.ty)) {
                 (Value::Int(count), Some(Type::Timestamp { .. })) => {
                     Value::Timestamp(i128::from(count) * i128::from(*unit))
@@ -147,14 +176,14 @@ impl Updates {
     }
 
     fn add(&mut self, key: String, record: Record) -> Result<()> {
-        let Some(place) = self.places.get(&key) else {
+        let Some(position) = self.positions.get(&key) else {
             let order: usize = record.order.iter().map(Value::memory_size).sum();
             self.memory.grow(key.len() + order + 2 * (size_of::<Record>() + size_of::<String>()) + 16)?;
-            self.places.insert(key, self.records.len());
-            self.records.push((record, false));
+            self.positions.insert(key, self.records.len());
+            self.records.push(BufferedRecord { record, is_in_base: false });
             return Ok(());
         };
-        let (known, _) = &mut self.records[*place];
+        let known = &mut self.records[*position].record;
         // A delete without an ordering value is not weakened by one that has.
         if !(known.layers.is_empty() && known.order.is_empty() && record.layers.is_empty()) {
             *known = known.clone().then(record, &self.pieces);
@@ -173,6 +202,7 @@ impl Updates {
                 let has_column = |row: &&Row| self.pieces[row.piece as usize].present[column];
                 record.layers.iter().find(has_column).unwrap_or(&record.layers[0])
             });
+            // Rows that follow each other in one piece are copied as one run.
             let mut next = rows.next();
             while let Some(first) = next {
                 let mut end = first.index + 1;
@@ -189,7 +219,7 @@ impl Updates {
     }
 }
 
-impl KeyedUpdates for Updates {
+impl KeyedUpdates for RecordBuffer {
     fn schema(&self) -> Rc<Schema> {
         self.schema.clone()
     }
@@ -198,15 +228,19 @@ impl KeyedUpdates for Updates {
         if self.records.is_empty() {
             return Ok(base);
         }
-        let (mut merged, mut changed) = (Vec::new(), false);
+
+        let mut merged = Vec::new();
+        let mut changed = false;
         for (key, record) in self.add_piece(base.clone(), vec![true; self.schema.fields.len()].into())? {
-            let Some((update, matched)) = key.and_then(|key| self.records.get_mut(*self.places.get(&key)?)) else {
+            let Some(update) = key.and_then(|key| self.records.get_mut(*self.positions.get(&key)?)) else {
                 merged.push(record);
                 continue;
             };
-            (*matched, changed) = (true, true);
-            merged.push(record.then(update.clone(), &self.pieces));
+            update.is_in_base = true;
+            changed = true;
+            merged.push(record.then(update.record.clone(), &self.pieces));
         }
+
         let live: Vec<&Record> = merged.iter().filter(|record| !record.layers.is_empty()).collect();
         let batch = if changed { self.gather(&live) } else { Ok(base) };
         self.pieces.pop();
@@ -215,9 +249,11 @@ impl KeyedUpdates for Updates {
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let mut new = Vec::new();
-        while let Some((record, matched)) = self.records.get(self.given).filter(|_| new.len() < BATCH_ROWS) {
+        while let Some(BufferedRecord { record, is_in_base }) =
+            self.records.get(self.given).filter(|_| new.len() < BATCH_ROWS)
+        {
             self.given += 1;
-            if !matched && !record.layers.is_empty() {
+            if !is_in_base && !record.layers.is_empty() {
                 new.push(record);
             }
         }

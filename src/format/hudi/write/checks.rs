@@ -1,0 +1,116 @@
+//! Refuses the tables that we cannot write correctly, before anything is uploaded.
+
+use std::rc::Rc;
+
+use futures::stream::{StreamExt, TryStreamExt};
+
+use super::partition_path;
+use crate::error::{Code, Error, Result};
+use crate::format::hudi::committed_files::{self, CommittedFiles};
+use crate::format::hudi::config::{self, METADATA_TABLE, TableConfig};
+use crate::format::hudi::file_group::FileName;
+use crate::format::hudi::instant;
+use crate::format::hudi::listing::partitions;
+use crate::format::hudi::state::HudiSnapshot;
+use crate::format::hudi::timeline::Timeline;
+use crate::io::{Entry, Io};
+use crate::{bail, err};
+
+const FILES_TO_LOOK_AT: usize = 1000;
+
+/// Refuses a table by its properties. Only a write that `touches_files` would leave a metadata table stale.
+pub fn check_table(config: &TableConfig, touches_files: bool) -> Result<()> {
+    if config.is_merge_on_read() {
+        bail!(Unsupported, "writing to a merge-on-read Hudi table is not supported");
+    }
+    let is_bucketed = config.get("hoodie.index.type").is_some_and(|index| index.eq_ignore_ascii_case("BUCKET"));
+    if is_bucketed || config.properties.keys().any(|key| key.starts_with("hoodie.bucket.index.")) {
+        return Err(bucket_index());
+    }
+    if config.is_on("hoodie.table.cdc.enabled") {
+        bail!(
+            Unsupported,
+            "writing to a Hudi table with change data capture (hoodie.table.cdc.enabled) is not supported"
+        );
+    }
+    if touches_files && has_metadata_table(config) && !config.settings.remove_metadata_table {
+        bail!(
+            Unsupported,
+            "this Hudi table has a metadata table, which a write would leave stale. Open it with the option \
+             hudi: {{ removeMetadataTable: true }} to remove that; Spark builds it again on its next write"
+        );
+    }
+    if config.zone().is_none() {
+        bail!(
+            Unsupported,
+            "this Hudi table's instants are in its writers' local time ({} is not UTC). Name their time zone with the \
+             option hudi: {{ timelineZone }}",
+            config::TIMELINE_ZONE
+        );
+    }
+    Ok(())
+}
+
+/// Hudi's readers take a file from before the first instant for a committed one, so the files of a table
+/// whose timeline is gone would join the new one. Those of a pending instant do no harm.
+pub async fn check_no_earlier_files(io: &Io, config: &Rc<TableConfig>) -> Result<()> {
+    let entries: Vec<Entry> = match io.walk(&config.root).take(FILES_TO_LOOK_AT).try_collect().await {
+        Err(error) if matches!(error.code(), Code::Unsupported | Code::AccessDenied | Code::NotFound) => Vec::new(),
+        entries => entries?,
+    };
+    let folders = partitions(&config.root, &entries);
+    if folders.is_empty() {
+        return Ok(());
+    }
+    let timeline = Timeline::list(io, config.clone(), None).await?;
+    let is_known = |name: FileName| timeline.is_pending(name.time) || timeline.position(name.time).is_some();
+    let mut files = folders.iter().flat_map(|folder| &folder.files);
+    match files.find(|file| !FileName::parse(&file.name).is_some_and(is_known)) {
+        Some(file) => {
+            bail!(AlreadyExists, "{} holds files of an earlier Hudi table, such as {}", config.root, file.name)
+        }
+        None => Ok(()),
+    }
+}
+
+/// Refuses a table whose newest files show what its properties do not record.
+pub async fn check_recent_files(io: &Io, base: &HudiSnapshot, makes_rows: bool) -> Result<()> {
+    let recent = committed_files::recent(&base.version);
+    let mut committed = CommittedFiles::load(io, &recent[recent.len().saturating_sub(1)..], None).await?;
+    if committed.folders.is_empty() {
+        committed = CommittedFiles::load(io, recent, None).await?;
+    }
+    let Some(example) = committed.folders.keys().next() else { return Ok(()) };
+
+    // The ids of a bucket index's file groups start with a bucket's number (`BucketIdentifier`).
+    let is_bucket = |name: &String| FileName::parse(name).is_some_and(|name| is_bucket_file(&name));
+    if committed.folders.values().flat_map(|files| files.keys()).all(is_bucket) {
+        return Err(bucket_index());
+    }
+    // A key that we put into a folder of another form would be a new key to the table's own writer.
+    if makes_rows
+        && !committed.folders.keys().any(|folder| partition_path::is_laid_out_as_declared(&base.partitioning, folder))
+    {
+        bail!(
+            Unsupported,
+            "the folder \"{example}\" does not follow the table's {} and {}, so the folder of a new row is unknown",
+            config::PARTITION_FIELDS,
+            config::HIVE_STYLE
+        );
+    }
+    Ok(())
+}
+
+fn bucket_index() -> Error {
+    err!(Unsupported, "writing to a Hudi table with a bucket index is not supported")
+}
+
+/// Whether the properties declare a metadata table, or one that is being built.
+pub fn has_metadata_table(config: &TableConfig) -> bool {
+    METADATA_TABLE.iter().any(|key| config.get(key).is_some())
+}
+
+/// Whether the group's id starts with eight digits that could number a bucket.
+fn is_bucket_file(name: &FileName) -> bool {
+    name.group.starts_with("000") && name.group.get(..8).is_some_and(instant::is_time)
+}

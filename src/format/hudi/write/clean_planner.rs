@@ -1,0 +1,189 @@
+//! Which files a vacuum may delete.
+//!
+//! A clean instant first gives up the old versions; then their files go, and last their instants. A file from before
+//! the first instant counts as committed, so that order matters.
+
+use std::collections::{BTreeMap, HashSet};
+
+use futures::try_join;
+
+use super::checks::check_table;
+use super::clean::{EarlierCleans, oldest_kept};
+use super::pending_instant::{HEARTBEAT_FOLDER, MARKER_FOLDER};
+use super::rollback::DEAD_AFTER_MS;
+use crate::bail;
+use crate::error::Result;
+use crate::format::hudi::committed_files::{self, CommittedFiles};
+use crate::format::hudi::config::{self, META_FOLDER, TableConfig};
+use crate::format::hudi::file_group::{FileName, FileSystemView, StoredFile};
+use crate::format::hudi::instant::{self, Action, Instant};
+use crate::format::hudi::internal_schema::{HISTORY_FOLDER, HISTORY_SUFFIX};
+use crate::format::hudi::listing::{Folder, partitions};
+use crate::format::hudi::state::HudiSnapshot;
+use crate::format::hudi::timeline::Timeline;
+use crate::format::{Expiry, Retained};
+use crate::io::{Entry, Io, path};
+
+/// How long a completed commit's writer may still be sending it again. If its instant were deleted meanwhile,
+/// it would come back before the timeline's start, and hide the files of the commits between the two.
+const RESEND_MS: i64 = 24 * 3_600_000;
+
+/// Starts the names of our probes and of uploads to a file system.
+const SCRATCH_PREFIX: &str = ".lakelet-";
+
+/// Sorts every file under the root into what stays and what goes. See `FormatWriter::retained`.
+pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing: &[Entry]) -> Result<Retained> {
+    let version = &snapshot.version;
+    let config = snapshot.config();
+    check_table(config, true)?;
+
+    // Listed after the files, so it has the instant of each one that a writer is still working on.
+    // Reading the recent commits refuses data files whose names we would take for orphans'.
+    let (now, _) =
+        try_join!(version.timeline.reload(io), CommittedFiles::load(io, committed_files::recent(version), None))?;
+    if now.config.structure() != config.structure() || version.time().is_some_and(|time| now.position(time).is_none()) {
+        bail!(Conflict, "the table's timeline was rewritten during the vacuum; run it again");
+    }
+
+    let expired = EarlierCleans::load(io, &version.timeline).await?.expired;
+    let position = oldest_kept(io, version, expiry).max(expired);
+    let saved: Vec<&str> = now.of_action(Action::Savepoint).map(|savepoint| savepoint.time.as_str()).collect();
+    let expiring =
+        version.commits().iter().take(position).skip(expired).filter(|commit| !saved.contains(&&*commit.time));
+    let mut retained = Retained { versions_expired: expiring.count() as u64, ..Retained::default() };
+
+    // It is not later than the store's present, whatever this device's clock says.
+    let store_ms = listing.iter().map(|file| file.modified_ms).fold(expiry.cutoff_ms, i64::max);
+    let heartbeats = config.meta_path(HEARTBEAT_FOLDER);
+    let is_beating = |file: &&Entry| path::parent(&file.path) == heartbeats && file.modified_ms > store_ms - RESEND_MS;
+    let may_be_resent = listing.iter().filter(is_beating).map(Entry::name).filter(|time| now.position(time).is_some());
+
+    // Pending, or completed since the snapshot. Were an instant after one of these to go, its files would not count.
+    let unseen =
+        now.instants().filter(|other| other.action.writes_files() && version.timeline.position(&other.time).is_none());
+    let first_needed = saved.iter().filter_map(|time| version.timeline.position(time)).fold(position, usize::min);
+    let later = version.commits().iter().skip(first_needed).chain(unseen).map(|instant| instant.time.as_str());
+    let needed = later.chain(saved.iter().copied()).chain(may_be_resent);
+
+    // An archive is Spark's to keep, and would get a gap.
+    let is_archived = listing.iter().any(|file| path::parent(&file.path) == config.archive_folder());
+    let start = needed.min().filter(|_| !is_archived && position > 0).unwrap_or_default();
+
+    let mut views = vec![FileSystemView::load(io, version.after((position + 1).min(version.count))).await?];
+    for saved in saved.iter().filter_map(|time| version.timeline.position(time)).filter(|saved| *saved < position) {
+        views.push(FileSystemView::load(io, version.after(saved + 1)).await?);
+    }
+    let first_commit = config.get(config::TABLE_ID).or(version.timeline.oldest_time()).filter(|_| !is_archived);
+    let creation_time = config.creation_time().or(first_commit).unwrap_or_default();
+    let committed = CommittedFiles::load(io, views[0].version.commits(), None).await?;
+
+    let planner = CleanPlanner { now: &now, views, committed, start, creation_time, store_ms };
+    for folder in partitions(&config.root, listing) {
+        planner.sort_data(&folder, &mut retained);
+    }
+    planner.sort_the_rest(listing, &mut retained);
+
+    retained.created_ms = created_ms(io, config, creation_time, listing);
+    Ok(retained)
+}
+
+/// When the table was made. In a copy of the table every file is younger than its first instant, in no set order.
+fn created_ms(io: &Io, config: &TableConfig, creation_time: &str, listing: &[Entry]) -> i64 {
+    let meta_folder = config.meta_path("");
+    let is_meta = |file: &&Entry| file.modified_ms > 0 && path::relative(&meta_folder, &file.path).is_some();
+    let stored_ms = listing.iter().filter(is_meta).map(|file| file.modified_ms);
+    stored_ms.chain(instant::to_ms(io, config, creation_time)).min().unwrap_or(0)
+}
+
+/// Decides which of the listed files stay and which go. One that it puts in no list is an orphan.
+struct CleanPlanner<'a> {
+    /// The timeline as it was after the files were listed.
+    now: &'a Timeline,
+    /// The oldest version that stays, and then each older one that has a savepoint.
+    views: Vec<FileSystemView>,
+    /// The commits of those versions. Without them, a file of a failed task or a void commit would seem live.
+    committed: CommittedFiles,
+    /// The instants before this time go.
+    start: &'a str,
+    /// The table's first instant, or empty if that is unknown.
+    creation_time: &'a str,
+    /// The latest time that the store's clock is known to have reached.
+    store_ms: i64,
+}
+
+impl CleanPlanner<'_> {
+    /// Keeps the data files that a retained version or a pending write needs.
+    fn sort_data(&self, folder: &Folder, retained: &mut Retained) {
+        let oldest = &self.views[0];
+        let named = || folder.files.iter().filter_map(|file| Some((file, FileName::parse(&file.name)?)));
+        let checked = self.committed.check(&folder.path, &folder.files);
+        let mut live = HashSet::new();
+        // Where a live file is lost, or is newer than the listing, the group's older ones are all there is.
+        let mut incomplete = HashSet::new();
+        for slice in self.views.iter().flat_map(|view| view.slices(&view.version, &folder.path, &checked)) {
+            match slice.base {
+                Some(StoredFile { name, size: Some(_), .. }) => live.insert(name),
+                _ => incomplete.insert(slice.group),
+            };
+        }
+        let written: HashSet<&str> =
+            named().filter(|(_, name)| name.time >= self.creation_time).map(|(_, name)| name.group).collect();
+
+        for (file, name) in named() {
+            let below = if folder.path.is_empty() { file.name.clone() } else { path::join(&folder.path, &file.name) };
+            let is_old = oldest.version.completion(name.time).is_some();
+            let is_known = self.now.position(name.time).is_some() || self.now.is_pending(name.time);
+            // A group that this table has neither written nor replaced is an earlier table's.
+            let is_foreign = !written.contains(name.group) && !oldest.replaced.has_group(&folder.path, name.group);
+            let is_live = live.contains(&file.name) || incomplete.contains(name.group);
+            if name.log_number.is_some() || is_foreign || is_live || (is_known && !is_old) {
+                retained.keep.insert(below);
+            } else if is_old || name.time < self.start {
+                retained.release.push(below);
+            }
+        }
+    }
+
+    /// Keeps all else, but for the expired instants and what finished writers have left.
+    fn sort_the_rest(&self, listing: &[Entry], retained: &mut Retained) {
+        let CleanPlanner { now, start, store_ms, .. } = *self;
+        let config = &now.config;
+        let timeline_folder = config.timeline_folder();
+        let history = config.meta_path(HISTORY_FOLDER);
+        let is_history = |file: &Entry| path::parent(&file.path) == history && file.name().ends_with(HISTORY_SUFFIX);
+        let has_later_history = listing.iter().any(|file| is_history(file) && file.name() >= start);
+        let is_older = |file: &Entry, age_ms: i64| (1..=store_ms - age_ms).contains(&file.modified_ms);
+        let is_unclaimed = |time: &str| now.others.iter().all(|other| other.time != time);
+
+        let mut completed = BTreeMap::new();
+        for file in listing {
+            let Some(below) = path::relative(&config.root, &file.path) else { continue };
+            let instant = Instant::from_file(file).filter(|_| path::parent(&file.path) == timeline_folder);
+            let goes = match (instant, &below.split('/').collect::<Vec<_>>()[..]) {
+                (Some(instant), _) if *instant.time < *start && instant.completed.is_some() => {
+                    completed.insert(file.name(), below.to_owned());
+                    continue;
+                }
+                (Some(instant), _) => *instant.time < *start,
+                _ if is_history(file) => has_later_history && file.name() < start,
+                (_, [META_FOLDER, HEARTBEAT_FOLDER, time]) if now.position(time).is_some() => is_older(file, RESEND_MS),
+                // With something to delete there is a clean, which rolls back this dead writer.
+                (_, [META_FOLDER, HEARTBEAT_FOLDER, _]) => is_older(file, DEAD_AFTER_MS),
+                (_, [META_FOLDER, MARKER_FOLDER, time, ..]) => {
+                    now.position(time).is_some() || (is_unclaimed(time) && is_older(file, DEAD_AFTER_MS))
+                }
+                _ if file.name().starts_with(SCRATCH_PREFIX) => continue,
+                (_, [META_FOLDER, ..]) => false,
+                _ if FileName::parse(file.name()).is_some() => continue,
+                // Hudi names all its data files alike, so any other file is someone else's.
+                _ => false,
+            };
+            if goes {
+                retained.release.push(below.to_owned());
+            } else {
+                retained.keep.insert(below.to_owned());
+            }
+        }
+        retained.release_in_order.extend(completed.into_values());
+    }
+}

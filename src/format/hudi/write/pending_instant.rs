@@ -1,0 +1,156 @@
+//! An instant while it is pending: its time, its files on the timeline, its heartbeat and its markers.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use bytes::Bytes;
+use futures::lock::Mutex;
+use futures::{join, try_join};
+
+use super::instants::{self, PendingPaths};
+use super::table_files::{delete_all, put_once};
+use crate::error::Result;
+use crate::format::hudi::config::TableConfig;
+use crate::format::hudi::instant::{Action, Instant};
+use crate::format::hudi::instant_reader;
+use crate::format::hudi::timeline::Timeline;
+use crate::io::{Io, path};
+use crate::{bail, err};
+
+/// Below `.hoodie`: a file for each live writer (`HoodieHeartbeatClient`).
+pub const HEARTBEAT_FOLDER: &str = ".heartbeat";
+/// Below `.hoodie`: a marker for each data file of a pending instant (`DirectWriteMarkers`).
+pub const MARKER_FOLDER: &str = ".temp";
+
+/// Half of what Spark's writers take between beats.
+const HEARTBEAT_INTERVAL_MS: i64 = 30_000;
+
+const MAX_COLLISIONS: u32 = 50;
+
+/// An instant time that is ours alone, and what we have stored under it.
+pub struct PendingInstant {
+    config: Rc<TableConfig>,
+    pub time: String,
+    pub action: Action,
+    /// The body of the requested file.
+    plan: Bytes,
+    /// Whether its requested and inflight files are stored.
+    is_inflight: Mutex<bool>,
+    last_heartbeat_ms: Cell<i64>,
+    markers: RefCell<Vec<String>>,
+}
+
+/// The heartbeat of the instant of this time.
+pub fn heartbeat_path(config: &TableConfig, time: &str) -> String {
+    config.meta_path(&path::join(HEARTBEAT_FOLDER, time))
+}
+
+impl PendingInstant {
+    /// Finds a time after `latest` and after every commit, that no one else has. Creating the heartbeat reserves
+    /// the time, as its name is the same whatever the action.
+    pub async fn reserve(
+        io: &Io,
+        config: &Rc<TableConfig>,
+        action: Action,
+        plan: Bytes,
+        latest: &str,
+    ) -> Result<PendingInstant> {
+        let mut latest = latest.to_owned();
+        let shielded = io.shielded();
+        for _ in 0..MAX_COLLISIONS {
+            let time = instants::time_after(io, config, &latest);
+            let heartbeat = heartbeat_path(config, &time);
+            let (created, later) = join!(
+                put_once(&shielded, &heartbeat, io.uuid().into()),
+                Timeline::list(io, config.clone(), Some(&time))
+            );
+
+            let is_free =
+                |later: &Timeline| later.commits.is_empty() && later.others.iter().all(|other| other.time != time);
+            if matches!(created, Ok(true)) && later.as_ref().is_ok_and(is_free) {
+                return Ok(PendingInstant {
+                    config: config.clone(),
+                    time,
+                    action,
+                    plan,
+                    is_inflight: Mutex::new(false),
+                    last_heartbeat_ms: Cell::new(io.now_ms()),
+                    markers: RefCell::default(),
+                });
+            }
+
+            if created? {
+                shielded.delete(&heartbeat).await?;
+            }
+            latest = later?.latest_time().max(&time).to_owned();
+        }
+        bail!(Conflict, "other writers took every instant that this one tried")
+    }
+
+    /// Puts the instant on the timeline, once. No data file may be stored before that.
+    pub async fn start_inflight(&self, io: &Io) -> Result<()> {
+        let mut is_inflight = self.is_inflight.lock().await;
+        if !*is_inflight {
+            // A write that is given up half way must not arrive after the clean-up.
+            let io = io.shielded();
+            let paths = PendingPaths::new(&self.config, self.action, &self.time);
+            let (requested, inflight) =
+                join!(io.put(&paths.requested, self.plan.clone()), io.put(&paths.inflight, Bytes::new()));
+            requested.and(inflight)?;
+            *is_inflight = true;
+        }
+        Ok(())
+    }
+
+    /// Records a data file before it exists. Spark rolls back only the files that have a marker.
+    pub async fn create_marker(&self, io: &Io, file: &str, is_successor: bool) -> Result<()> {
+        let kind = if is_successor { "MERGE" } else { "CREATE" };
+        let marker = self.config.meta_path(&format!("{MARKER_FOLDER}/{}/{file}.marker.{kind}", self.time));
+        self.markers.borrow_mut().push(marker.clone());
+        let (marked, announced) = join!(io.put(&marker, Bytes::new()), self.start_inflight(io));
+        marked.and(announced)
+    }
+
+    /// Shows other writers that this one lives, if it is time to.
+    pub async fn send_heartbeat(&self, io: &Io) -> Result<()> {
+        if io.now_ms() - self.last_heartbeat_ms.get() >= HEARTBEAT_INTERVAL_MS {
+            self.last_heartbeat_ms.set(io.now_ms());
+            io.put(&heartbeat_path(&self.config, &self.time), Bytes::new()).await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses to complete an instant that another writer has taken for dead.
+    pub async fn check_alive(&self, io: &Io, timeline: &Timeline) -> Result<()> {
+        let rolled_back = || err!(Conflict, "another writer rolled back the instant {}, as it seemed dead", self.time);
+        if !timeline.others.iter().any(|other| other.time == self.time && other.inflight) {
+            return Err(rolled_back());
+        }
+
+        let rollbacks = timeline.of_action(Action::Rollback).filter(|rollback| rollback.completed.is_none());
+        let plans = instant_reader::read_all(io, &rollbacks.collect::<Vec<_>>()).await?;
+        if plans.iter().any(|plan| plan.target == self.time) {
+            return Err(rolled_back());
+        }
+        Ok(())
+    }
+
+    /// The instant as it will be when it completes now, after `latest`.
+    pub fn completed(&self, io: &Io, latest: &str) -> Instant {
+        instants::completed(io, &self.config, &self.time, self.action, latest)
+    }
+
+    /// Tidies up after the instant has completed.
+    pub async fn remove_markers_and_heartbeat(&self, io: &Io) -> Result<()> {
+        let heartbeat = heartbeat_path(&self.config, &self.time);
+        try_join!(delete_all(io, self.markers.take()), io.delete(&heartbeat)).map(drop)
+    }
+
+    /// Removes every trace, once the data files are gone.
+    pub async fn erase(&self, io: &Io) -> Result<()> {
+        let PendingPaths { requested, inflight } = PendingPaths::new(&self.config, self.action, &self.time);
+        let pending = async { io.delete(&inflight).await.and(io.delete(&requested).await) };
+        let (retired, erased) = join!(self.remove_markers_and_heartbeat(io), pending);
+        retired.and(erased)
+    }
+}

@@ -1,0 +1,222 @@
+//! Names data files, fills in their meta fields, and indexes their keys, as Hudi's `HoodieWriteHandle` does.
+
+use std::cell::Cell;
+use std::fmt::Write;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use async_trait::async_trait;
+
+use super::bloom_builder::KeyIndexBuilder;
+use super::key_encoding::KeyEncoding;
+use super::partition_path;
+use super::pending_instant::PendingInstant;
+use super::write_config::WriteConfig;
+use crate::error::{Error, Result};
+use crate::format::hudi::file_group::{FileGroupIds, FileSlice};
+use crate::format::hudi::keys::RecordKeys;
+use crate::io::{Io, path};
+use crate::model::arrow::{batch_of, repeat};
+use crate::model::{Slice, Type, Value};
+use crate::write::{FileNaming, FileRole, FileStamp};
+use crate::{bail, err};
+
+// The columns of the meta fields, which lead every batch.
+const COMMIT_TIME: usize = 0;
+const SEQUENCE_NUMBER: usize = 1;
+const KEY: usize = 2;
+const FOLDER: usize = 3;
+const FILE_NAME: usize = 4;
+
+/// Those that belong to a row, and go with it when it is copied to another file.
+const ROW_FIELDS: [usize; 3] = [COMMIT_TIME, SEQUENCE_NUMBER, KEY];
+
+/// Refuses to change one of the file groups that Spark has `planned` to cluster.
+pub fn check_unplanned(planned: &FileGroupIds, slice: &FileSlice) -> Result<()> {
+    if planned.has(slice) {
+        let message = "is part of a pending clustering. Nothing was committed; write again when that has run";
+        return Err(err!(Conflict, "the file group {} {message}", slice.group));
+    }
+    Ok(())
+}
+
+/// The file slice that a planned slice was made from.
+pub fn file_slice_of(slice: &Slice) -> Result<&FileSlice> {
+    slice.token().ok_or_else(|| err!(InvalidArgument, "{} is not a file of a Hudi table", slice.path()))
+}
+
+/// What the files of one commit share.
+pub struct WriteContext {
+    pub io: Io,
+    pub write_config: WriteConfig,
+    pub pending: PendingInstant,
+    /// `None` for a commit that only copies rows.
+    pub keys: Option<KeyEncoding>,
+    /// Those in the plans of pending clusterings.
+    pub planned: FileGroupIds,
+    /// How many files the commit has begun.
+    pub count: Cell<u32>,
+}
+
+impl WriteContext {
+    /// Whether new rows may join the file group of this slice, as in Hudi's handling of small files.
+    pub fn may_fill(&self, slice: &Slice) -> bool {
+        let limit = self.write_config.table_config.get("hoodie.parquet.small.file.limit");
+        let limit: Option<i64> = limit.and_then(|limit| limit.parse().ok());
+        let is_free = file_slice_of(slice).is_ok_and(|files| check_unplanned(&self.planned, files).is_ok());
+        is_free && limit.is_none_or(|limit| i128::from(slice.size()) < limit.into())
+    }
+}
+
+/// Makes the handle of each new base file of a commit.
+pub struct WriteHandleFactory {
+    pub context: Rc<WriteContext>,
+}
+
+impl FileNaming for WriteHandleFactory {
+    fn new_file(&self, partition: &[Value], role: &FileRole) -> Result<Box<dyn FileStamp>> {
+        let WriteContext { io, write_config, pending, planned, count, .. } = &*self.context;
+        let (folder, group) = match role {
+            FileRole::Successor(slice) => {
+                let earlier = file_slice_of(slice)?;
+                check_unplanned(planned, earlier).map_err(Error::lasting)?;
+                if earlier.time >= pending.time {
+                    bail!(Conflict, "another writer wrote {} at a later instant", slice.path());
+                }
+                (earlier.folder.clone(), earlier.group.clone())
+            }
+            // An id that starts with zeros would pass for a bucket's.
+            _ => (
+                partition_path::folder_of(&write_config.partitioning, partition)?,
+                format!("{}-0", io.uuid().replacen('0', "a", 1)),
+            ),
+        };
+        let number = count.replace(count.get() + 1);
+        let name = format!("{group}_{number}-0-0_{}.parquet", pending.time);
+        Ok(Box::new(WriteHandle {
+            path: path::join(&path::join(&write_config.table_config.root, &folder), &name),
+            context: self.context.clone(),
+            folder,
+            number,
+            is_successor: matches!(role, FileRole::Successor(_)),
+            is_marked: false,
+            rows: 0,
+            index: KeyIndexBuilder::default(),
+        }))
+    }
+}
+
+/// One base file while it is written.
+struct WriteHandle {
+    context: Rc<WriteContext>,
+    path: String,
+    folder: String,
+    /// Among the commit's files.
+    number: u32,
+    is_successor: bool,
+    is_marked: bool,
+    rows: u64,
+    index: KeyIndexBuilder,
+}
+
+impl WriteHandle {
+    /// The commit's time, the sequence number and the key. A copied row keeps its own. An updated row keeps
+    /// its key, unless the key's columns have changed.
+    fn identify(&mut self, batch: &RecordBatch) -> Result<[ArrayRef; 3]> {
+        let WriteContext { write_config, pending, keys, .. } = &*self.context;
+        let carried = ROW_FIELDS.map(|column| batch.column(column).as_string::<i32>());
+        let Some(KeyEncoding { keys, is_foreign }) = keys.as_ref().filter(|_| carried[COMMIT_TIME].null_count() > 0)
+        else {
+            return Ok(ROW_FIELDS.map(|column| batch.column(column).clone()));
+        };
+        let encoded = keys.of_rows(batch, &write_config.schema)?;
+        let mut builders = [(); 3].map(|()| StringBuilder::new());
+        let mut sequence = String::new();
+        for (row, key) in encoded.iter().enumerate() {
+            let own = |column: usize| carried[column].is_valid(row).then(|| carried[column].value(row));
+            let mut texts = ROW_FIELDS.map(own);
+            if texts[COMMIT_TIME].is_none() {
+                sequence.clear();
+                _ = write!(sequence, "{}_{}_{}", pending.time, self.number, self.rows);
+                self.rows += 1;
+                let key = match own(KEY) {
+                    Some(stored) => stored,
+                    None if keys.ids.is_empty() => &sequence,
+                    None if *is_foreign => return Err(unknown_encoding(keys)),
+                    None => key.as_deref().ok_or_else(|| no_key(keys))?,
+                };
+                texts = [&pending.time, &sequence, key].map(Some);
+            }
+            builders.iter_mut().zip(texts).for_each(|(builder, text)| builder.append_option(text));
+        }
+        Ok(builders.map(|mut builder| Arc::new(builder.finish()) as ArrayRef))
+    }
+}
+
+fn unknown_encoding(keys: &RecordKeys) -> Error {
+    err!(
+        Unsupported,
+        "this table's writer spells the record key ({}) by a setting that the table does not record, such as \
+         hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled. It would not find a new key of \
+         ours, so rows can only be updated and deleted",
+        quoted_names(keys)
+    )
+}
+
+fn no_key(keys: &RecordKeys) -> Error {
+    err!(SchemaMismatch, "a row's primary key ({}) is null or empty, which Hudi does not allow", quoted_names(keys))
+}
+
+#[async_trait(?Send)]
+impl FileStamp for WriteHandle {
+    fn path(&self) -> &str {
+        &self.path
+    }
+
+    async fn before_write(&mut self, io: &Io) -> Result<()> {
+        let WriteContext { pending, write_config, .. } = &*self.context;
+        if !self.is_marked {
+            self.is_marked = true;
+            pending
+                .create_marker(
+                    io,
+                    path::relative(&write_config.table_config.root, &self.path).unwrap_or_default(),
+                    self.is_successor,
+                )
+                .await?;
+        }
+        pending.send_heartbeat(io).await
+    }
+
+    fn stamp(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        if !self.context.write_config.table_config.has_meta_fields() {
+            return Ok(batch);
+        }
+        let mut columns = batch.columns().to_vec();
+        let rows = batch.num_rows();
+        columns.splice(..ROW_FIELDS.len(), self.identify(&batch)?);
+        for (column, text) in [(FOLDER, self.folder.as_str()), (FILE_NAME, path::name(&self.path))] {
+            columns[column] = repeat(&Type::String, &Value::Str(text.to_owned()), rows)?;
+        }
+        columns[KEY].as_string::<i32>().iter().flatten().for_each(|key| self.index.add(key));
+        batch_of(&batch.schema(), columns, rows)
+    }
+
+    fn footer(&mut self) -> Result<Vec<(String, String)>> {
+        let write_config = &self.context.write_config;
+        let mut footer = vec![("parquet.avro.schema".to_owned(), write_config.file_avro.clone())];
+        if write_config.table_config.has_meta_fields() {
+            footer.extend(std::mem::take(&mut self.index).finish());
+        }
+        Ok(footer)
+    }
+}
+
+/// The key's fields, for a message.
+fn quoted_names(keys: &RecordKeys) -> String {
+    let names: Vec<String> = keys.fields.iter().map(|(name, _)| format!("\"{name}\"")).collect();
+    names.join(", ")
+}
