@@ -100,12 +100,12 @@ test('columns are added, widened and moved; the rest needs schema-on-read', asyn
     await assert.rejects(table.alter(change), { code: 'UNSUPPORTED', message: /hoodie.schema.on.read.enable/ })
   }
   await table.alter([{ action: 'setProperties', properties: { 'hoodie.schema.on.read.enable': 'true' } }, rename])
-  await table.alter({ action: 'addColumn', column: 'v', type: 'int' })
+  await table.alter({ action: 'addColumn', column: 'n', type: 'int' })
   await table.vacuum({ retainHours: 1, force: true })
   await assertSameRows((await table.at({ version: first })).scan({ columns: ['v'] }), [{ v: 'v' }])
   await table.vacuum(EVERYTHING)
   const reopened = await openTable(table.location)
-  await assertSameRows(reopened.scan({ columns: ['v', 'w'], filter: "v IS NULL AND w = 'v'" }), [{ v: null, w: 'v' }])
+  await assertSameRows(reopened.scan({ columns: ['n', 'w'], filter: "n IS NULL AND w = 'v'" }), [{ n: null, w: 'v' }])
 
   const refused = [
     { action: 'renameColumn', column: 'id', to: 'key' },
@@ -114,6 +114,25 @@ test('columns are added, widened and moved; the rest needs schema-on-read', asyn
     { action: 'setProperties', properties: { 'hoodie.table.recordkey.fields': 'w' } },
   ]
   for (const change of refused) await assert.rejects(table.alter(change), { code: 'UNSUPPORTED' })
+})
+
+test('a new column cannot take the name of one that was dropped or renamed', async () => {
+  const schema = { id: 'int', a: 'string', b: 'string', s: 'struct<x:int,y:int>' }
+  const { table } = await newTable({ schema, properties: { 'hoodie.schema.on.read.enable': 'true' } })
+  const add = column => ({ action: 'addColumn', column, type: 'string' })
+  const drop = column => ({ action: 'dropColumn', column })
+  const refusal = { code: 'UNSUPPORTED', message: /has had another column named/ }
+
+  await assert.rejects(table.alter([drop('a'), add('a')]), refusal)
+  await table.alter([drop('a'), drop('s.x'), { action: 'renameColumn', column: 'b', to: 'c' }])
+  for (const column of ['a', 'A', 'b', 's.x']) await assert.rejects(table.alter(add(column)), refusal)
+
+  // The same names are free in another struct.
+  await table.alter([add('x'), add('s.a')])
+  assert.deepEqual(
+    table.schema.fields.map(({ name }) => name),
+    ['id', 'c', 's', 'x'],
+  )
 })
 
 test('an alter after which Spark would miss its keys, or fail to write, is refused', async () => {

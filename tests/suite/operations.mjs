@@ -138,12 +138,13 @@ const ALTERATIONS = {
     model.rows = [...model.rows, ...rows]
   },
 
-  /** The name comes back, and the old values must not. */
+  /** The name comes back, and the old values must not. Hudi refuses a name that was used before. */
   async dropColumn(model) {
+    const name = model.format === 'hudi' ? 'fresh' : 'spare'
     await model.table.alter({ action: 'dropColumn', column: 'spare' })
-    await model.table.alter({ action: 'addColumn', column: 'spare', type: 'string' })
+    await model.table.alter({ action: 'addColumn', column: name, type: 'string' })
     const { spare, ...rest } = model.schema
-    model.evolve({ ...rest, spare }, row => ({ ...row, spare: null }))
+    model.evolve({ ...rest, [name]: spare }, ({ spare: _, ...row }) => ({ ...row, [name]: null }))
   },
 
   async renameColumn(model) {

@@ -19,14 +19,14 @@ pub const HISTORY_FOLDER: &str = ".schema";
 pub const HISTORY_SUFFIX: &str = ".schemacommit";
 
 /// A field of a record, the element of an array, or the key or the value of a map.
-struct Child<'a> {
-    id: i32,
-    name: &'a str,
-    ty: &'a Json,
+pub struct Child<'a> {
+    pub id: i32,
+    pub name: &'a str,
+    pub ty: &'a Json,
 }
 
 /// The children of a type, in the JSON that `SerDeHelper` writes.
-fn children(ty: &Json) -> Vec<Child<'_>> {
+pub fn children(ty: &Json) -> Vec<Child<'_>> {
     let id = |json: &Json| json.as_i64().and_then(|id| i32::try_from(id).ok()).filter(|id| *id >= 0);
 
     let mut children = Vec::new();

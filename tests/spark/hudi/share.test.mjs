@@ -176,14 +176,14 @@ test('Spark follows our renames and drops with schema-on-read', async () => {
     { action: 'dropColumn', column: 'b' },
     { action: 'renameColumn', column: 'a', to: 'b' },
     { action: 'renameColumn', column: 's.x', to: 'y' },
-    { action: 'addColumn', column: 'a', type: 'string' },
+    { action: 'addColumn', column: 'c', type: 'string' },
     { action: 'widenColumn', column: 'm', type: 'decimal(12,2)' },
   ])
-  await table.append([{ id: 2, a: 'new a', b: 'new b' }])
-  const old = { b: 'was a', a: null, s: { y: 1, l: [2] }, m: '1.50' }
+  await table.append([{ id: 2, c: 'new c', b: 'new b' }])
+  const old = { b: 'was a', c: null, s: { y: 1, l: [2] }, m: '1.50' }
   const expected = [
     { id: 1, ...old },
-    { id: 2, a: 'new a', b: 'new b', s: null, m: null },
+    { id: 2, c: 'new c', b: 'new b', s: null, m: null },
     { id: 3, ...old },
   ]
   const onRead = { 'hoodie.schema.on.read.enable': 'true' }
@@ -191,10 +191,10 @@ test('Spark follows our renames and drops with schema-on-read', async () => {
   await assertSameRows(spark.read('evolved', onRead), expected)
 
   await spark.view('incoming', Object.fromEntries(table.schema.fields.map(f => [f.name, f.type])), [
-    { ...expected[0], a: 'set' },
+    { ...expected[0], c: 'set' },
   ])
   await spark.upsert('evolved', 'SELECT * FROM incoming', onRead)
-  await assertSameRows(table.refresh(), expected.with(0, { ...expected[0], a: 'set' }))
+  await assertSameRows(table.refresh(), expected.with(0, { ...expected[0], c: 'set' }))
 })
 
 test('Spark SQL takes a table without a key, and one with a key of one field and two partitions', async () => {

@@ -8,6 +8,7 @@ use super::checks::{check_no_earlier_files, check_table};
 use super::commit::Commit;
 use super::key_encoding::{self, KeyEncoding};
 use super::lock::Lock;
+use super::schema_change::check_names_are_unused;
 use super::transaction::{HudiTransaction, Job};
 use super::write_config::WriteConfig;
 use super::{clean_planner, partition_path};
@@ -95,6 +96,10 @@ async fn begin_commit(io: &Io, base: &Rc<HudiSnapshot>, intent: &Intent, lock: &
     if matches!(intent.operation, Operation::Upsert) && write_config.table_config.ordering_fields()?.len() > 1 {
         bail!(Unsupported, "upserts to a Hudi table with several ordering fields are not supported");
     }
+    if write_config.evolved.is_some() {
+        check_names_are_unused(io, base, &write_config.schema).await?;
+    }
+
     // A delete only copies rows, with their keys, within their folders.
     let makes_rows = !matches!(intent.operation, Operation::Delete | Operation::Alter);
     if makes_rows {

@@ -1,8 +1,16 @@
 //! The changes of schema that Hudi allows.
 
+use std::collections::HashSet;
+
+use serde_json::Value as Json;
+
+use super::avro_schema::to_internal;
 use crate::error::Result;
 use crate::format::hudi::config::{self, TableConfig};
+use crate::format::hudi::internal_schema;
 use crate::format::hudi::schema::{self, IS_DELETED};
+use crate::format::hudi::state::HudiSnapshot;
+use crate::io::Io;
 use crate::model::{Field, Schema, Type};
 use crate::{bail, err};
 
@@ -84,6 +92,48 @@ pub fn check_declared_fields(config: &TableConfig, old: &Schema, new: &Schema) -
         let id = |schema| schema::find(schema, name).map(|field| field.id);
         if id(old) != id(new) {
             bail!(Unsupported, "\"{name}\" is a key, partition or ordering field, which Hudi cannot rename or drop");
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a new column that has the name of one that was dropped or renamed. When Spark 4.0 with Hudi 1.2.1 rewrites
+/// an older file, it can fill the new column with the values that the file has under that name.
+pub async fn check_names_are_unused(io: &Io, base: &HudiSnapshot, new: &Schema) -> Result<()> {
+    let old = &base.schema.model;
+    let mut added = HashSet::new();
+    new.walk(&mut |field| {
+        if old.field(field.id).is_none() {
+            added.insert(field.id);
+        }
+    });
+    if added.is_empty() {
+        return Ok(());
+    }
+
+    check_against(&new.fields, &added, &to_internal(&old.fields, 0, 0))?;
+    if base.schema.internal.is_some() {
+        for earlier in internal_schema::history(io, &base.version).await?.iter() {
+            check_against(&new.fields, &added, earlier)?;
+        }
+    }
+    Ok(())
+}
+
+/// `earlier` is the type that the parent of `fields` had in an earlier internal schema.
+fn check_against(fields: &[Field], added: &HashSet<i32>, earlier: &Json) -> Result<()> {
+    let siblings = internal_schema::children(earlier);
+    for field in fields {
+        if let Some(same) = siblings.iter().find(|sibling| sibling.id == field.id) {
+            check_against(field.ty.children(), added, same.ty)?;
+        } else if added.contains(&field.id) && siblings.iter().any(|other| other.name.eq_ignore_ascii_case(&field.name))
+        {
+            bail!(
+                Unsupported,
+                "this Hudi table has had another column named \"{}\", and Spark could fill the new one with its \
+                 values. Choose another name",
+                field.name
+            );
         }
     }
     Ok(())
