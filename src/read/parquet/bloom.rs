@@ -13,6 +13,7 @@ use crate::model::{Type, Value};
 
 const BLOCK_BYTES: usize = 32;
 
+/// Where a leaf's filter lies in the file ("File Format" in Parquet's `BloomFilter.md`).
 pub fn range(footer: &Footer, group: usize, leaf: usize) -> Option<Range<u64>> {
     let chunk = footer.chunk(group, leaf);
     let start = u64::try_from(chunk.bloom_filter_offset()?).ok()?;
@@ -41,7 +42,8 @@ pub fn decode(bytes: &[u8]) -> Option<Sbbf> {
 
 /// A value of the type `ty` as the leaf's filter hashed it, where it has only one such form.
 pub fn hashed_bytes(footer: &Footer, leaf: usize, ty: &Type, value: &Value) -> Option<Vec<u8>> {
-    let (stored, column) = (&footer.leaf_types[leaf], footer.metadata.file_metadata().schema_descr().column(leaf));
+    let stored = &footer.leaf_types[leaf];
+    let column = footer.metadata.file_metadata().schema_descr().column(leaf);
     let same_form = match (stored, &data_type(ty)) {
         (DataType::Timestamp(stored, _), DataType::Timestamp(unit, _)) => stored == unit,
         (DataType::Decimal128(_, stored), DataType::Decimal128(_, scale)) => stored == scale,

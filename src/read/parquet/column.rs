@@ -1,26 +1,23 @@
 //! One column chunk, fed to the decoder. The decoder cannot wait, so before each batch the feed
 //! queues every page that the batch's rows lie in.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::rc::Rc;
 
 use bytes::Bytes;
 use futures::future::{LocalBoxFuture, MaybeDone, maybe_done};
 use futures::{FutureExt, poll};
 use parquet::basic::Type as Physical;
-use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::errors::ParquetError;
+use parquet::column::page::Page;
 
-use super::hybrid::Hybrid;
+use super::decode::Hybrid;
 use super::page::{self, Header, Kind, Sections, damaged};
-use super::vet::Vet;
 use super::{FileScan, Held};
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::Result;
-use crate::io::Share;
 
 /// Bytes that are requested together.
 #[derive(Clone)]
@@ -28,6 +25,13 @@ pub struct Window {
     pub bytes: Range<u64>,
     /// After skipped pages, the row that its first page starts at.
     pub resumes_at: Option<u64>,
+}
+
+impl Window {
+    /// In bytes.
+    pub fn length(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
 }
 
 enum Queued {
@@ -40,18 +44,34 @@ enum Queued {
 struct Queue {
     pages: VecDeque<Queued>,
     codec: Codec,
-    vet: Vet,
     repeated: bool,
     /// No more pages will come.
     complete: bool,
-    pages_decoded: u64,
-    pages_passed: u64,
+    counts: PageCounts,
+}
+
+/// What became of the data pages that were fetched.
+#[derive(Clone, Copy, Default)]
+pub struct PageCounts {
+    pub decoded: u64,
+    pub skipped: u64,
+}
+
+/// What is known of the next page without decompressing it.
+pub enum NextPage {
+    /// It holds exactly this many whole rows.
+    Rows(u64),
+    /// It is a dictionary, or it holds lists, whose rows may cross pages.
+    Unknown,
+    /// The column has no more pages.
+    End,
 }
 
 /// The decoder's end of a feed.
 #[derive(Clone)]
-pub struct Pages(Arc<Mutex<Queue>>);
+pub struct Pages(Rc<RefCell<Queue>>);
 
+/// Fetches a column chunk's windows, and cuts them into pages.
 pub struct Feed {
     pub pages: Pages,
     windows: VecDeque<Window>,
@@ -64,22 +84,27 @@ pub struct Feed {
     holds_bytes: bool,
     dictionary_bytes: usize,
     largest_page: usize,
+    /// The longest string of the dictionary.
     pub longest_entry: usize,
 }
 
 impl Feed {
+    /// For a leaf of a row group, of which `windows` are wanted.
     pub fn new(scan: &FileScan, group: usize, leaf: usize, windows: Vec<Window>) -> Result<Feed> {
         let chunk = scan.file.footer.chunk(group, leaf);
         if chunk.file_path().is_some() {
             bail!(Unsupported, "Parquet columns that are stored in another file are not supported");
         }
-        let (codec, max_repetition) = (page::codec(chunk.compression_codec())?, chunk.column_descr().max_rep_level());
-        let repeated = max_repetition > 0;
-        let vet = Vet::new(chunk.column_descr_ptr(), scan.io.share(Share::Everything));
-        let queue =
-            Queue { pages: VecDeque::new(), codec, vet, repeated, complete: false, pages_decoded: 0, pages_passed: 0 };
+        let max_repetition = chunk.column_descr().max_rep_level();
+        let queue = Queue {
+            pages: VecDeque::new(),
+            codec: page::codec(chunk.compression_codec())?,
+            repeated: max_repetition > 0,
+            complete: false,
+            counts: PageCounts::default(),
+        };
         let mut feed = Feed {
-            pages: Pages(Arc::new(Mutex::new(queue))),
+            pages: Pages(Rc::new(RefCell::new(queue))),
             windows: windows.into(),
             coming: None,
             unparsed: Bytes::new(),
@@ -99,16 +124,15 @@ impl Feed {
         self.dictionary_bytes.saturating_add(self.largest_page)
     }
 
-    /// Pages decoded, and pages fetched but passed over.
-    pub fn page_counts(&self) -> (u64, u64) {
-        let queue = self.pages.lock();
-        (queue.pages_decoded, queue.pages_passed)
+    /// The counts since this was last called.
+    pub fn take_page_counts(&self) -> PageCounts {
+        std::mem::take(&mut self.pages.queue().counts)
     }
 
     /// Queues the pages of the rows before `end`. `room` is what all columns may yet decompress to do so.
     pub async fn fill(&mut self, scan: &FileScan, held: &Held, end: u64, room: &Cell<usize>) -> Result<()> {
         // A repeated value ends only where the next one starts.
-        while self.rows < end + u64::from(self.max_repetition > 0) && !self.pages.lock().complete {
+        while self.rows < end + u64::from(self.max_repetition > 0) && !self.pages.queue().complete {
             let header = Header::parse(&self.unparsed);
             let needed = header.map_or(self.unparsed.len(), |header| header.stored_bytes.max(header.decoded_bytes));
             if needed > room.get() {
@@ -122,7 +146,7 @@ impl Feed {
                 Some(header) => {
                     let body = self.unparsed.split_to(header.length + header.stored_bytes).split_off(header.length);
                     self.queue(header, body)?;
-                    if let Some(Queued::Decompressed(_)) = self.pages.lock().pages.back() {
+                    if let Some(Queued::Decompressed(_)) = self.pages.queue().pages.back() {
                         room.set(room.get() - needed);
                     }
                     self.note_what_follows()?;
@@ -143,8 +167,10 @@ impl Feed {
     /// Starts to fetch the next window.
     async fn request(&mut self, scan: &FileScan, held: &Held) {
         if let (None, Some(window)) = (&self.coming, self.windows.front()) {
-            let (io, file, range, at_hand) =
-                (scan.io.clone(), scan.file.clone(), window.bytes.clone(), held.get(&window.bytes));
+            let io = scan.io.clone();
+            let file = scan.file.clone();
+            let range = window.bytes.clone();
+            let at_hand = held.get(&range);
             let fetch = async move {
                 match at_hand.or_else(|| file.held.get(&range)) {
                     Some(bytes) => Ok(bytes),
@@ -169,9 +195,9 @@ impl Feed {
     fn note_what_follows(&mut self) -> Result<()> {
         match self.windows.front().map(|window| window.resumes_at) {
             _ if !self.unparsed.is_empty() => {}
-            None => self.pages.lock().complete = true,
+            None => self.pages.queue().complete = true,
             Some(Some(row)) if row != self.rows => {
-                self.pages.lock().pages.push_back(Queued::Skipped(row.checked_sub(self.rows).ok_or_else(damaged)?));
+                self.pages.queue().pages.push_back(Queued::Skipped(row.checked_sub(self.rows).ok_or_else(damaged)?));
                 self.rows = row;
             }
             Some(_) => {}
@@ -180,7 +206,7 @@ impl Feed {
     }
 
     fn queue(&mut self, header: Header, body: Bytes) -> Result<()> {
-        let mut queue = self.pages.lock();
+        let mut queue = self.pages.queue();
         let queued = match header.kind {
             Kind::Other => return Ok(()),
             Kind::Dictionary => {
@@ -196,7 +222,8 @@ impl Feed {
                 let page = header.decompress(body, queue.codec)?;
                 // A version 1 page does not say how many rows start in it.
                 let levels = Sections::of(&page, self.max_repetition, 0)?.repetition;
-                let started = Hybrid::count_levels(levels, self.max_repetition, page.num_values() as usize, 0);
+                let levels = Hybrid::of_levels(levels, self.max_repetition as u8).ok_or_else(damaged)?;
+                let started = levels.count_zeros(page.num_values() as usize);
                 self.rows += started.ok_or_else(damaged)? as u64;
                 Queued::Decompressed(page)
             }
@@ -212,55 +239,41 @@ impl Feed {
 }
 
 impl Pages {
-    /// For a decoder that makes its own checks.
-    pub fn take_unvetted(&self) -> Result<Option<Page>> {
-        let mut queue = self.lock();
+    /// Looks at the next page.
+    pub fn peek(&self) -> NextPage {
+        let queue = self.queue();
+        match queue.pages.front() {
+            Some(Queued::Skipped(rows)) => NextPage::Rows(*rows),
+            Some(Queued::Stored(header, _)) if !queue.repeated => {
+                header.values().map_or(NextPage::Unknown, |values| NextPage::Rows(values.into()))
+            }
+            None if queue.complete => NextPage::End,
+            _ => NextPage::Unknown,
+        }
+    }
+
+    /// The next page, decompressed.
+    pub fn take(&self) -> Result<Page> {
+        let mut queue = self.queue();
         let page = match queue.pages.pop_front() {
             Some(Queued::Stored(header, body)) => header.decompress(body, queue.codec)?,
             Some(Queued::Decompressed(page)) => page,
-            None if queue.complete => return Ok(None),
+            None if queue.complete => bail!(Corrupt, "a row group has fewer rows than the footer says"),
             _ => bail!(Corrupt, "a column's pages do not hold the rows that their headers count"),
         };
-        queue.pages_decoded += u64::from(page.is_data_page());
-        Ok(Some(page))
+        queue.counts.decoded += u64::from(page.is_data_page());
+        Ok(page)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-type Decoded<T> = std::result::Result<T, ParquetError>;
-
-impl Iterator for Pages {
-    type Item = Decoded<Page>;
-
-    fn next(&mut self) -> Option<Decoded<Page>> {
-        self.get_next_page().transpose()
-    }
-}
-
-impl PageReader for Pages {
-    fn get_next_page(&mut self) -> Decoded<Option<Page>> {
-        let vetted = self.take_unvetted().and_then(|page| page.map(|page| self.lock().vet.check(page)).transpose());
-        vetted.map_err(|error| ParquetError::External(Box::new(error)))
+    /// Drops the next page.
+    pub fn skip(&self) {
+        let mut queue = self.queue();
+        if let Some(Queued::Stored(..)) = queue.pages.pop_front() {
+            queue.counts.skipped += 1;
+        }
     }
 
-    fn peek_next_page(&mut self) -> Decoded<Option<PageMetadata>> {
-        let queue = self.lock();
-        let (num_rows, num_levels, is_dict) = match queue.pages.front() {
-            Some(Queued::Skipped(rows)) => (Some(*rows as usize), None, false),
-            Some(Queued::Stored(header, _)) => (None, header.values().ok().map(|values| values as usize), false),
-            Some(Queued::Decompressed(page)) => (None, None, page.is_dictionary_page()),
-            None if queue.complete => return Ok(None),
-            None => (None, None, false),
-        };
-        Ok(Some(PageMetadata { num_rows, num_levels, is_dict }))
-    }
-
-    fn skip_next_page(&mut self) -> Decoded<()> {
-        let mut queue = self.lock();
-        queue.pages_passed += u64::from(matches!(queue.pages.pop_front(), Some(Queued::Stored(..))));
-        Ok(())
+    fn queue(&self) -> RefMut<'_, Queue> {
+        self.0.borrow_mut()
     }
 }

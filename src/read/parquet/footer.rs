@@ -36,12 +36,13 @@ const ROW_GROUPS: i64 = 4;
 /// The field that vouches for the statistics. It comes last in a file that is not encrypted.
 const COLUMN_ORDERS: i64 = 7;
 
+/// A file's metadata, and what follows from it.
 pub struct Footer {
     pub metadata: ParquetMetaData,
     /// Where the data and the indexes end.
     pub start: u64,
     pub schema: Schema,
-    /// As the decoder gives them, with INT96 in microseconds, which cannot overflow.
+    /// As they are decoded, with INT96 in microseconds, which cannot overflow.
     pub arrow: Fields,
     pub leaf_types: Vec<DataType>,
     /// Each row group's first row, then the number of rows.
@@ -50,14 +51,17 @@ pub struct Footer {
     memory_size: usize,
 }
 
+/// `whole` says that nearly all of the file will be read, so a small one comes along with its footer.
 pub async fn open(io: &Io, file: &DataFile, turn: &Turn, whole: bool) -> Result<Rc<ParquetFile>> {
     let bulky = file.kind == FileKind::ParquetWithBulkyFooter;
-    let (path, key) = (file.path.clone(), format!("footer {} {bulky} {}", file.size, file.path));
+    let path = file.path.clone();
+    let key = format!("footer {} {bulky} {}", file.size, file.path);
     if let Some(cached) = io.cached::<(Rc<Footer>, Held)>(&key) {
-        let (footer, held) = (cached.0.clone(), cached.1.clone());
+        let (footer, held) = Rc::unwrap_or_clone(cached);
         let reserved = turn.reserve(io, (footer.memory_size + held.bytes()) as u64, "a Parquet footer").await?;
         return Ok(Rc::new(ParquetFile { path, footer, held, _reserved: Some(reserved) }));
     }
+
     let at_once = if whole && !bulky { SMALL_FILE.max(io.share(Share::WholeFile) as u64) } else { SMALL_FILE };
     let length = if (1..=at_once).contains(&file.size) { file.size } else { TAIL };
     let mut reserved = turn.reserve(io, length + TAIL, "a Parquet file").await?;
@@ -82,6 +86,7 @@ pub async fn open(io: &Io, file: &DataFile, turn: &Turn, whole: bool) -> Result<
             io.get_range(&path, range.clone()).await?
         }
     };
+
     let footer = Rc::new(Footer::parse(&bytes, range.start)?);
     reserved.resize(footer.memory_size + held.bytes())?;
     // A tail holds the page index, and a bulky file is opened once to plan and again to read.
@@ -155,7 +160,8 @@ async fn fetch_head(io: &Io, path: &str, footer: &Range<u64>) -> Result<(Vec<u8>
 }
 
 fn length_through(bytes: &[u8], last_id: i64) -> Option<usize> {
-    let (mut reader, mut id) = (thrift::Reader { rest: bytes }, 0);
+    let mut reader = thrift::Reader { rest: bytes };
+    let mut id = 0;
     while id < last_id {
         let field = reader.field(id)??;
         reader.number(field)?;
@@ -169,14 +175,20 @@ fn check_depth(bytes: &[u8]) -> Result<()> {
     const SCHEMA: i64 = 2;
     const CHILDREN: i64 = 5;
     let depth = || {
-        let (mut reader, mut id) = (thrift::Reader { rest: bytes }, 0);
+        let mut reader = thrift::Reader { rest: bytes };
+        let mut id = 0;
         while let Some(field) = reader.field(id)?.filter(|field| field.id != SCHEMA) {
             reader.number(field)?;
             id = field.id;
         }
-        let (mut open, mut deepest, mut left) = (Vec::new(), 0, reader.list_length()?);
+
+        // For each group that is open, how many of its children are still to come.
+        let mut open = Vec::new();
+        let mut deepest = 0;
+        let mut left = reader.list_length()?;
         while left > 0 && deepest <= 3 * limits::SCHEMA_DEPTH {
-            let (mut id, mut children) = (0, 0);
+            let mut id = 0;
+            let mut children = 0;
             while let Some(field) = reader.field(id)? {
                 children = reader.number(field)?.filter(|_| field.id == CHILDREN).unwrap_or(children);
                 id = field.id;
@@ -185,7 +197,9 @@ fn check_depth(bytes: &[u8]) -> Result<()> {
             open.push(u64::try_from(children).ok().filter(|children| *children <= left)?);
             deepest = deepest.max(open.len());
             while open.pop_if(|unread| *unread == 0).is_some() {}
-            open.last_mut().into_iter().for_each(|unread| *unread -= 1);
+            if let Some(unread) = open.last_mut() {
+                *unread -= 1;
+            }
         }
         Some(deepest)
     };
@@ -196,6 +210,7 @@ fn check_depth(bytes: &[u8]) -> Result<()> {
     }
 }
 
+/// An entry of the footer's key-value metadata.
 pub fn key_value<'a>(metadata: &'a ParquetMetaData, key: &str) -> Option<&'a str> {
     let entry = metadata.file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == key)?;
     Some(entry.value.as_deref().unwrap_or_default())
@@ -210,6 +225,7 @@ pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
 }
 
 impl Footer {
+    /// For a file that is in memory.
     pub fn of_whole_file(bytes: &[u8]) -> Result<Footer> {
         let range = footer_range(bytes, bytes.len() as u64)?;
         Footer::parse(&bytes[range.start as usize..range.end as usize], range.start)
@@ -233,6 +249,7 @@ impl Footer {
             }
             group_starts.push(group_starts[group_starts.len() - 1] + u64::from(rows));
         }
+
         let mut leaf_types = Vec::new();
         let is_int96 = |leaf| descriptor.columns().get(leaf).is_some_and(|c: &Arc<_>| is_int96(c));
         let fields = parquet_to_arrow_schema(descriptor, None)?.fields;
@@ -242,6 +259,7 @@ impl Footer {
         }
         let schema = Schema::new(arrow.iter().map(stored_field).collect(), Matching::ByName);
         schema.check_limits()?;
+
         let chunks = descriptor.num_columns() * metadata.num_row_groups();
         Ok(Footer {
             calendar: Calendar::of_file(&|key| key_value(&metadata, key)),

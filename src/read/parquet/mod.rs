@@ -1,14 +1,17 @@
-//! Parquet files. We fetch the pages and hand them to the decoders a few at a time, because the
-//! `parquet` crate's own readers hold a whole row group, which may be larger than all our memory.
+//! Parquet files. `footer` opens one, `prune` picks the rows worth reading, `group` fetches their pages, `column`
+//! queues those, and `batches` has `decode` turn them into arrays.
+//!
+//! Pages are fetched and decoded a few at a time. The `parquet` crate's own readers hold a whole row group, which may
+//! be larger than all our memory, so that crate reads only the metadata.
 
+mod batches;
 mod bloom;
 mod column;
-mod decoder;
-mod deltas;
-mod flat;
+mod decode;
+#[cfg(test)]
+mod differential_tests;
 mod footer;
 mod group;
-mod hybrid;
 mod page;
 mod prune;
 mod sanitize;
@@ -16,7 +19,6 @@ mod schema_element;
 mod statistics;
 #[cfg(test)]
 mod tests;
-mod vet;
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -34,6 +36,7 @@ use crate::io::{Io, Reservation, Share};
 use crate::model::{Bounds, ColumnBounds, DataFile, Schema, Value};
 use footer::Footer;
 
+/// A file whose footer has been read.
 pub struct ParquetFile {
     path: String,
     footer: Rc<Footer>,
@@ -82,6 +85,7 @@ struct FileScan {
 }
 
 impl ParquetFile {
+    /// Fetches the footer, or takes it from the cache.
     pub async fn open(io: &Io, file: &DataFile) -> Result<Rc<ParquetFile>> {
         footer::open(io, file, &Turn::default(), false).await.within(&file.path)
     }
@@ -91,11 +95,13 @@ impl ParquetFile {
         footer::open(io, file, turn, whole).await
     }
 
+    /// For a file that is in memory. `path` names it in errors.
     pub fn from_bytes(path: &str, bytes: Bytes) -> Result<Rc<ParquetFile>> {
         let footer = Rc::new(Footer::of_whole_file(&bytes).within(path)?);
         Ok(Rc::new(ParquetFile { path: path.to_owned(), footer, held: Held(vec![(0, bytes)]), _reserved: None }))
     }
 
+    /// Over all row groups.
     pub fn rows(&self) -> u64 {
         self.footer.group_starts.last().copied().unwrap_or(0)
     }
@@ -105,6 +111,7 @@ impl ParquetFile {
         &self.footer.schema
     }
 
+    /// An entry of the footer's key-value metadata.
     pub fn key_value(&self, key: &str) -> Option<&str> {
         footer::key_value(&self.footer.metadata, key)
     }
@@ -139,6 +146,7 @@ impl ParquetFile {
         batches.try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed_local()
     }
 
+    /// The rows that may match, with their positions in the file.
     pub(super) fn scan(self: Rc<Self>, io: Io, query: FileQuery, turn: Turn) -> Stream<Positioned> {
         generate(|out| async move {
             let projection = self.projection(query.schema.clone(), &query.constants)?;
@@ -147,10 +155,12 @@ impl ParquetFile {
             // Far ahead of its turn, a large file would take the room that earlier ones read ahead in.
             let bytes = plans.iter().fold(0, |bytes: u64, plan| bytes.saturating_add(group::bytes_needed(&scan, plan)));
             let is_large = bytes > scan.io.share(Share::SmallRowGroup) as u64;
-            let (cautious, file_turn) = (scan.query.cautious, turn.clone());
+            let cautious = scan.query.cautious;
+            let file_turn = turn.clone();
             let jobs = plans.into_iter().enumerate().map(move |(place, plan)| {
                 let distance = if is_large { usize::from(place == 0) } else { usize::MAX };
-                let (scan, file_turn) = (scan.clone(), file_turn.clone());
+                let scan = scan.clone();
+                let file_turn = file_turn.clone();
                 let job: Job<Positioned> = Box::new(move |turn| {
                     generate(|out| async move {
                         file_turn.within(distance).await;

@@ -9,6 +9,7 @@ use crate::codec::thrift::Reader;
 use crate::error::{Error, Result};
 use crate::{bail, err};
 
+/// `PageType` in parquet.thrift.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Data,
@@ -21,9 +22,11 @@ pub enum Kind {
 /// The numbers in a Thrift struct, by field id.
 type Numbers = [Option<i64>; 8];
 
+/// `PageHeader` in parquet.thrift, whose field ids are the numbers in this file.
 #[derive(Clone, Copy)]
 pub struct Header {
     pub kind: Kind,
+    /// Of the header itself.
     pub length: usize,
     pub stored_bytes: usize,
     pub decoded_bytes: usize,
@@ -33,24 +36,29 @@ pub struct Header {
 }
 
 fn numbers(reader: &mut Reader, mut detail: Option<&mut Numbers>) -> Option<Numbers> {
-    let (mut found, mut id) = (Numbers::default(), 0);
+    let mut found = Numbers::default();
+    let mut id = 0;
     while let Some(field) = reader.field(id)? {
         id = field.id;
         match &mut detail {
             Some(detail) if field.is_struct() && (5..=8).contains(&id) => **detail = numbers(reader, None)?,
             _ => {
                 let number = reader.number(field)?;
-                usize::try_from(id).ok().and_then(|id| found.get_mut(id)).into_iter().for_each(|slot| *slot = number);
+                if let Some(slot) = usize::try_from(id).ok().and_then(|id| found.get_mut(id)) {
+                    *slot = number;
+                }
             }
         }
     }
     Some(found)
 }
 
+/// The error for a page that makes no sense.
 pub fn damaged() -> Error {
     err!(Corrupt, "a Parquet page is damaged")
 }
 
+/// The decompressor for a column chunk's pages.
 pub fn codec(codec: CompressionCodec) -> Result<Codec> {
     Ok(match codec {
         CompressionCodec::UNCOMPRESSED => Codec::None,
@@ -67,7 +75,8 @@ pub fn codec(codec: CompressionCodec) -> Result<Codec> {
 impl Header {
     /// `None` if `bytes` do not start with a whole header.
     pub fn parse(bytes: &[u8]) -> Option<Header> {
-        let (mut reader, mut detail) = (Reader { rest: bytes }, Numbers::default());
+        let mut reader = Reader { rest: bytes };
+        let mut detail = Numbers::default();
         let fields = numbers(&mut reader, Some(&mut detail))?;
         let size = |id: usize| usize::try_from(i32::try_from(fields[id]?).ok()?).ok();
         let kind = match fields[1]? {
@@ -102,6 +111,7 @@ impl Header {
             .ok_or_else(|| err!(Unsupported, "the Parquet encoding {} is not supported", self.detail[id].unwrap_or(-1)))
     }
 
+    /// `body` is what follows the header in the file.
     pub fn decompress(&self, body: Bytes, codec: Codec) -> Result<Page> {
         if self.checksum.is_some_and(|checksum| checksum as u32 != crc32fast::hash(&body)) {
             bail!(Corrupt, "a Parquet page does not match its checksum");
@@ -157,6 +167,7 @@ pub struct Sections {
 }
 
 impl Sections {
+    /// Cuts up a decompressed data page.
     pub fn of(page: &Page, max_repetition: i16, max_definition: i16) -> Result<Sections> {
         let mut values = page.buffer().clone();
         let mut take = |length: Option<u32>| {
@@ -181,6 +192,7 @@ impl Sections {
     }
 }
 
+/// Takes the first `length` bytes, if there are as many.
 pub fn split(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
     (length <= bytes.len()).then(|| bytes.split_to(length))
 }

@@ -18,18 +18,28 @@ use crate::read::projection::Origin;
 /// A row group smaller than this is read rather than looked up in an index.
 const WORTH_AN_INDEX: u64 = 64 << 10;
 
-/// Across a shorter gap the decoder would decode every row and mask them, and so miss skipped pages.
+/// Across a shorter gap, decoding the rows costs less than stopping to pass over them.
 const SHORTEST_GAP: u64 = 256;
 
+/// What to read of one row group.
 pub struct GroupPlan {
     pub group: usize,
     pub verdict: Verdict,
     /// Counted from the group's first row.
     pub rows: Vec<Range<u64>>,
     /// The data pages of each leaf that has an index.
-    pub pages: Vec<(usize, Vec<PageSpan>)>,
+    pages: Vec<(usize, Vec<PageSpan>)>,
 }
 
+impl GroupPlan {
+    /// The leaf's data pages, if its offset index has been read.
+    pub fn pages_of(&self, leaf: usize) -> Option<&[PageSpan]> {
+        let at = self.pages.binary_search_by_key(&leaf, |(known, _)| *known).ok()?;
+        Some(&self.pages[at].1)
+    }
+}
+
+/// Where a data page lies in the file, and which rows of its group it holds.
 #[derive(Clone)]
 pub struct PageSpan {
     pub bytes: Range<u64>,
@@ -46,6 +56,7 @@ pub fn extend_rows(ranges: &mut Vec<Range<u64>>, more: Range<u64>) {
     }
 }
 
+/// What is known of the filter's columns in a row group, or in a stretch of one.
 struct Known<'a> {
     scan: &'a FileScan,
     bounds: ColumnBounds,
@@ -81,6 +92,7 @@ enum Index {
     Offsets(usize),
 }
 
+/// The row groups that may hold a wanted row, in order.
 pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
     let footer = &scan.file.footer;
     let mut plans = Vec::new();
@@ -93,10 +105,12 @@ pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
             plans.push(GroupPlan { group, verdict, rows, pages: Vec::new() });
         }
     }
+
     // As many groups' indexes as fit are fetched together.
     let mut rest = &mut plans[..];
     while !rest.is_empty() {
-        let (mut wanted, mut bytes) = (Vec::new(), 0);
+        let mut wanted = Vec::new();
+        let mut bytes = 0;
         while let Some(plan) = rest.get(wanted.len()).filter(|_| bytes < scan.io.share(Share::IndexWave) as u64) {
             let indexes = useful_indexes(scan, plan);
             bytes += indexes.iter().map(|(_, range)| range.end - range.start).sum::<u64>();
@@ -111,6 +125,7 @@ pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
         }
         rest = later;
     }
+
     plans.retain(|plan| !plan.rows.is_empty());
     if scan.query.counted {
         scan.io.metrics().row_groups_skipped += (footer.metadata.num_row_groups() - plans.len()) as u64;
@@ -120,11 +135,15 @@ pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
 
 /// Those that cost less to fetch than they might save.
 fn useful_indexes(scan: &FileScan, plan: &GroupPlan) -> Vec<(Index, Range<u64>)> {
-    let (file, footer, predicate) = (&scan.file, &scan.file.footer, &scan.query.predicate);
-    let (undecided, leaves) = (plan.verdict == Verdict::Maybe, &scan.projection.leaves);
+    let file = &scan.file;
+    let footer = &file.footer;
+    let predicate = &scan.query.predicate;
+    let leaves = &scan.projection.leaves;
+    let undecided = plan.verdict == Verdict::Maybe;
     if !undecided && plan.rows.first() == Some(&(0..footer.group_rows(plan.group))) {
         return Vec::new();
     }
+
     let chunks: Vec<_> = leaves.iter().map(|leaf| chunk_range(footer.chunk(plan.group, *leaf))).collect();
     let at_stake = file.missing_bytes(chunks.iter());
     let leaf_of = |id: &i32| match scan.projection.origin(*id) {
@@ -144,6 +163,7 @@ fn useful_indexes(scan: &FileScan, plan: &GroupPlan) -> Vec<(Index, Range<u64>)>
         let chunk = footer.chunk(plan.group, *leaf);
         Some((Index::Offsets(*leaf), span(chunk.offset_index_offset(), chunk.offset_index_length())?))
     };
+
     let mut indexes: Vec<_> = predicate.equality_columns().iter().filter_map(bloom).collect();
     indexes.extend(predicate.columns().iter().filter_map(statistics).chain(leaves.iter().filter_map(offsets)));
     indexes.retain(|(_, range)| {
@@ -154,7 +174,8 @@ fn useful_indexes(scan: &FileScan, plan: &GroupPlan) -> Vec<(Index, Range<u64>)>
 
 /// An index that makes no sense is ignored.
 fn refine(scan: &FileScan, plan: &mut GroupPlan, indexes: &[(Index, Bytes)]) {
-    let (footer, mut known) = (&scan.file.footer, known_of(scan, plan.group));
+    let footer = &scan.file.footer;
+    let mut known = known_of(scan, plan.group);
     for (index, bytes) in indexes {
         match index {
             Index::Bloom(id) => known.blooms.extend(bloom::decode(bytes).map(|filter| (*id, filter))),
@@ -168,10 +189,11 @@ fn refine(scan: &FileScan, plan: &mut GroupPlan, indexes: &[(Index, Bytes)]) {
     if !scan.query.predicate.judge_by(&known).may_match() {
         return plan.rows.clear();
     }
+
     let page_bounds = |(index, bytes): &(Index, Bytes)| {
         let Index::Statistics(id) = index else { return None };
         let origin @ Some(Origin::Leaf { index: leaf, .. }) = scan.projection.origin(*id) else { return None };
-        let (_, pages) = plan.pages.iter().find(|(known, _)| known == leaf)?;
+        let pages = plan.pages_of(*leaf)?;
         let index = decode_column_index(bytes, footer.chunk(plan.group, *leaf).column_type()).ok()?;
         let of_page = |(page, span): (usize, &PageSpan)| {
             (span.rows.end, statistics::of_page(footer, origin, &index, page, span.rows.end - span.rows.start))
@@ -179,6 +201,7 @@ fn refine(scan: &FileScan, plan: &mut GroupPlan, indexes: &[(Index, Bytes)]) {
         (index.num_pages() == pages.len() as u64).then(|| (*id, pages.iter().enumerate().map(of_page).collect()))
     };
     let columns: Vec<(i32, Vec<(u64, Bounds)>)> = indexes.iter().filter_map(page_bounds).collect();
+
     // Pages of different columns start at different rows, so judge each stretch between any two starts.
     let mut kept = Vec::new();
     for Range { mut start, end } in std::mem::take(&mut plan.rows) {
@@ -201,8 +224,10 @@ fn refine(scan: &FileScan, plan: &mut GroupPlan, indexes: &[(Index, Bytes)]) {
 /// `None` unless the pages lie in order inside the chunk and cover its rows.
 fn page_spans(index: &[u8], chunk: Range<u64>, rows: u64) -> Option<Vec<PageSpan>> {
     let index = decode_offset_index(index).ok()?;
-    let (locations, mut spans) = (index.page_locations(), Vec::new());
-    let (mut byte, mut row) = (chunk.start, 0);
+    let locations = index.page_locations();
+    let mut spans = Vec::new();
+    let mut byte = chunk.start;
+    let mut row = 0;
     for (page, location) in locations.iter().enumerate() {
         let start = u64::try_from(location.offset).ok().filter(|start| *start >= byte)?;
         let end_row = locations.get(page + 1).map_or(rows, |next| next.first_row_index as u64);

@@ -30,6 +30,7 @@ struct Summary<'a> {
     nans: Option<u64>,
 }
 
+/// The bounds of the field `id` in a row group.
 pub fn of_group(footer: &Footer, projection: &Projection, group: usize, id: i32) -> Bounds {
     let leaf = match projection.origin(id) {
         Some(Origin::Leaf { index, .. }) => *index,
@@ -55,6 +56,7 @@ pub fn of_group(footer: &Footer, projection: &Projection, group: usize, id: i32)
     bounds(footer, projection.origin(id), summary, footer.group_rows(group))
 }
 
+/// The bounds of a leaf in one of the pages that its column index describes.
 pub fn of_page(
     footer: &Footer,
     origin: Option<&Origin>,

@@ -40,13 +40,13 @@ fn small_pages() -> WriterPropertiesBuilder {
         .set_dictionary_page_size_limit(4096)
 }
 
-fn slice_of(world: &Sandbox, bytes: &Bytes) -> Slice {
+pub(super) fn slice_of(world: &Sandbox, bytes: &Bytes) -> Slice {
     world.put(PATH, bytes.clone());
     let file = DataFile { path: PATH.into(), size: bytes.len() as u64, ..DataFile::default() };
     Slice { file: Some(file), ..Slice::default() }
 }
 
-fn read(io: &Io, part: Part, schema: &Schema, filter: &str) -> Result<Vec<Vec<Value>>> {
+pub(super) fn read(io: &Io, part: Part, schema: &Schema, filter: &str) -> Result<Vec<Vec<Value>>> {
     let predicate = Rc::new(Predicate::parse(filter, schema)?);
     let spec = ReadSpec::new(schema, Rc::new(schema.clone()), predicate, None);
     let batches = read_parts(io.clone(), stream::iter([Ok(part)]).boxed_local(), spec, false);
@@ -173,7 +173,7 @@ fn a_schema_nested_too_deep_is_refused() {
 }
 
 #[test]
-fn flat_columns_come_back_as_they_were_written() {
+fn top_level_columns_come_back_as_they_were_written() {
     let schema = "id: long, n: int, x: float, small: decimal(5,2), wide: decimal(15,2), huge: decimal(30,2), s: string, b: binary";
     let schema = Schema::parse(schema).unwrap();
     let row = |id: i64| {
@@ -233,38 +233,6 @@ fn a_date_of_the_legacy_calendar_keeps_its_spelling_when_it_is_widened() {
         let rows = read(&world.io(), whole(slice.clone()), &schema, "day = '1000-01-01'").unwrap();
         assert!(rows.len() == 1 && rows[0][0].to_string().starts_with("1000-01-01"), "{ty}: {rows:?}");
     }
-}
-
-#[test]
-fn a_page_that_lies_never_reaches_the_crate() {
-    use parquet::basic::Encoding::{self, *};
-    use parquet::column::page::Page;
-    use parquet::schema::{parser::parse_message_type, types::SchemaDescriptor};
-
-    // Three rows, with this definition level.
-    let check = |column: &str, level: u8, encoding: Encoding, values: &[u8]| {
-        let schema = parse_message_type(&format!("message m {{ optional {column}; }}")).unwrap();
-        let buf = [&[2, 0, 0, 0, 3 << 1, level], values].concat().into();
-        let (def_level_encoding, rep_level_encoding) = (RLE, RLE);
-        let page =
-            Page::DataPage { buf, num_values: 3, encoding, def_level_encoding, rep_level_encoding, statistics: None };
-        let column = SchemaDescriptor::new(schema.into()).column(0);
-        vet::Vet::new(column, 1 << 20).check(page).map(|page| page.encoding()).ok()
-    };
-    // Blocks of 128 in four parts, of which the first is `width` bits wide and is left out.
-    let deltas = |count: u8, width: u8| [128, 1, 4, count, 0, 0, width, 0, 0, 0];
-    let twice = |first: [u8; 10]| [first, deltas(3, 0)].concat();
-
-    assert_eq!(check("int32 a", 2, PLAIN, &[0; 12]), None);
-    assert_eq!(check("int32 a", 1, RLE_DICTIONARY, &[1, 6, 0]), None);
-    assert_eq!(check("int32 a", 0, RLE_DICTIONARY, &[]), Some(PLAIN));
-    assert_eq!(check("int32 a", 1, BYTE_STREAM_SPLIT, &[0; 11]), None);
-    assert_eq!(check("int32 a", 1, BYTE_STREAM_SPLIT, &[0; 12]), Some(BYTE_STREAM_SPLIT));
-    assert_eq!(check("int32 a", 1, DELTA_BINARY_PACKED, &deltas(0, 0)), None);
-    assert_eq!(check("binary a", 1, DELTA_LENGTH_BYTE_ARRAY, &deltas(100, 0)), None);
-    assert_eq!(check("binary a", 1, DELTA_BYTE_ARRAY, &twice(deltas(3, 8))), None);
-    assert_eq!(check("binary a", 1, DELTA_BYTE_ARRAY, &twice(deltas(3, 0))), Some(DELTA_BYTE_ARRAY));
-    assert_eq!(check("binary a (DECIMAL(9,2))", 1, PLAIN, &[&[17, 0, 0, 0][..], &[0; 25]].concat()), None);
 }
 
 /// What reading a file of one binary column gives, in each encoding.

@@ -1,0 +1,357 @@
+//! The values of one leaf: from its pages and its dictionary into an Arrow array.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BinaryArray, BooleanArray, NullArray, StringArray, make_array};
+use arrow_buffer::{BooleanBuffer, MutableBuffer, NullBuffer, OffsetBuffer};
+use arrow_data::ArrayData;
+use arrow_schema::DataType;
+use bytes::Bytes;
+use parquet::basic::{Encoding, Type as Physical};
+use parquet::data_type::Int96;
+use parquet::schema::types::ColumnDescriptor;
+
+use super::STEP;
+use super::bits::at_least;
+use super::encoded::{Decoded, Encoded, Span, Storage, spans_of, too_many_strings};
+use crate::bail;
+use crate::error::Result;
+use crate::read::parquet::page::damaged;
+
+/// A string up to this long is copied as one block, with whatever follows it.
+const BLOCK: usize = 32;
+
+/// How a stored value becomes an Arrow value.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// Arrow holds it as it is stored.
+    Same,
+    /// A little-endian integer, which is cut or extended.
+    LittleEndian,
+    /// A decimal's bytes, of a fixed or a varying length.
+    BigEndian,
+    /// A timestamp, which becomes microseconds.
+    Int96,
+    /// One byte each, until the array is finished.
+    Boolean,
+    Strings,
+    /// The column has only nulls, whatever is stored.
+    Null,
+}
+
+/// Sees the pages of one column chunk in order.
+pub struct ValueDecoder {
+    ty: DataType,
+    storage: Storage,
+    form: Form,
+    /// The bytes of a value in [`Output`]. It is zero for strings and nulls.
+    width: usize,
+    /// What one batch's values may add up to.
+    most_bytes: usize,
+    /// Values as [`Output`] holds them, or strings with their `entries`.
+    dictionary: Bytes,
+    entries: Vec<Span>,
+    page: PageValues,
+}
+
+enum PageValues {
+    /// A page of nulls is never opened: some writers leave out its header, and its dictionary.
+    Unopened(Encoding, Bytes),
+    Open(Encoded),
+}
+
+/// A batch in the making. Nulls take no room until it is finished.
+pub struct Output {
+    bytes: MutableBuffer,
+    /// For strings: zero, and then where each one ends.
+    ends: Vec<i32>,
+    rows: usize,
+    /// How many of `rows` have been begun, from which the final size is guessed.
+    pub rows_begun: usize,
+}
+
+impl ValueDecoder {
+    /// `ty` is the column's Arrow type.
+    pub fn new(column: &ColumnDescriptor, ty: DataType, most_bytes: usize) -> Result<ValueDecoder> {
+        let physical = column.physical_type();
+        let stored_width = match physical {
+            Physical::BOOLEAN | Physical::BYTE_ARRAY => 0,
+            Physical::INT32 | Physical::FLOAT => 4,
+            Physical::INT64 | Physical::DOUBLE => 8,
+            Physical::INT96 => 12,
+            Physical::FIXED_LEN_BYTE_ARRAY if column.type_length() > 0 => column.type_length() as usize,
+            Physical::FIXED_LEN_BYTE_ARRAY => bail!(Corrupt, "its schema is damaged"),
+        };
+        let width = match ty {
+            DataType::Boolean => 1,
+            DataType::FixedSizeBinary(_) => stored_width,
+            _ => ty.primitive_width().unwrap_or(0),
+        };
+        let form = match (&ty, physical) {
+            (DataType::Null, _) => Form::Null,
+            (DataType::Utf8 | DataType::Binary, _) => Form::Strings,
+            (_, Physical::BOOLEAN) => Form::Boolean,
+            (_, Physical::INT96) => Form::Int96,
+            (_, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) if ty.is_decimal() => Form::BigEndian,
+            _ if width == stored_width => Form::Same,
+            _ => Form::LittleEndian,
+        };
+        Ok(ValueDecoder {
+            ty,
+            storage: Storage { physical, width: stored_width },
+            form,
+            width,
+            most_bytes,
+            dictionary: Bytes::new(),
+            entries: Vec::new(),
+            page: PageValues::Unopened(Encoding::PLAIN, Bytes::new()),
+        })
+    }
+
+    /// An empty batch, with room for a value in each row.
+    pub fn output(&self, rows: usize) -> Output {
+        let mut ends = Vec::with_capacity(if self.form == Form::Strings { rows + 1 } else { 1 });
+        ends.push(0);
+        Output { bytes: MutableBuffer::new(rows * self.width), ends, rows, rows_begun: 0 }
+    }
+
+    /// What each value of a batch takes at least, null or not.
+    pub fn slot_bytes(&self) -> usize {
+        if self.form == Form::Strings { size_of::<i32>() } else { self.width }
+    }
+
+    /// Takes the `count` entries of a dictionary page.
+    pub fn set_dictionary(&mut self, bytes: Bytes, count: usize) -> Result<()> {
+        match self.form {
+            Form::Null => {}
+            Form::Strings => {
+                self.entries = spans_of(&bytes, count).ok_or_else(damaged)?;
+                self.dictionary = [&bytes[..], &[0; BLOCK]].concat().into();
+            }
+            Form::Same => {
+                let length = count.checked_mul(self.width).filter(|length| *length <= bytes.len());
+                self.dictionary = bytes.slice(..length.ok_or_else(damaged)?);
+            }
+            _ => {
+                let mut entries = self.output(0);
+                self.set_page(Encoding::PLAIN, bytes);
+                for start in (0..count).step_by(STEP) {
+                    self.read(STEP.min(count - start), Some(&mut entries))?;
+                }
+                self.dictionary = Bytes::copy_from_slice(&entries.bytes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves on to the values of a data page.
+    pub fn set_page(&mut self, encoding: Encoding, bytes: Bytes) {
+        self.page = PageValues::Unopened(encoding, bytes);
+    }
+
+    /// Decodes the page's next `count` values, which are at most [`STEP`]. Without an output it passes over them.
+    pub fn read(&mut self, count: usize, output: Option<&mut Output>) -> Result<()> {
+        if count == 0 || self.form == Form::Null {
+            return Ok(());
+        }
+        let encoded = match &mut self.page {
+            PageValues::Open(encoded) => encoded,
+            PageValues::Unopened(encoding, bytes) => {
+                let encoded = Encoded::open(*encoding, std::mem::take(bytes), self.storage).ok_or_else(damaged)?;
+                self.page = PageValues::Open(encoded);
+                return self.read(count, output);
+            }
+        };
+        let mut scratch = [0; STEP];
+        let decoded = encoded.read(&mut scratch[..count], self.storage, self.most_bytes)?;
+        let Some(output) = output else { return Ok(()) };
+
+        match (self.form, decoded) {
+            (Form::Strings, Decoded::Strings(source, spans)) => output.copy_strings(&source, &spans, self.most_bytes),
+            (Form::Strings, Decoded::Indexes(indexes)) => {
+                let mut spans = [[0; 2]; STEP];
+                look_up(&self.entries, indexes, &mut spans).ok_or_else(damaged)?;
+                output.copy_strings(&self.dictionary, &spans[..count], self.most_bytes)
+            }
+            (Form::Same, Decoded::Fixed(stored)) => {
+                output.bytes.extend_from_slice(&stored);
+                Ok(())
+            }
+            (_, decoded) => {
+                let start = output.bytes.len();
+                output.bytes.extend_zeros(count * self.width);
+                self.convert(decoded, &mut output.bytes[start..]).ok_or_else(damaged)
+            }
+        }
+    }
+
+    /// Fills `target` with values of a fixed width.
+    fn convert(&self, decoded: Decoded, target: &mut [u8]) -> Option<()> {
+        match decoded {
+            Decoded::Indexes(indexes) => look_up_fixed(&self.dictionary, self.width, indexes, target)?,
+            Decoded::Booleans(booleans) => {
+                for (to, boolean) in target.iter_mut().zip(booleans) {
+                    *to = u8::from(*boolean != 0);
+                }
+            }
+            Decoded::Fixed(stored) if self.form == Form::Int96 => {
+                let words = stored.as_chunks::<4>().0;
+                for (to, [low, high, day]) in target.as_chunks_mut().0.iter_mut().zip(words.as_chunks().0) {
+                    let mut timestamp = Int96::new();
+                    timestamp.set_data(u32::from_le_bytes(*low), u32::from_le_bytes(*high), u32::from_le_bytes(*day));
+                    *to = timestamp.to_micros().to_le_bytes();
+                }
+            }
+            Decoded::Fixed(stored) => {
+                let big_endian = self.form == Form::BigEndian;
+                for (from, to) in stored.chunks_exact(self.storage.width).zip(target.chunks_exact_mut(self.width)) {
+                    resize_integer(from, big_endian, to);
+                }
+            }
+            Decoded::Strings(source, spans) => {
+                for ([start, end], to) in spans.into_iter().zip(target.chunks_exact_mut(self.width)) {
+                    let from = source.get(start as usize..end as usize).filter(|from| from.len() <= self.width)?;
+                    resize_integer(from, true, to);
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// The array, with a value of `output` for each bit that is set in `valid`.
+    pub fn finish(&self, Output { mut bytes, mut ends, .. }: Output, valid: BooleanBuffer) -> Result<ArrayRef> {
+        let length = valid.len();
+        if self.form == Form::Null {
+            return Ok(Arc::new(NullArray::new(length)));
+        }
+        let nulls = Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0);
+        match &nulls {
+            None => {}
+            Some(nulls) if self.form == Form::Strings => {
+                ends.extend_from_slice(&vec![0; nulls.null_count()]);
+                spread(&mut ends[1..], nulls.inner());
+            }
+            Some(nulls) => {
+                bytes.extend_zeros(nulls.null_count() * self.width);
+                spread_fixed(&mut bytes, self.width, nulls.inner());
+            }
+        }
+        Ok(match self.ty {
+            DataType::Utf8 => Arc::new(StringArray::try_new(OffsetBuffer::new(ends.into()), bytes.into(), nulls)?),
+            DataType::Binary => Arc::new(BinaryArray::try_new(OffsetBuffer::new(ends.into()), bytes.into(), nulls)?),
+            DataType::Boolean => Arc::new(BooleanArray::new(at_least(&bytes, 1), nulls)),
+            _ => {
+                let data = ArrayData::builder(self.ty.clone()).len(length).add_buffer(bytes.into()).nulls(nulls);
+                make_array(data.build()?)
+            }
+        })
+    }
+}
+
+impl Output {
+    fn copy_strings(&mut self, source: &[u8], spans: &[Span], most_bytes: usize) -> Result<()> {
+        let mut at = self.bytes.len();
+        let end = spans.iter().fold(at as u64, |end, span| end + u64::from(span[1] - span[0]));
+        if end > most_bytes as u64 {
+            return Err(too_many_strings());
+        }
+        // Room for as many again as the batch has rows to come, so that the buffer grows once.
+        if end as usize + BLOCK > self.bytes.capacity() {
+            let expected = end * self.rows as u64 / self.rows_begun.max(1) as u64;
+            let capacity = (expected + expected / 8).clamp(end, most_bytes as u64 / 16 + end);
+            self.bytes.reserve(capacity as usize - at + BLOCK);
+        }
+        self.bytes.resize(end as usize + BLOCK, 0);
+
+        let target = self.bytes.as_slice_mut();
+        let mut ends = [0; STEP];
+        for (span, end) in spans.iter().zip(&mut ends) {
+            let (Some(from), Some(to)) = (source.get(span[0] as usize..), target.get_mut(at..)) else { break };
+            let length = (span[1] - span[0]) as usize;
+            match (from.first_chunk::<BLOCK>(), to.first_chunk_mut()) {
+                (Some(from), Some(to)) if length <= BLOCK => copy_block(from, to),
+                _ => to[..length].copy_from_slice(&from[..length]),
+            }
+            at += length;
+            *end = at as i32;
+        }
+        self.ends.extend_from_slice(&ends[..spans.len()]);
+        self.bytes.truncate(at);
+        Ok(())
+    }
+}
+
+/// As two numbers, because an array of this size would be copied by a call.
+#[inline(always)]
+fn copy_block(from: &[u8; BLOCK], to: &mut [u8; BLOCK]) {
+    if let (([a, b], _), ([c, d], _)) = (from.as_chunks::<16>(), to.as_chunks_mut::<16>()) {
+        *c = u128::from_ne_bytes(*a).to_ne_bytes();
+        *d = u128::from_ne_bytes(*b).to_ne_bytes();
+    }
+}
+
+/// Cuts a signed integer to the length of `to`, or extends its sign. `to` is little-endian, and all zeros so far.
+#[inline(always)]
+fn resize_integer(from: &[u8], big_endian: bool, to: &mut [u8]) {
+    let highest = if big_endian { from.first() } else { from.last() };
+    if highest.is_some_and(|byte| *byte >= 0x80) {
+        for part in to.as_chunks_mut::<16>().0 {
+            *part = u128::MAX.to_le_bytes();
+        }
+    }
+    for place in 0..from.len().min(to.len()) {
+        to[place] = from[if big_endian { from.len() - 1 - place } else { place }];
+    }
+}
+
+fn look_up<T: Copy>(dictionary: &[T], indexes: &[u32], values: &mut [T]) -> Option<()> {
+    for (index, value) in indexes.iter().zip(values) {
+        *value = *dictionary.get(*index as usize)?;
+    }
+    Some(())
+}
+
+/// [`look_up`] for values of `width` bytes. Only a width that the compiler knows is copied without a call.
+fn look_up_fixed(dictionary: &[u8], width: usize, indexes: &[u32], values: &mut [u8]) -> Option<()> {
+    match width {
+        1 => look_up(dictionary, indexes, values),
+        2 => look_up(dictionary.as_chunks::<2>().0, indexes, values.as_chunks_mut().0),
+        4 => look_up(dictionary.as_chunks::<4>().0, indexes, values.as_chunks_mut().0),
+        8 => look_up(dictionary.as_chunks::<8>().0, indexes, values.as_chunks_mut().0),
+        16 => look_up(dictionary.as_chunks::<16>().0, indexes, values.as_chunks_mut().0),
+        _ => {
+            for (index, value) in indexes.iter().zip(values.chunks_exact_mut(width)) {
+                value.copy_from_slice(dictionary.chunks_exact(width).nth(*index as usize)?);
+            }
+            Some(())
+        }
+    }
+}
+
+/// Moves the values at the front to the rows that are valid. A null takes the value before it, or the default.
+fn spread<T: Copy + Default>(values: &mut [T], valid: &BooleanBuffer) {
+    let bits = valid.values();
+    let mut rank = valid.count_set_bits();
+    for row in (0..values.len()).rev() {
+        values[row] = if rank > 0 { values[rank - 1] } else { T::default() };
+        rank -= usize::from(bits[row / 8] >> (row % 8) & 1);
+    }
+}
+
+/// [`spread`] for values of `width` bytes.
+fn spread_fixed(values: &mut [u8], width: usize, valid: &BooleanBuffer) {
+    match width {
+        1 => spread(values, valid),
+        2 => spread(values.as_chunks_mut::<2>().0, valid),
+        4 => spread(values.as_chunks_mut::<4>().0, valid),
+        8 => spread(values.as_chunks_mut::<8>().0, valid),
+        16 => spread(values.as_chunks_mut::<16>().0, valid),
+        _ => {
+            let mut rank = valid.count_set_bits();
+            for row in (0..valid.len()).rev().filter(|row| valid.value(*row)) {
+                rank -= 1;
+                values.copy_within(rank * width..(rank + 1) * width, row * width);
+            }
+        }
+    }
+}
