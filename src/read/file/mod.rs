@@ -23,6 +23,7 @@ pub(super) trait FileReader {
 }
 
 /// What to read of one file. `predicate` and `window` are hints: the caller tests every row again.
+#[derive(Default)]
 pub(super) struct RowRequest {
     /// The schema of every batch.
     pub schema: Rc<Schema>,

@@ -7,7 +7,7 @@ use crate::error::{Context, Result};
 use crate::io::Io;
 use crate::model::DataFile;
 use crate::read::ahead::Turn;
-use crate::read::parquet::{FileQuery, ParquetFile};
+use crate::read::parquet::ParquetFile;
 use crate::read::{Positioned, Stream};
 
 /// Fetches the footer, or all of a small file that will be read `whole`.
@@ -17,8 +17,6 @@ pub(super) async fn open(io: &Io, file: &DataFile, turn: &Turn, whole: bool) -> 
 
 impl FileReader for ParquetFile {
     fn read(self: Rc<Self>, io: Io, request: RowRequest, turn: Turn) -> Stream<Positioned> {
-        let RowRequest { schema, constants, predicate, window, counted, may_stop_early } = request;
-        let query = FileQuery { schema, constants, predicate, window, counted, cautious: may_stop_early };
-        self.scan(io, query, turn)
+        self.scan(io, request, turn)
     }
 }

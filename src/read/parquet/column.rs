@@ -158,7 +158,7 @@ impl Feed {
                 }
             }
         }
-        if !scan.query.cautious {
+        if !scan.query.may_stop_early {
             self.request(scan, held).await;
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::prune::{GroupPlan, extend_rows};
 use super::{FileScan, Held};
 use crate::error::Result;
 use crate::expr::Verdict;
-use crate::io::Reservation;
+use crate::io::{Reservation, Share};
 use crate::read::ahead::Turn;
 use crate::read::projection::Projection;
 use crate::read::{Emitter, Positioned};
@@ -87,9 +87,10 @@ impl Windows {
     /// Where they do not fit, each leaf gets a window in proportion to its size.
     fn of(scan: &FileScan, plan: &GroupPlan, projection: &Projection) -> Windows {
         let total = bytes_of(scan, plan, projection);
-        let budget = scan.io.budget() as u64;
-        let allowance = budget / if scan.query.cautious { 16 } else { 10 };
-        let fit = total <= if scan.query.cautious { allowance } else { budget / 6 };
+        let share = |share| scan.io.share(share) as u64;
+        let stops_early = scan.query.may_stop_early;
+        let fit = total <= share(if stops_early { Share::FirstWindows } else { Share::WholeRowGroup });
+        let allowance = share(if stops_early { Share::FirstWindows } else { Share::RowGroupWindows });
         let steps = total.div_ceil(allowance.max(1));
 
         let mut by_leaf = Vec::new();

@@ -28,6 +28,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::ahead::{Job, Turn, in_order};
+use super::file::RowRequest;
 use super::projection::Projection;
 use super::{Positioned, Stream, generate, keep_rows};
 use crate::error::{Context, Result};
@@ -61,26 +62,11 @@ impl Held {
     }
 }
 
-/// What to read of one file.
-#[derive(Default)]
-pub(super) struct FileQuery {
-    pub schema: Rc<Schema>,
-    pub constants: Vec<(i32, Value)>,
-    /// Rows that cannot match may be left out. Its columns are in `schema`.
-    pub predicate: Rc<Predicate>,
-    /// Rows at other positions may be left out.
-    pub window: Option<Range<u64>>,
-    /// Whether it shows in the call's metrics.
-    pub counted: bool,
-    /// Whether the caller may stop early.
-    pub cautious: bool,
-}
-
 /// A query, fitted to a file.
 struct FileScan {
     io: Io,
     file: Rc<ParquetFile>,
-    query: FileQuery,
+    query: RowRequest,
     projection: Projection,
 }
 
@@ -132,7 +118,7 @@ impl ParquetFile {
 
     /// The matching rows, under `schema`, which has the predicate's columns.
     pub fn batches(self: &Rc<Self>, io: Io, schema: Rc<Schema>, predicate: Rc<Predicate>) -> Stream<RecordBatch> {
-        let query = FileQuery { schema: schema.clone(), predicate: predicate.clone(), ..FileQuery::default() };
+        let query = RowRequest { schema: schema.clone(), predicate: predicate.clone(), ..RowRequest::default() };
         let path = self.path.clone();
         let matching = move |rows: Result<Positioned>| {
             let batch = rows.within(&path)?.batch;
@@ -147,7 +133,7 @@ impl ParquetFile {
     }
 
     /// The rows that may match, with their positions in the file.
-    pub(super) fn scan(self: Rc<Self>, io: Io, query: FileQuery, turn: Turn) -> Stream<Positioned> {
+    pub(super) fn scan(self: Rc<Self>, io: Io, query: RowRequest, turn: Turn) -> Stream<Positioned> {
         generate(|out| async move {
             let projection = self.projection(query.schema.clone(), &query.constants)?;
             let scan = Rc::new(FileScan { io, file: self, query, projection });
@@ -155,7 +141,7 @@ impl ParquetFile {
             // Far ahead of its turn, a large file would take the room that earlier ones read ahead in.
             let bytes = plans.iter().fold(0, |bytes: u64, plan| bytes.saturating_add(group::bytes_needed(&scan, plan)));
             let is_large = bytes > scan.io.share(Share::SmallRowGroup) as u64;
-            let cautious = scan.query.cautious;
+            let may_stop_early = scan.query.may_stop_early;
             let file_turn = turn.clone();
             let jobs = plans.into_iter().enumerate().map(move |(place, plan)| {
                 let distance = if is_large { usize::from(place == 0) } else { usize::MAX };
@@ -169,7 +155,7 @@ impl ParquetFile {
                 });
                 Ok(job)
             });
-            let mut batches = in_order(turn, stream::iter(jobs).boxed_local(), cautious);
+            let mut batches = in_order(turn, stream::iter(jobs).boxed_local(), may_stop_early);
             while let Some(rows) = batches.try_next().await? {
                 out.emit(rows).await;
             }
