@@ -1,6 +1,25 @@
-//! Numbers that are packed into bits, the lowest bit first.
+//! Numbers that are packed into bits, the lowest bit first, and copies that need no call.
 
 use arrow_buffer::BooleanBuffer;
+
+/// A string up to this long is copied as one block, with whatever follows it.
+pub const BLOCK: usize = 32;
+
+/// The block at `start`, as two numbers, because an array of this size would be copied by a call.
+#[inline(always)]
+pub fn block_at(bytes: &[u8], start: usize) -> Option<[u128; 2]> {
+    let (low, rest) = bytes.get(start..)?.split_first_chunk()?;
+    Some([u128::from_ne_bytes(*low), u128::from_ne_bytes(*rest.first_chunk()?)])
+}
+
+/// Writes a block at the start of `target`, which must have room for it.
+#[inline(always)]
+pub fn put_block([low, high]: [u128; 2], target: &mut [u8]) {
+    if let ([first, second, ..], _) = target.as_chunks_mut() {
+        *first = low.to_ne_bytes();
+        *second = high.to_ne_bytes();
+    }
+}
 
 /// Fills `values` with numbers of up to 32 bits, starting at `bit`. Bits past the end read as zero.
 pub fn unpack(bytes: &[u8], mut bit: usize, width: usize, values: &mut [u32]) {

@@ -5,6 +5,7 @@ use bytes::{Buf, Bytes};
 use parquet::basic::{Encoding, Type as Physical};
 
 use super::alp::Alp;
+use super::bits::{BLOCK, block_at, put_block, word_at};
 use super::deltas::Deltas;
 use super::hybrid::Hybrid;
 use crate::err;
@@ -120,26 +121,50 @@ impl DeltaStrings {
             None => vec![0; count],
         };
 
-        let mut bytes = Vec::new();
-        let mut spans = Vec::with_capacity(count);
-        let mut suffixes = &self.suffixes[..];
-        for (prefix_length, suffix_length) in prefix_lengths.into_iter().zip(suffix_lengths) {
-            let suffix = suffixes.split_off(..suffix_length as u32 as usize).ok_or_else(damaged)?;
-            self.previous.truncate(prefix_length as u32 as usize);
-            self.previous.extend_from_slice(suffix);
-            if width > 0 && self.previous.len() != width {
+        // The values are laid out after the one before them.
+        let first = self.previous.len();
+        let mut spans = vec![[0; 2]; count];
+        let mut end = first as u64;
+        let mut length = end;
+        for at in 0..count {
+            length = length.min(prefix_lengths[at] as u32 as u64) + suffix_lengths[at] as u32 as u64;
+            if suffix_lengths[at] as u32 as usize > self.suffixes.len() || (width > 0 && length != width as u64) {
                 return Err(damaged());
             }
+            spans[at] = [end as u32, (end + length) as u32];
+            end += length;
+        }
+        if end - first as u64 > most_bytes as u64 || end > i32::MAX as u64 {
+            return Err(too_many_strings());
+        }
 
-            let start = bytes.len();
-            if start + self.previous.len() > most_bytes {
-                return Err(too_many_strings());
+        let mut bytes = vec![0; end as usize + BLOCK];
+        bytes[..first].copy_from_slice(&self.previous);
+        let mut suffixes = &self.suffixes[..];
+        let mut previous = 0;
+        for at in 0..count {
+            let start = spans[at][0] as usize;
+            let suffix_length = suffix_lengths[at] as u32 as usize;
+            let suffix_start = spans[at][1] as usize - suffix_length;
+            if suffix_length > suffixes.len() {
+                return Err(damaged());
             }
-            bytes.extend_from_slice(&self.previous);
-            spans.push([start as u32, bytes.len() as u32]);
+            match block_at(&bytes, previous) {
+                Some(block) if suffix_start - start <= BLOCK => put_block(block, &mut bytes[start..]),
+                _ => bytes.copy_within(previous..previous + (suffix_start - start), start),
+            }
+            match block_at(suffixes, 0) {
+                Some(block) if suffix_length <= BLOCK => put_block(block, &mut bytes[suffix_start..]),
+                _ => bytes[suffix_start..][..suffix_length].copy_from_slice(&suffixes[..suffix_length]),
+            }
+            suffixes = &suffixes[suffix_length..];
+            previous = start;
         }
         self.suffixes.advance(self.suffixes.len() - suffixes.len());
-        Ok(if width > 0 { Decoded::Fixed(bytes.into()) } else { Decoded::Strings(bytes.into(), spans) })
+        self.previous = bytes[previous..end as usize].to_vec();
+
+        let bytes = Bytes::from(bytes);
+        Ok(if width > 0 { Decoded::Fixed(bytes.slice(first..end as usize)) } else { Decoded::Strings(bytes, spans) })
     }
 }
 
@@ -186,14 +211,55 @@ fn plain_integers(numbers: &[u64], width: usize) -> Decoded<'static> {
 
 fn join_streams(streams: &[u8], taken: &mut usize, count: usize, width: usize) -> Option<Decoded<'static>> {
     let per_stream = streams.len().checked_div(width).filter(|values| *taken + count <= *values)?;
-    let mut values = vec![0; count * width];
-    for stream in 0..width {
-        let mut to = stream;
-        for byte in &streams[stream * per_stream + *taken..][..count] {
-            values[to] = *byte;
-            to += width;
+    let mut values = vec![0; count.next_multiple_of(8) * width + 8];
+    // Eight bytes of each of eight streams make eight bytes of each of eight values. The last streams go first, and
+    // each value after the one before it, so that whatever is written past a value's end is overwritten.
+    for first_stream in (0..width).step_by(8).rev() {
+        let mut starts = [0; 8];
+        for (row, start) in starts.iter_mut().enumerate() {
+            *start = (first_stream + row).min(width - 1) * per_stream + *taken;
+        }
+        let mut value = 0;
+        while value < count {
+            let mut square = [0; 8];
+            for row in 0..8 {
+                square[row] = word_at(streams, starts[row] + value);
+            }
+            transpose(&mut square);
+            for word in &square {
+                *values[value * width + first_stream..].first_chunk_mut()? = word.to_le_bytes();
+                value += 1;
+            }
         }
     }
+    values.truncate(count * width);
     *taken += count;
     Some(Decoded::Fixed(values.into()))
+}
+
+/// Mirrors a square of eight by eight bytes, by swapping ever smaller squares.
+#[inline(always)]
+fn transpose([a, b, c, d, e, f, g, h]: &mut [u64; 8]) {
+    #[inline(always)]
+    fn swap(upper: &mut u64, lower: &mut u64, bits: u32, mask: u64) {
+        let difference = (*upper >> bits ^ *lower) & mask;
+        *upper ^= difference << bits;
+        *lower ^= difference;
+    }
+    const HALVES: u64 = 0x0000_0000_ffff_ffff;
+    const QUARTERS: u64 = 0x0000_ffff_0000_ffff;
+    const BYTES: u64 = 0x00ff_00ff_00ff_00ff;
+
+    swap(a, e, 32, HALVES);
+    swap(b, f, 32, HALVES);
+    swap(c, g, 32, HALVES);
+    swap(d, h, 32, HALVES);
+    swap(a, c, 16, QUARTERS);
+    swap(b, d, 16, QUARTERS);
+    swap(e, g, 16, QUARTERS);
+    swap(f, h, 16, QUARTERS);
+    swap(a, b, 8, BYTES);
+    swap(c, d, 8, BYTES);
+    swap(e, f, 8, BYTES);
+    swap(g, h, 8, BYTES);
 }

@@ -220,7 +220,21 @@ impl LeafDecoder {
     }
 }
 
+impl Level {
+    /// Whether it starts an element of the list whose elements are at `list`, or a row if that is zero.
+    #[inline(always)]
+    pub fn starts_slot_in(self, list: Level) -> bool {
+        (self.repetition <= list.repetition) & (self.definition >= list.definition)
+    }
+}
+
 impl Leaf {
+    /// For a leaf in a list. Loops use this, as `zip` would be a call for each level.
+    #[inline(always)]
+    pub fn level(&self, at: usize) -> Level {
+        Level { definition: self.definition[at], repetition: self.repetition[at] }
+    }
+
     /// The definition levels of the slots in an array whose innermost list's elements start at `list`.
     pub fn slots(&self, list: Level) -> Cow<'_, [u8]> {
         if self.repetition.is_empty() {
@@ -228,9 +242,10 @@ impl Leaf {
         }
         let mut slots = vec![0; self.definition.len()];
         let mut count = 0;
-        for (definition, repetition) in self.definition.iter().zip(&self.repetition) {
-            slots[count] = *definition;
-            count += usize::from(*repetition <= list.repetition && *definition >= list.definition);
+        for at in 0..self.definition.len() {
+            let level = self.level(at);
+            slots[count] = level.definition;
+            count += usize::from(level.starts_slot_in(list));
         }
         slots.truncate(count);
         slots.into()

@@ -155,10 +155,11 @@ fn offsets_of(leaf: &Leaf, list: Level, element: Level) -> Option<OffsetBuffer<i
     let mut offsets = vec![0; leaf.repetition.len() + 1];
     let mut lists = 0;
     let mut elements = 0;
-    for (definition, repetition) in leaf.definition.iter().zip(&leaf.repetition) {
+    for at in 0..leaf.repetition.len() {
+        let level = leaf.level(at);
         offsets[lists] = elements;
-        lists += usize::from(*repetition <= list.repetition && *definition >= list.definition);
-        elements += i32::from(*repetition <= element.repetition && *definition >= element.definition);
+        lists += usize::from(level.starts_slot_in(list));
+        elements += i32::from(level.starts_slot_in(element));
     }
     offsets[lists] = elements;
     offsets.truncate(lists + 1);

@@ -12,14 +12,11 @@ use parquet::data_type::Int96;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::STEP;
-use super::bits::at_least;
+use super::bits::{BLOCK, at_least};
 use super::encoded::{Decoded, Encoded, Span, Storage, spans_of, too_many_strings};
 use crate::bail;
 use crate::error::Result;
 use crate::read::parquet::page::damaged;
-
-/// A string up to this long is copied as one block, with whatever follows it.
-const BLOCK: usize = 32;
 
 /// How a stored value becomes an Arrow value.
 #[derive(Clone, Copy, PartialEq)]
