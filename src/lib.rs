@@ -23,6 +23,7 @@ mod expr;
 
 mod read;
 
+#[cfg(feature = "write")]
 mod write;
 
 mod format;

@@ -108,7 +108,6 @@ pub struct StagedCommit {
     io: Io,
     /// What the format asks of the files.
     pub layout: Rc<Layout>,
-    pub edits: Rc<dyn crate::write::EditStrategy>,
     /// See [`Transaction::adopts_files`].
     pub adopts_files: bool,
     /// Its files join `changes` once the change has run.

@@ -87,13 +87,7 @@ pub struct Attempt {
 impl Attempt {
     /// Sets up a writer for the files that the format's transaction asks for.
     pub fn new(io: &Io, transaction: Box<dyn Transaction>, intent: Intent, options: &WriteOptions) -> Attempt {
-        let naming = transaction.naming();
-        let mut edits = transaction.layout().edits.clone();
-        if transaction.layout().file_groups {
-            edits = Rc::new(crate::write::SucceedFileGroup::new(move |slice| naming.may_fill(slice)));
-        }
         let staged = StagedCommit {
-            edits,
             io: io.clone(),
             layout: transaction.layout(),
             adopts_files: transaction.adopts_files(),

@@ -6,8 +6,10 @@ pub mod iceberg;
 #[cfg(feature = "write")]
 mod plan;
 mod snapshot;
+#[cfg(feature = "write")]
 mod transaction;
 mod view;
+#[cfg(feature = "write")]
 mod writer;
 
 use std::rc::Rc;
@@ -16,8 +18,10 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 pub use snapshot::*;
+#[cfg(feature = "write")]
 pub use transaction::*;
 pub use view::TableView;
+#[cfg(feature = "write")]
 pub use writer::*;
 
 use crate::error::Result;
@@ -88,6 +92,7 @@ pub trait Format {
     -> Result<Option<Rc<dyn Snapshot>>>;
 
     /// If a file is part of a table's metadata, where in its path that table's root ends.
+    #[cfg_attr(not(feature = "write"), allow(dead_code, reason = "only a vacuum asks for it"))]
     fn root_end(&self, file: &str) -> Option<usize>;
 
     /// Decodes this format's keyed overlays, if it has any.

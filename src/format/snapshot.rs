@@ -40,18 +40,22 @@ pub struct SnapshotInfo {
     pub definition: Definition,
     /// Files written under one value may be committed under that value only. It covers the table's
     /// identity, schema, partitioning, protocol, constraints and vacuum fence.
+    #[cfg_attr(not(feature = "write"), allow(dead_code, reason = "only writes ask for it"))]
     pub write_rules: String,
     /// The size that data files aim at.
     pub target_file_size: u64,
     /// How long the table keeps old versions, by its own properties or its format's default.
+    #[cfg_attr(not(feature = "write"), allow(dead_code, reason = "only writes ask for it"))]
     pub retention_ms: i64,
     /// Whether the table publishes a copy of its metadata in another format at the same root.
     pub mirrored: bool,
+    #[cfg_attr(not(feature = "write"), allow(dead_code, reason = "only writes ask for it"))]
     pub keys: KeyRules,
 }
 
 /// What a format adds to the meaning of an upsert on the table's primary key.
 #[derive(Clone, Default)]
+#[cfg_attr(not(feature = "write"), allow(dead_code, reason = "only writes ask for it"))]
 pub struct KeyRules {
     pub scope: KeyScope,
     /// A boolean field. A new row in which it is true deletes its key and is not stored.
@@ -220,6 +224,7 @@ pub trait Snapshot: Any {
     }
 
     /// The newest version that this application has committed.
+    #[cfg_attr(not(feature = "write"), allow(dead_code, reason = "only writes ask for it"))]
     async fn app_version(&self, io: &Io, app_id: &str) -> Result<Option<i64>>;
 }
 

@@ -68,7 +68,7 @@ pub struct Rewriter<'a> {
 impl<'a> Rewriter<'a> {
     /// Without `copies_rows`, the files added and removed tell the whole story of the commit.
     pub fn new(table: &'a TableView, staged: &'a mut StagedCommit, copies_rows: bool) -> Rewriter<'a> {
-        let strategy = staged.edits.clone();
+        let strategy = staged.layout.edits.clone();
         let records_changes = copies_rows && staged.layout.change_files;
         Rewriter { table, staged, strategy, records_changes }
     }

@@ -13,7 +13,7 @@ use crate::expr::spark::SessionZone;
 use crate::io::Io;
 use crate::model::{PartitionSpec, Schema, Slice, SortKey, Value};
 
-pub const DEFAULT_TARGET_FILE_SIZE: u64 = 128 << 20;
+const DEFAULT_TARGET_FILE_SIZE: u64 = 128 << 20;
 
 /// The table property that gives [`Layout::session_zone`].
 pub const TIME_ZONE_PROPERTY: &str = "lakelet.timeZone";
@@ -51,8 +51,6 @@ pub struct Layout {
     pub change_files: bool,
     /// How changes to stored rows become files.
     pub edits: Rc<dyn EditStrategy>,
-    /// Stands for [`super::SucceedFileGroup`] in `edits`.
-    pub file_groups: bool,
     pub codec: Codec,
     /// The size at which a file ends.
     pub target_file_size: u64,
@@ -109,7 +107,6 @@ impl Layout {
             length_limits: Vec::new(),
             change_files: false,
             edits: Rc::new(RewriteFile),
-            file_groups: false,
             codec: Codec::Zstd,
             target_file_size: DEFAULT_TARGET_FILE_SIZE,
             bloom_columns: properties.iter().filter_map(bloom_column).collect(),
@@ -136,11 +133,6 @@ pub trait FileNaming {
     /// Names a new file. `partition` has one result per field of the layout's spec; for a successor
     /// it is the slice's own.
     fn new_file(&self, partition: &[Value], role: &FileRole) -> Result<Box<dyn FileStamp>>;
-
-    /// With file groups, whether new rows may fill this small slice.
-    fn may_fill(&self, _slice: &Slice) -> bool {
-        true
-    }
 }
 
 /// A format's part in writing one file.
