@@ -16,8 +16,6 @@ pub enum Spelling {
     Json,
     /// Text may be any number or boolean, and empty text null, as in a CSV file.
     Text,
-    /// Nothing: the values come from Arrow, and have their types.
-    Typed,
 }
 
 /// [`Value::fit`] for a value that the caller gave, which may be in its JSON form at any depth.
@@ -30,7 +28,6 @@ impl Spelling {
     /// Leaves alone whatever is not a spelling of `ty`, for [`Value::fit`] to take or refuse.
     pub(super) fn decode(self, value: &mut Value, ty: &Type) {
         match (&mut *value, ty) {
-            _ if self == Spelling::Typed => {}
             (Value::Str(_), Type::String) => {}
             (Value::Str(text), _) => {
                 let decoded = if self == Spelling::Text { from_text(text, ty) } else { from_json(text, ty) };

@@ -8,7 +8,7 @@ use super::Chunk;
 use super::spelling::Spelling;
 use crate::err;
 use crate::error::{Error, Result};
-use crate::model::{Type, Value};
+use crate::model::Value;
 
 // The tags.
 const NULL: u8 = 0;
@@ -26,10 +26,6 @@ const NEW_SHAPE: u8 = 9;
 const KNOWN_SHAPE: u8 = 10;
 const DECIMAL: u8 = 11;
 const TIMESTAMP: u8 = 12;
-const DATE: u8 = 13;
-const TIME: u8 = 14;
-/// Between rows: the type of those that follow.
-const ROW_TYPE: u8 = 15;
 /// Between rows: the [`Spelling`] of those that follow.
 const SPELLING: u8 = 16;
 
@@ -68,19 +64,14 @@ impl TaggedReader {
         while rows.len() < max_rows && self.values_read < max_values {
             match self.bytes.get(self.at) {
                 Some(&(NEW_SHAPE | KNOWN_SHAPE)) => rows.push(self.value(0)?),
-                Some(&ROW_TYPE) if rows.is_empty() => {
-                    self.at += 1;
-                    return Ok(Some(Chunk::Declared(Type::parse(&self.text()?)?.children().to_vec())));
-                }
                 Some(&SPELLING) if rows.is_empty() => {
                     self.spelling = match self.array()? {
                         [_, 0] => Spelling::Json,
                         [_, 1] => Spelling::Text,
-                        [_, 2] => Spelling::Typed,
                         _ => return Err(malformed()),
                     };
                 }
-                Some(&(ROW_TYPE | SPELLING)) | None => break,
+                Some(&SPELLING) | None => break,
                 Some(_) => return Err(malformed()),
             }
         }
@@ -119,8 +110,6 @@ impl TaggedReader {
             }
             DECIMAL => Value::Decimal(i128::from_le_bytes(self.array()?), u8::from_le_bytes(self.array()?)),
             TIMESTAMP => Value::Timestamp(i128::from_le_bytes(self.array()?)),
-            DATE => Value::Date(i32::from_le_bytes(self.array()?)),
-            TIME => Value::Time(i64::from_le_bytes(self.array()?)),
             _ => return Err(malformed()),
         })
     }
