@@ -228,6 +228,7 @@ pub trait Snapshot: Any {
     async fn app_version(&self, io: &Io, app_id: &str) -> Result<Option<i64>>;
 }
 
+#[cfg(feature = "write")]
 impl dyn Snapshot {
     /// The format's own type.
     pub fn downcast<T: Snapshot>(self: &Rc<Self>) -> Result<Rc<T>> {
