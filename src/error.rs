@@ -51,6 +51,7 @@ struct Details {
     context: Vec<String>,
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
     /// For a conflict: running the write again at once would not get past it.
+    #[cfg_attr(not(feature = "write"), expect(dead_code))]
     is_lasting: bool,
 }
 
@@ -98,11 +99,13 @@ impl Error {
     }
 
     /// Marks a conflict that running the write again at once would not get past.
+    #[cfg(feature = "write")]
     pub(crate) fn lasting(mut self) -> Error {
         self.details.is_lasting = true;
         self
     }
 
+    #[cfg(feature = "write")]
     pub(crate) fn is_lasting(&self) -> bool {
         self.details.is_lasting
     }

@@ -16,12 +16,14 @@ use crate::query::Rows;
 pub struct Scan {
     pub(crate) rows: Rows,
     /// `None` if the rows are of a point in history, which no writer can change.
+    #[cfg_attr(not(feature = "write"), allow(dead_code))]
     pub(crate) origin: Option<ScanOrigin>,
 }
 
 /// Says which state of which table a scan reads, for a write that takes the scan as its data.
 #[derive(Clone, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(not(feature = "write"), allow(dead_code))]
 pub(crate) struct ScanOrigin {
     pub root: String,
     pub branch: String,
