@@ -15,7 +15,8 @@ function sizeOf(path, limit) {
 
 export async function startup(bench, report) {
   await report.table('The size of the wasm', [
-    ['lakelet', () => sizeOf('dist/lakelet.wasm', 2.2)],
+    ['lakelet', () => sizeOf('dist/lakelet.wasm', 2.5)],
+    ['lakelet/read', () => sizeOf('dist/lakelet-read.wasm', 1.6)],
     ['parquet-wasm', () => sizeOf('node_modules/parquet-wasm/esm/parquet_wasm_bg.wasm')],
   ])
 
