@@ -41,4 +41,5 @@ pub const IN_LIST_VALUES: usize = 100_000;
 pub const FILTER_BYTES: usize = 4 << 20;
 
 /// Different keys in the objects that one struct's type is taken from.
+#[cfg(feature = "write")]
 pub const INFERRED_FIELDS: usize = 10_000;

@@ -31,6 +31,7 @@ thread_local! {
 
 impl Codec {
     /// The codec to write with, by the name that table properties use.
+    #[cfg(feature = "write")]
     pub fn for_writing(name: &str) -> Result<Codec> {
         Ok(match name.to_ascii_lowercase().as_str() {
             "none" | "uncompressed" => Codec::None,

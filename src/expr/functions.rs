@@ -30,10 +30,13 @@ pub enum Function {
     DateTrunc,
     Trunc,
     /// From an instant to the wall clock of a zone that is this many seconds east of UTC.
+    #[cfg_attr(not(feature = "write"), expect(dead_code))]
     ToWallClock(i32),
     /// The reverse.
+    #[cfg_attr(not(feature = "write"), expect(dead_code))]
     ToInstant(i32),
     /// Gives back a decimal whose sign Spark can change without rounding it, and refuses any other.
+    #[cfg_attr(not(feature = "write"), expect(dead_code))]
     CheckNegatable,
 }
 

@@ -7,6 +7,8 @@
 mod arithmetic;
 mod bind;
 mod binder;
+#[cfg(feature = "write")]
+mod edit;
 mod functions;
 mod judge;
 mod lex;
@@ -16,14 +18,22 @@ mod rows;
 mod scalar;
 pub mod spark;
 mod terms;
+#[cfg(feature = "write")]
+mod transforms;
 
 use std::cmp::Ordering;
 
 use arrow_array::RecordBatch;
 use arrow_buffer::BooleanBuffer;
 
+#[cfg(feature = "write")]
+pub use edit::Expression;
 pub use judge::{Evidence, Verdict};
-pub use terms::{parse_column_path, parse_partition_field, parse_sort_key, resolve_column};
+#[cfg(feature = "write")]
+pub use terms::parse_column_path;
+pub use terms::resolve_column;
+#[cfg(feature = "write")]
+pub use transforms::{parse_partition_field, parse_sort_key};
 
 use crate::error::Result;
 use crate::model::{Schema, Type, Value};
@@ -45,6 +55,7 @@ enum Expr {
     IsNull(Box<Expr>),
     Like(Box<Expr>, like::Pattern),
     Cast(Box<Expr>, Type),
+    #[cfg_attr(not(feature = "write"), expect(dead_code))]
     SparkCast(Box<Expr>, spark::Cast),
     Call(Function, Vec<Expr>),
     /// Conditions and results in turn, then the result when none holds.
@@ -155,22 +166,6 @@ impl Predicate {
         Ok(Predicate::new(typed.expr))
     }
 
-    /// Parses a condition as Spark in UTC reads it; anything that we cannot evaluate is `UNSUPPORTED`.
-    pub fn parse_spark(text: &str, schema: &Schema) -> Result<Predicate> {
-        spark::condition_in_utc(text, schema).map(Predicate::new)
-    }
-
-    /// `column IN (values)`, for values of the column's type.
-    pub fn one_of(schema: &Schema, id: i32, values: Vec<Value>) -> Result<Predicate> {
-        let field = schema.field(id).ok_or_else(|| crate::err!(Corrupt, "no column has the id {id}"))?;
-        Ok(Predicate::new(bind::member_of(Expr::Column(id, field.ty.clone()), values)))
-    }
-
-    /// The `AND` of the parts.
-    pub fn all_of(parts: Vec<Predicate>) -> Predicate {
-        Predicate::new(Expr::And(parts.into_iter().map(|part| part.root).collect()))
-    }
-
     /// The ids of the fields that it reads.
     pub fn columns(&self) -> &[i32] {
         &self.columns
@@ -197,28 +192,6 @@ impl Predicate {
     /// The rows for which it is true, in a batch of `schema`.
     pub fn matches(&self, batch: &RecordBatch, schema: &Schema) -> Result<BooleanBuffer> {
         rows::Rows { batch, schema }.truth(&self.root).map(|truth| truth.yes)
-    }
-}
-
-/// A value computed from each row, to be stored in a column.
-pub struct Expression(Expr);
-
-impl Expression {
-    /// Parses what `set` assigns to a column of type `ty`. Unlike in a filter, dividing by zero is an error.
-    pub fn parse(text: &str, schema: &Schema, ty: &Type) -> Result<Expression> {
-        let typed = parse::parse(text, schema, &Standard { refuses_zero_divisor: true }, false)?;
-        typed.check_storable_as(ty)?;
-        Ok(Expression(typed.expr))
-    }
-
-    /// The same value for every row.
-    pub fn constant(value: Value) -> Expression {
-        Expression(Expr::Literal(value))
-    }
-
-    /// Its value for each row of a batch of `schema`.
-    pub fn evaluate(&self, batch: &RecordBatch, schema: &Schema) -> Result<Vec<Value>> {
-        rows::Rows { batch, schema }.values(&self.0)
     }
 }
 

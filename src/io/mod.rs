@@ -12,6 +12,7 @@
 mod budget;
 mod cache;
 mod crowding;
+#[cfg(feature = "write")]
 mod deleting;
 mod host;
 mod listing;
@@ -24,7 +25,9 @@ mod store;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "write")]
 mod upload;
+#[cfg(feature = "write")]
 mod writing;
 
 use std::cell::{Cell, RefCell, RefMut};
@@ -38,6 +41,7 @@ pub(crate) use policy::Share;
 pub use store::{
     Condition, Entry, Fetched, Guarantee, Listing, Multipart, Object, Page, PageRequest, Span, Store, Tag, Written,
 };
+#[cfg(feature = "write")]
 pub(crate) use upload::Upload;
 
 use crate::bail;
@@ -128,6 +132,7 @@ impl Io {
     }
 
     /// A version 4 UUID.
+    #[cfg(feature = "write")]
     pub(crate) fn uuid(&self) -> String {
         let bits = u128::from(self.random()) << 64 | u128::from(self.random());
         uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid().to_string()

@@ -7,6 +7,7 @@ use super::Io;
 
 /// A use of memory whose size follows the budget.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "write"), expect(dead_code, reason = "the policy is one table in every build"))]
 pub(crate) enum Share {
     /// The most that one value or page may claim to need.
     Everything,

@@ -68,6 +68,7 @@ impl Value {
     }
 
     /// SQL's `<=>`: null equals null, and numbers are equal whatever their types.
+    #[cfg(feature = "write")]
     pub fn is_not_distinct_from(&self, other: &Value) -> bool {
         self == other || self.compare(other).is_some_and(std::cmp::Ordering::is_eq)
     }

@@ -5,14 +5,18 @@
 
 mod container;
 mod decode;
+#[cfg(feature = "write")]
 mod encode;
 mod schema;
+#[cfg(feature = "write")]
 mod writer;
 
 pub use container::{Container, Records};
 pub use decode::Decoder;
+#[cfg(feature = "write")]
 pub use encode::Encoder;
 pub use schema::{Logical, Record, RecordField, Schema};
+#[cfg(feature = "write")]
 pub use writer::{Compression, ContainerWriter};
 
 #[cfg(test)]
