@@ -1,6 +1,7 @@
 //! The few things that every store can do. Paths are normalised, and retries have been made already.
 
 use std::ops::Range;
+#[cfg(feature = "write")]
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -153,6 +154,8 @@ pub enum Guarantee {
 }
 
 /// Files by path. Paths arrive normalised, and the store makes its own retries.
+///
+/// Without the feature `write`, it has only `read` and `list`.
 #[async_trait(?Send)]
 pub trait Store {
     /// Reads a file, or a part of it.
@@ -160,18 +163,24 @@ pub trait Store {
     /// Lists one page of a folder. A folder that does not exist is empty.
     async fn list(&self, request: PageRequest<'_>) -> Result<Page>;
     /// Writes a whole file. An error means that nothing was written; when in doubt, give [`Written::Unknown`].
+    #[cfg(feature = "write")]
     async fn write(&self, path: &str, bytes: Bytes, condition: Option<Condition>) -> Result<Written>;
     /// Starts a file that is too large for one request.
+    #[cfg(feature = "write")]
     async fn begin_multipart(&self, path: &str) -> Result<Rc<dyn Multipart>>;
     /// Deletes a file. A missing one is fine.
+    #[cfg(feature = "write")]
     async fn delete(&self, path: &str) -> Result<()>;
     /// Deletes up to 1,000 files in one request or a few, and gives those that may still exist.
+    #[cfg(feature = "write")]
     async fn delete_batch(&self, paths: Vec<String>) -> Result<Vec<String>> {
         Ok(paths)
     }
     /// `None` until the store that holds `path` has been probed, unless it is a familiar one.
+    #[cfg(feature = "write")]
     fn guarantee(&self, path: &str) -> Option<Guarantee>;
     /// Keeps the result of a probe, for [`Store::guarantee`] to give.
+    #[cfg(feature = "write")]
     fn remember_guarantee(&self, path: &str, guarantee: Guarantee);
 }
 

@@ -1,21 +1,23 @@
 //! Any [`ObjectStore`] as a [`Store`].
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{
-    GetOptions, GetRange, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload, UpdateVersion,
+use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore};
+#[cfg(feature = "write")]
+use {
+    crate::io::{Condition, Guarantee, Multipart, Written},
+    bytes::Bytes,
+    futures::{StreamExt, stream},
+    object_store::{MultipartUpload, ObjectStoreExt, PutMode, PutPayload, UpdateVersion},
+    std::{cell::RefCell, rc::Rc},
 };
 
 use crate::error::{Code, Error, Result};
-use crate::io::{
-    Condition, Entry, Fetched, Guarantee, Multipart, Object, Page, PageRequest, Span, Store, Tag, Written, path,
-};
+use crate::io::{Entry, Fetched, Object, Page, PageRequest, Span, Store, Tag, path};
 use crate::{bail, err, limits};
 
 pub struct Adapter {
@@ -24,6 +26,7 @@ pub struct Adapter {
     bucket: String,
     /// The locations that requests may go to.
     reach: Vec<String>,
+    #[cfg(feature = "write")]
     guarantee: Cell<Option<Guarantee>>,
     requests: Cell<u64>,
     bytes: Cell<u64>,
@@ -35,7 +38,15 @@ impl Adapter {
         // The scheme, the empty text between its two slashes, and the authority.
         let bucket = root.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
         let reach = [&[root], allow].concat();
-        Adapter { store, bucket, reach, guarantee: Cell::default(), requests: Cell::default(), bytes: Cell::default() }
+        Adapter {
+            store,
+            bucket,
+            reach,
+            #[cfg(feature = "write")]
+            guarantee: Cell::default(),
+            requests: Cell::default(),
+            bytes: Cell::default(),
+        }
     }
 
     /// The requests made, and the bytes moved.
@@ -134,6 +145,7 @@ impl Store for Adapter {
         }
     }
 
+    #[cfg(feature = "write")]
     async fn write(&self, location: &str, bytes: Bytes, condition: Option<Condition>) -> Result<Written> {
         let mode = match condition {
             None => PutMode::Overwrite,
@@ -156,12 +168,14 @@ impl Store for Adapter {
         }
     }
 
+    #[cfg(feature = "write")]
     async fn begin_multipart(&self, location: &str) -> Result<Rc<dyn Multipart>> {
         self.count(0);
         let upload = self.store.put_multipart(&self.key(location)?).await.map_err(|cause| failure(location, cause))?;
         Ok(Rc::new(Upload { location: location.to_owned(), upload: RefCell::new(Some(upload)) }))
     }
 
+    #[cfg(feature = "write")]
     async fn delete(&self, location: &str) -> Result<()> {
         self.count(0);
         match self.store.delete(&self.key(location)?).await {
@@ -170,6 +184,7 @@ impl Store for Adapter {
         }
     }
 
+    #[cfg(feature = "write")]
     async fn delete_batch(&self, locations: Vec<String>) -> Result<Vec<String>> {
         let keys = locations.iter().map(|location| self.key(location)).collect::<Result<Vec<_>>>()?;
         self.count(0);
@@ -178,27 +193,32 @@ impl Store for Adapter {
         Ok(if deleted.is_ok() { Vec::new() } else { locations })
     }
 
+    #[cfg(feature = "write")]
     fn guarantee(&self, _: &str) -> Option<Guarantee> {
         self.guarantee.get()
     }
 
+    #[cfg(feature = "write")]
     fn remember_guarantee(&self, _: &str, guarantee: Guarantee) {
         self.guarantee.set(Some(guarantee));
     }
 }
 
+#[cfg(feature = "write")]
 struct Upload {
     location: String,
     /// Taken by whichever ends it.
     upload: RefCell<Option<Box<dyn MultipartUpload>>>,
 }
 
+#[cfg(feature = "write")]
 impl Upload {
     fn ended(&self) -> Error {
         err!(Network, "the upload of {} has ended", self.location)
     }
 }
 
+#[cfg(feature = "write")]
 #[async_trait(?Send)]
 impl Multipart for Upload {
     async fn put_part(&self, _: usize, pieces: Vec<Bytes>) -> Result<()> {

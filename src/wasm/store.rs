@@ -48,6 +48,7 @@ impl Store for JsHost {
         Ok(Page::Listed { files: files.collect(), folders: reply.folders, next: reply.cursor })
     }
 
+    #[cfg(feature = "write")]
     async fn write(&self, path: &str, bytes: Bytes, condition: Option<Condition>) -> Result<Written> {
         let (etag, generation) = match &condition {
             Some(Condition::Unchanged(tag)) => (tag.etag.as_deref(), tag.generation.as_deref()),
@@ -64,6 +65,7 @@ impl Store for JsHost {
         })
     }
 
+    #[cfg(feature = "write")]
     async fn begin_multipart(&self, path: &str) -> Result<Rc<dyn Multipart>> {
         if let Some(cloud) = Cloud::holding(self, path)? {
             return Ok(Rc::new(cloud.begin_multipart().await?));
@@ -72,21 +74,25 @@ impl Store for JsHost {
         Ok(Rc::new(HostedUpload { host: self.clone(), path: path.to_owned() }))
     }
 
+    #[cfg(feature = "write")]
     async fn delete(&self, path: &str) -> Result<()> {
         self.ask(Request::Delete { path }, &[]).await.map(drop)
     }
 
+    #[cfg(feature = "write")]
     async fn delete_batch(&self, paths: Vec<String>) -> Result<Vec<String>> {
         let Some(path) = paths.first() else { return Ok(paths) };
         let body = serde_json::Value::from(paths.as_slice()).to_string();
         Ok(self.ask(Request::DeleteBatch { path }, &[body.as_bytes()]).await?.remaining)
     }
 
+    #[cfg(feature = "write")]
     fn guarantee(&self, path: &str) -> Option<Guarantee> {
         let levels = [Guarantee::Nothing, Guarantee::Create, Guarantee::CreateAndSwap];
         levels.get(usize::from(self.session().guarantee(path)?)).copied()
     }
 
+    #[cfg(feature = "write")]
     fn remember_guarantee(&self, path: &str, guarantee: Guarantee) {
         self.session().remember_guarantee(path, guarantee as u8);
     }
