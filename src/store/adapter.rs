@@ -6,13 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore};
+use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt};
 #[cfg(feature = "write")]
 use {
     crate::io::{Condition, Guarantee, Multipart, Written},
     bytes::Bytes,
     futures::{StreamExt, stream},
-    object_store::{MultipartUpload, ObjectStoreExt, PutMode, PutPayload, UpdateVersion},
+    object_store::{MultipartUpload, PutMode, PutPayload, UpdateVersion},
     std::{cell::RefCell, rc::Rc},
 };
 
