@@ -148,6 +148,7 @@ impl Slice {
     }
 
     /// The format's token, if it is a `T`.
+    #[cfg(feature = "write")]
     pub fn token<T: 'static>(&self) -> Option<&T> {
         self.token.as_ref()?.downcast_ref()
     }

@@ -24,7 +24,9 @@ pub use conform::{conform_field, is_converted, java_float_text, project};
 pub use generate::{Emitter, generate};
 pub use keyed::{KeyedSource, KeyedUpdates};
 pub use parquet::ParquetFile;
-pub use slice::{Part, ReadSpec, read_each, read_parts, read_slice, read_slices};
+#[cfg(feature = "write")]
+pub use slice::read_each;
+pub use slice::{Part, ReadSpec, read_parts, read_slice, read_slices};
 
 use crate::error::Result;
 

@@ -98,6 +98,7 @@ pub fn read_slices(io: Io, slices: Stream<Rc<Slice>>, spec: Rc<ReadSpec>) -> Str
 }
 
 /// Like [`read_slices`], with `None` after each slice's rows.
+#[cfg(feature = "write")]
 pub fn read_each(io: Io, slices: Vec<Rc<Slice>>, spec: Rc<ReadSpec>) -> Stream<Option<RecordBatch>> {
     let job = move |slice| -> Result<Job<_>> {
         let io = io.clone();
