@@ -15,9 +15,9 @@ pub use container::{Container, Records};
 pub use decode::Decoder;
 #[cfg(feature = "write")]
 pub use encode::Encoder;
+pub use schema::{Logical, Schema};
 #[cfg(feature = "write")]
-pub use schema::RecordField;
-pub use schema::{Logical, Record, Schema};
+pub use schema::{Record, RecordField};
 #[cfg(feature = "write")]
 pub use writer::{Compression, ContainerWriter};
 
