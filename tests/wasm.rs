@@ -21,6 +21,7 @@ export class Scripted {
   append(bytes) { this.staged.push(...bytes) }
   begin(id, request, shielded) { this.open.set(id, { id, shielded, sent: this.staged.splice(0), ...request }) }
   reply(id) { return this.open.get(id).reply }
+  value(id) { return this.open.get(id).value }
   copyBody(id, target) { target.set(this.open.get(id).body) }
   release(id) { this.open.delete(id) }
   succeed(reply) { this.outcome = { reply } }
@@ -28,10 +29,22 @@ export class Scripted {
   report() {}
   isTurnDue() { return false }
   rewind() { return true }
-  dialect(path) { return path.startsWith('s3:') ? 's3' : undefined }
+  resolve(path) { return path }
+  remote(path) {
+    const texts = { service: 's3', base: 'http://127.0.0.1/b' }
+    const freshSecrets = () => ({ flatHeaders: [], queries: [], keys: [] })
+    return path.startsWith('s3:') ? { text: name => texts[name], flag: () => false, maxRetries: 0, freshSecrets } : undefined
+  }
   guarantee() { return 2 }
-  answer(id, reply, body) {
-    Object.assign(this.open.get(id), { reply: JSON.stringify({ ...JSON.parse(reply), length: body.length }), body: body.slice() })
+  answer(id, reply, bytes) {
+    const body = bytes.slice()
+    const kept = {
+      length: body.length, isComplete: true, head: '',
+      keptLength: (start, end) => body.subarray(start, end).length,
+      copyTo: (start, end, target) => target.set(body.subarray(start, end)),
+    }
+    const value = { response: new Response(), body: kept, lostSecrets: false }
+    Object.assign(this.open.get(id), { reply: JSON.stringify({ ...JSON.parse(reply), length: body.length }), body, value })
   }
   state() { return JSON.stringify({ outcome: this.outcome, open: [...this.open.values()] }) }
 }"#)]
@@ -143,7 +156,7 @@ fn an_s3_listing_is_composed_parsed_and_continued() {
     let first = page("x&amp;y", "<NextContinuationToken>more</NextContinuationToken>");
     call.answer(&call.open()[0], json!({}), first.as_bytes());
     let next = &call.open()[0];
-    assert!(next["query"].as_str().unwrap().contains("continuation-token=more"));
+    assert!(next["url"].as_str().unwrap().contains("continuation-token=more"));
     call.answer(next, json!({}), page("%41", "").as_bytes());
     assert_eq!(call.state("outcome")["reply"], "s3://b/a b/%41 5000000000;s3://b/a b/x&y 5000000000;");
 }

@@ -5,7 +5,8 @@ import { keys, label, refreshable, token, wholeUrl } from '../storage/checks.js'
 import type { Transport } from '../storage/http.js'
 import type { Token } from '../storage/options.js'
 import { type Provider, Secret } from '../storage/secret.js'
-import { type CatalogRequest, Client, type Identity, parse, stringOf, withoutQuery } from './client.js'
+import type { Identity } from './authorize.js'
+import { type CatalogRequest, Client, parse, stringOf, withoutQuery } from './client.js'
 
 const NAME = 'openCatalog: auth'
 
@@ -83,7 +84,7 @@ export function identify(
     case 'sigv4': {
       const checks = { type, service: label, region: label, credentials: refreshable(keys) }
       const { service, region, credentials } = checkOptions(NAME, auth, checks, ['service', 'region', 'credentials'])
-      return { headers, credentials, scope: { service, region, hashesBody: true } }
+      return { headers, credentials, scope: { service, region } }
     }
     case 'oauth2': {
       const checks = { type, clientId: text, clientSecret: text, tokenUrl: wholeUrl, scope: text }

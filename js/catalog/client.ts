@@ -1,20 +1,10 @@
 // Requests to a catalog: signing in, retries, paging and errors.
 import { type ErrorCode, LakeError } from '../errors.js'
 import { isObject } from '../options.js'
-import { encodeStrictly } from '../storage/address.js'
-import { type Access, authorize, type Scope, withQuery } from '../storage/authorize.js'
 import { Body, tooLarge } from '../storage/body.js'
-import {
-  type Answer,
-  busy,
-  exchange,
-  type HttpRequest,
-  isBusy,
-  LOST_SECRETS,
-  retryAfterMs,
-  type Transport,
-} from '../storage/http.js'
-import { Call, type Operation, retrying, untilAborted } from '../storage/operation.js'
+import { type Answer, exchange, type HttpRequest, type Transport } from '../storage/http.js'
+import { Call, type Operation, retrying, Transient, untilAborted } from '../storage/operation.js'
+import { authorize, type Identity } from './authorize.js'
 
 /** The engine's limit for a metadata file, which a reply may hold. */
 const REPLY_BYTES = 128 << 20
@@ -32,10 +22,6 @@ const CODES: Record<number, ErrorCode> = {
 }
 
 export type Json = Record<string, unknown>
-
-export interface Identity extends Access {
-  scope?: Scope
-}
 
 export interface CatalogRequest {
   /** Completes "Cannot …". */
@@ -65,6 +51,12 @@ export const objectOf = (value: unknown): Json => (isObject(value) ? value : {})
 export const arrayOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : [])
 export const stringOf = (value: unknown) => (typeof value === 'string' && value ? value : undefined)
 
+/** As SigV4 wants it. */
+export const encodeStrictly = (text: string) =>
+  encodeURIComponent(text).replace(/[!'()*]/g, mark => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`)
+
+const withQuery = (url: string, query: string) => (query ? `${url}${url.includes('?') ? '&' : '?'}${query}` : url)
+
 /** For messages and events, as a query may hold a secret. */
 export const withoutQuery = (url: string) => url.replace(/\?.*/s, '')
 
@@ -75,6 +67,24 @@ export function parse(body: Body): Json | undefined {
   } catch {
     return undefined
   }
+}
+
+const LOST_SECRETS =
+  'A redirect led to another origin, where credentials are not sent. Use the address that it leads to'
+
+const isBusy = (status: number) => [408, 429].includes(status) || (status >= 500 && ![501, 505].includes(status))
+
+/** How long a reply asks us to wait. A date is on the server's clock (RFC 9110, section 10.2.3). */
+function retryAfterMs(headers: Headers): number {
+  const after = headers.get('retry-after') ?? ''
+  if (/^[\d.]+$/.test(after)) return Number(after) * 1000 || 0
+  const now = Date.parse(headers.get('date') ?? '') || Date.now()
+  return Math.max(0, Date.parse(after) - now) || 0
+}
+
+/** For a reply that asks for another try. */
+function busy({ status, headers }: Answer, error: LakeError): Transient {
+  return new Transient(error, { unsure: status >= 500 || status < 300, afterMs: retryAfterMs(headers) })
 }
 
 function reasonOf(body: Body, secrets: string[]): string {
@@ -138,7 +148,7 @@ export class Client {
     let mayRenew = true
     const run = async () => {
       for (;;) {
-        const signed = await authorize(plain, this.identity, { path, scope: this.identity.scope }, operation)
+        const signed = await authorize(plain, this.identity, operation)
         const collect = () => Body.upTo(REPLY_BYTES)
         const answer = await exchange(signed, this.transport, { method, path }, collect, operation)
         const { ok } = answer
@@ -147,11 +157,11 @@ export class Client {
           operation.unsure = true
           throw tooLarge(`The reply from ${path}`, REPLY_BYTES)
         }
-        const given = ok ? '' : reasonOf(answer.body, [...secrets, ...signed.secrets])
+        const given = ok ? '' : reasonOf(answer.body, [...secrets, ...signed.secrets.texts])
         const reason = answer.lostSecrets && isDenied(status) ? LOST_SECRETS : given
         const reply = { status, ok, body: answer.body, reason, retryAfterMs: retryAfterMs(answer.headers) }
         if (isBusy(status) && !(once && status >= 500)) throw busy(answer, rejection(action, reply))
-        if (!(mayRenew && isDenied(status) && (await signed.renew()))) return reply
+        if (!(mayRenew && isDenied(status) && (await signed.secrets.renew(operation)))) return reply
         mayRenew = false
       }
     }

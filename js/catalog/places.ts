@@ -1,8 +1,8 @@
 // Opens the way to the files of a catalog's table. Whoever can write to the catalog chooses their location.
 import { LakeError } from '../errors.js'
 import { defined, expected, invalid, isObject } from '../options.js'
+import { type Access, isSigned } from '../storage/access.js'
 import { serviceOf } from '../storage/address.js'
-import { type Access, isSigned } from '../storage/authorize.js'
 import { checkStorage, keys, token } from '../storage/checks.js'
 import { climbs, isBelow, normalize, type Place, placeOf } from '../storage/location.js'
 import type { Operation } from '../storage/operation.js'

@@ -1,7 +1,7 @@
 // One table of a REST catalog: carries the engine's requests there, and takes the way to its files from the replies.
 import { LakeError } from '../errors.js'
+import type { Access } from '../storage/access.js'
 import { serviceOf } from '../storage/address.js'
-import type { Access } from '../storage/authorize.js'
 import type { CatalogCall, Reply } from '../storage/backend.js'
 import { headers, serviceUrl, signedRequest, token } from '../storage/checks.js'
 import { normalize, placeOf } from '../storage/location.js'

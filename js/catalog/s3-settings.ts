@@ -1,6 +1,6 @@
 // The settings for S3 that a REST catalog sends with a table. Iceberg's `S3FileIOProperties` defines them.
 import { LakeError } from '../errors.js'
-import type { Access } from '../storage/authorize.js'
+import type { Access } from '../storage/access.js'
 import { encryption, label } from '../storage/checks.js'
 import type { S3Encryption } from '../storage/services/s3.js'
 import { type Json, stringOf } from './client.js'

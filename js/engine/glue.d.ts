@@ -11,8 +11,7 @@ export interface Glue {
   reservedBytes(): number
   cachedBytes(): number
   reportPanics(listener: { panicked(message: string): void }): void
-  signV4(fields: string[], body: Uint8Array | undefined): string[] | undefined
-  md5(bytes: Uint8Array): Uint8Array
+  signV4(fields: string[], body: Uint8Array): string[] | undefined
 }
 
 export function createGlue(): Glue

@@ -1,21 +1,27 @@
 // The messages between a call's future and its session. `src/wasm/bridge.rs` declares the same ones.
+
+import type { Secrets } from '../storage/access.js'
 import type { CatalogCall } from '../storage/backend.js'
+import type { Outgoing, Remote } from '../storage/remote.js'
 import type { Part } from './calls.generated.js'
 
 export type Request =
-  | StorageRequest
+  | ({ op: 'fetch'; remote: Remote } & Outgoing)
+  | { op: 'secrets'; remote: Remote }
+  | { op: 'renew'; secrets: Secrets }
+  | HostedRequest
   | { op: 'catalog'; call: CatalogCall }
   | { op: 'sleep'; ms: number }
   | { op: 'turn' }
   | { op: 'receive' }
   | { op: 'send'; part: Part }
 
-export type StorageRequest = { path: string } & (
+/** For a store in JavaScript. */
+export type HostedRequest = { path: string } & (
   | { op: 'read'; limit: number }
   | { op: 'readRange'; start: number; end: number }
   | { op: 'readTail'; suffix: number }
   | { op: 'list'; after: string | null; recursive: boolean; cursor: string | null }
-  | { op: 'write'; ifAbsent: boolean; etag: string | null; generation: string | null }
+  | { op: 'write'; ifAbsent: boolean; etag: string | null }
   | { op: 'delete' | 'deleteBatch' | 'beginUpload' | 'writePart' | 'completeUpload' | 'abortUpload' }
-  | { op: 'forward'; method: 'GET' | 'PUT' | 'POST' | 'DELETE'; query: string; headers: [string, string][] }
 )

@@ -1,12 +1,13 @@
 // Carries out what a call's future asks for.
 import { LakeError } from '../errors.js'
-import { type Backend, doubtful, type Reply, type Span } from '../storage/backend.js'
-import type { Operation } from '../storage/operation.js'
-import type { Router } from '../storage/router.js'
+import { doubtful, type Reply, type Span } from '../storage/backend.js'
+import { Hosted } from '../storage/hosted.js'
+import { type Operation, Transient } from '../storage/operation.js'
+import type { Backend, Router } from '../storage/router.js'
 import { sleep } from '../waiting.js'
 import { nextTurn } from './clock.js'
 import type { Connection } from './connection.js'
-import type { Request, StorageRequest } from './protocol.js'
+import type { HostedRequest, Request } from './protocol.js'
 
 /** The data of a write. */
 export interface Source {
@@ -22,6 +23,12 @@ export async function perform(
   input: Source | undefined,
 ): Promise<Reply> {
   switch (request.op) {
+    case 'fetch':
+      return fetchOnce(request, operation)
+    case 'secrets':
+      return { value: await request.remote.secrets(operation) }
+    case 'renew':
+      return (await request.secrets.renew(operation)) ? {} : { outcome: 'refused' }
     case 'sleep':
       await sleep(request.ms, operation.signal)
       return {}
@@ -40,16 +47,32 @@ export async function perform(
   }
 }
 
+/** The engine decides about another try. */
+async function fetchOnce(request: Extract<Request, { op: 'fetch' }>, operation: Operation): Promise<Reply> {
+  try {
+    return { value: await request.remote.send(request, operation) }
+  } catch (failure) {
+    if (!(failure instanceof Transient)) throw failure
+    return { ...doubtful(failure.error), maxRetries: failure.hints.maxRetries }
+  }
+}
+
+/** The engine sends a path here when it has found no bucket or host for it. */
+function hosted(backend: Backend): Hosted {
+  if (backend instanceof Hosted) return backend
+  throw new LakeError('NETWORK', "The table's location changed while a request was waiting. Try again")
+}
+
 function read(router: Router, named: string, span: Span, operation: Operation): Promise<Reply> {
   const path = router.resolve(named)
-  return router.forReading(path).read(path, span, operation)
+  return hosted(router.forReading(path)).read(path, span, operation)
 }
 
 /** Gives the paths that may still exist. Every path is checked before any is deleted. */
 async function deleteBatch(router: Router, paths: string[], operation: Operation): Promise<string[]> {
-  const byBackend = new Map<Backend, string[]>()
+  const byBackend = new Map<Hosted, string[]>()
   for (const path of paths) {
-    const backend = router.forWriting(path)
+    const backend = hosted(router.forWriting(path))
     const own = byBackend.get(backend) ?? []
     own.push(path)
     byBackend.set(backend, own)
@@ -59,7 +82,7 @@ async function deleteBatch(router: Router, paths: string[], operation: Operation
   return remaining
 }
 
-async function reachStore(request: StorageRequest, body: Uint8Array, operation: Operation, router: Router) {
+async function reachStore(request: HostedRequest, body: Uint8Array, operation: Operation, router: Router) {
   const { path } = request
   const { uploads } = operation.call
   switch (request.op) {
@@ -75,21 +98,17 @@ async function reachStore(request: StorageRequest, body: Uint8Array, operation: 
         after: request.after ?? undefined,
         cursor: request.cursor ?? undefined,
       }
-      return router.forReading(path).list(path, page, operation)
+      return hosted(router.forReading(path)).list(path, page, operation)
     }
     case 'write':
-      return router.forWriting(path).write(path, body, request, operation)
+      return hosted(router.forWriting(path)).write(path, body, request, operation)
     case 'delete':
-      await router.forWriting(path).delete(path, operation)
+      await hosted(router.forWriting(path)).delete(path, operation)
       return {}
     case 'deleteBatch':
       return { remaining: await deleteBatch(router, JSON.parse(new TextDecoder().decode(body)), operation) }
-    case 'forward': {
-      const backend = request.method === 'GET' ? router.forReading(path) : router.forWriting(path)
-      return backend.forward(path, { ...request, body }, operation)
-    }
     case 'beginUpload':
-      uploads.set(path, await router.forWriting(path).upload(path, operation))
+      uploads.set(path, await hosted(router.forWriting(path)).upload(path, operation))
       return {}
     case 'writePart':
       await uploads.get(path)?.write(body, operation)
@@ -104,6 +123,7 @@ async function reachStore(request: StorageRequest, body: Uint8Array, operation: 
 
 /** An error tells the engine that nothing changed, so a write that may have landed is reported otherwise. */
 export function failure(request: Request, error: LakeError, mayHaveLanded: boolean): Reply {
+  if (mayHaveLanded && request.op === 'fetch') return { ...doubtful(error), maxRetries: 0 }
   if (mayHaveLanded && request.op === 'write') return doubtful(error)
   if (mayHaveLanded && request.op === 'catalog' && request.call !== 'load') return { status: 0 }
   return { outcome: 'failed', code: error.code, message: error.message }
@@ -112,5 +132,9 @@ export function failure(request: Request, error: LakeError, mayHaveLanded: boole
 /** Errs towards yes: it decides whether a crash is `COMMIT_UNKNOWN`. */
 export function mayCommit(request: Request, shielded: boolean): boolean {
   if (request.op === 'catalog') return request.call !== 'load'
-  return request.op === 'write' && (shielded || request.ifAbsent || (request.etag ?? request.generation) !== null)
+  if (request.op === 'fetch') return request.isWrite && (shielded || request.isConditional)
+  return request.op === 'write' && (shielded || request.ifAbsent || request.etag !== null)
 }
+
+/** Such a request takes one of the slots that `storage.concurrency` counts. */
+export const goesToStore = (request: Request) => request.op === 'fetch' || 'path' in request

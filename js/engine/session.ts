@@ -2,14 +2,15 @@
 // notes: requests start, and the caller's code runs, once the poll has returned.
 import { LakeError } from '../errors.js'
 import type { Guarantee, Reply } from '../storage/backend.js'
-import { lengthOf } from '../storage/body.js'
+import { copyChunks, lengthOf } from '../storage/body.js'
 import { Call, type Operation } from '../storage/operation.js'
+import { Remote } from '../storage/remote.js'
 import type * as calls from './calls.generated.js'
 import { zoneOffset } from './clock.js'
 import type { Connection } from './connection.js'
 import type { Instance } from './instance.js'
 import type { Request } from './protocol.js'
-import { failure, mayCommit, perform, type Source } from './requests.js'
+import { failure, goesToStore, mayCommit, perform, type Source } from './requests.js'
 
 export interface CallOptions {
   signal?: AbortSignal
@@ -138,7 +139,7 @@ export class Session {
       if (this.#result !== undefined || !this.#pending.has(pending.id)) continue
       if (this.aborted && !pending.shielded) this.#interrupt(pending)
       else if (pending.request.op === 'send') this.#chunks.push(pending)
-      else if ('path' in pending.request) this.#queued.add(pending)
+      else if (goesToStore(pending.request)) this.#queued.add(pending)
       else void this.#run(pending)
     }
     this.#flush()
@@ -200,7 +201,7 @@ export class Session {
   }
 
   #leaveSlot(pending: Pending): void {
-    if (pending.running && 'path' in pending.request) this.#inFlight--
+    if (pending.running && goesToStore(pending.request)) this.#inFlight--
     pending.running = undefined
   }
 
@@ -229,15 +230,15 @@ export class Session {
 
   reply(id: number): string | undefined {
     const reply = this.#pending.get(id)?.reply
-    return reply && JSON.stringify({ ...reply, body: undefined, length: lengthOf(reply.body ?? []) })
+    return reply && JSON.stringify({ ...reply, body: undefined, value: undefined, length: lengthOf(reply.body ?? []) })
+  }
+
+  value(id: number): object | undefined {
+    return this.#pending.get(id)?.reply?.value
   }
 
   copyBody(id: number, target: Uint8Array): void {
-    let at = 0
-    for (const chunk of this.#pending.get(id)?.reply?.body ?? []) {
-      target.set(chunk, at)
-      at += chunk.length
-    }
+    copyChunks(this.#pending.get(id)?.reply?.body ?? [], target)
   }
 
   release(id: number): void {
@@ -294,8 +295,18 @@ export class Session {
     return this.#options.input?.rewind() ?? true
   }
 
-  dialect(path: string): string | undefined {
-    return this.#connection.router.find(path)?.dialect
+  resolve(path: string): string {
+    try {
+      return this.#connection.router.resolve(path)
+    } catch {
+      // The request for it is refused, with the reason.
+      return path
+    }
+  }
+
+  remote(path: string, forWriting: boolean): Remote | undefined {
+    const backend = this.#connection.router.find(path, forWriting)
+    return backend instanceof Remote ? backend : undefined
   }
 
   guarantee(path: string): Guarantee | undefined {

@@ -116,13 +116,3 @@ export function addressOf(place: Place, addressing: Addressing): Address {
     isDirectoryBucket: service === 's3' && directoryZoneOf(place.authority) !== undefined,
   }
 }
-
-/** As SigV4 wants it. */
-export const encodeStrictly = (text: string) =>
-  encodeURIComponent(text).replace(/[!'()*]/g, mark => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`)
-
-export function encodeKey(key: string, service: Service): string {
-  // Some static servers leave the escapes of reserved characters undecoded; S3 behind a CDN takes `+` for a space.
-  if (service === 'web') return encodeURI(key).replace(/[?#+]/g, encodeURIComponent)
-  return encodeStrictly(key).replaceAll('%2F', '/')
-}

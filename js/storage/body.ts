@@ -3,20 +3,24 @@ import { LakeError } from '../errors.js'
 import type { Range } from './backend.js'
 
 const HEAD_BYTES = 64
+/** `WHOLE_FILE_BYTES` in `src/store/http/reading.rs`. */
+const WHOLE_FILE_BYTES = 26 * 2 ** 20
 
 export const lengthOf = (chunks: Uint8Array[]) => chunks.reduce((length, chunk) => length + chunk.length, 0)
 
-export function concat(chunks: Uint8Array[]): Uint8Array {
-  const bytes = new Uint8Array(lengthOf(chunks))
+export function copyChunks(chunks: Uint8Array[], target: Uint8Array): void {
   let at = 0
   for (const chunk of chunks) {
-    bytes.set(chunk, at)
+    target.set(chunk, at)
     at += chunk.length
   }
-  return bytes
 }
 
-export const textOf = (chunks: Uint8Array[]) => new TextDecoder().decode(concat(chunks))
+export function concat(chunks: Uint8Array[]): Uint8Array {
+  const bytes = new Uint8Array(lengthOf(chunks))
+  copyChunks(chunks, bytes)
+  return bytes
+}
 
 /** The offsets that a range covers in a file of this size. */
 export function bounds(range: Range | undefined, size: number): [start: number, end: number] {
@@ -80,27 +84,45 @@ export class Body {
   }
 
   get text(): string {
-    return textOf(this.slice())
+    return new TextDecoder().decode(concat(this.slice()))
+  }
+
+  /** The engine asks this, to make room for `copyTo`. */
+  keptLength(start: number, end: number): number {
+    return lengthOf(this.slice({ start, end }))
+  }
+
+  copyTo(start: number, end: number, target: Uint8Array): void {
+    copyChunks(this.slice({ start, end }), target)
   }
 }
 
-/** Whole files that a host sent in answer to a range, so that one call need not fetch them again for each range. */
-export class WholeFiles {
-  /** More than the largest file that Cloudflare Pages, which ignores ranges, will host. */
-  static readonly CAPACITY = 26 * 2 ** 20
-  readonly #bodies = new Map<string, Body>()
+/** How much of a successful reply the engine wants: `Keep` in `src/store/http/transport.rs`. */
+export type Keep =
+  | { kind: 'whole'; limit: number }
+  | { kind: 'range'; first: number; start: number; end: number }
+  | { kind: 'tail'; suffix: number }
+  | { kind: 'tailOfAll'; suffix: number; largest: number }
 
-  get(path: string): Body | undefined {
-    return this.#bodies.get(path)
-  }
+/** The bytes asked for, as `onRequest` is told. */
+export function rangeOf(keep: Keep): Range | undefined {
+  if (keep.kind === 'whole') return undefined
+  return keep.kind === 'range' ? { start: keep.start, end: keep.end } : { suffix: keep.suffix }
+}
 
-  keep(path: string, body: Body): void {
-    this.#bodies.set(path, body)
-    let bytes = [...this.#bodies.values()].reduce((sum, { length }) => sum + length, 0)
-    for (const [oldest, { length }] of this.#bodies) {
-      if (bytes <= WholeFiles.CAPACITY) return
-      this.#bodies.delete(oldest)
-      bytes -= length
+/** One byte more than is wanted shows whether the body ends there. */
+export const collector =
+  (keep: Keep) =>
+  ({ status, headers }: Response): Body => {
+    const length = Number(headers.get('content-length'))
+    if (keep.kind === 'whole') return Body.upTo(length > keep.limit ? 0 : keep.limit + 1)
+
+    if (status === 206) {
+      if (keep.kind === 'range') return Body.upTo(keep.end - keep.start + 1)
+      if (keep.kind === 'tail') return Body.upTo(keep.suffix + 1)
+      const size = Number(/\/(\d+)/.exec(headers.get('content-range') ?? '')?.[1] ?? length)
+      if (size > keep.largest) return Body.upTo(0)
     }
+    const wanted = keep.kind === 'range' ? { start: keep.first, end: keep.end } : { suffix: keep.suffix }
+    return new Body(wanted, WHOLE_FILE_BYTES)
   }
-}

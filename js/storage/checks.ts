@@ -16,7 +16,7 @@ import {
   text,
   wholeFrom,
 } from '../options.js'
-import type { Access } from './authorize.js'
+import type { Access } from './access.js'
 import type { Transport } from './http.js'
 import { type Location, parseLocation } from './location.js'
 import type { Credentials, Encryption, RequestEvent, SignedRequest, StorageOptions, Token } from './options.js'

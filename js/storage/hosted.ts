@@ -3,7 +3,6 @@ import { LakeError } from '../errors.js'
 import { invalid } from '../options.js'
 import { checkAbort } from '../waiting.js'
 import {
-  Backend,
   type Condition,
   CREATE_AND_SWAP,
   doubtful,
@@ -13,7 +12,7 @@ import {
   type Span,
   type Upload,
 } from './backend.js'
-import { bounds, tooLarge } from './body.js'
+import { bounds, concat, tooLarge } from './body.js'
 import type { Settings } from './checks.js'
 import { climbs } from './location.js'
 import { attempt, type Meter, type Operation, retrying, type Subject, Transient } from './operation.js'
@@ -54,20 +53,19 @@ interface UploadStep<T> {
   run(meter: Meter): Promise<T>
 }
 
-export class Hosted extends Backend {
-  readonly dialect = undefined
+export class Hosted {
   readonly #store: Store
   /** What a path has in front of its key, the slash included. */
   readonly #prefix: string
   readonly #settings: Settings
 
   constructor(store: Store, prefix: string, settings: Settings) {
-    super()
     this.#store = store
     this.#prefix = prefix
     this.#settings = settings
   }
 
+  /** Unknown until the engine has probed the store. */
   get guarantee(): Guarantee | undefined {
     return guarantees.get(this.#store)
   }
@@ -137,6 +135,7 @@ export class Hosted extends Backend {
     })
   }
 
+  /** Gives the files that may still exist, for the engine to delete singly. */
   async deleteBatch(paths: string[], operation: Operation): Promise<string[]> {
     const removeMany = this.#store.deleteMany?.bind(this.#store)
     if (!removeMany) return paths
@@ -153,13 +152,9 @@ export class Hosted extends Backend {
     }
   }
 
-  async forward(path: string): Promise<Reply> {
-    throw lacks('forward', path)
-  }
-
-  override async upload(path: string, operation: Operation): Promise<Upload> {
+  async upload(path: string, operation: Operation): Promise<Upload> {
     const begin = this.#store.upload?.bind(this.#store)
-    if (!begin) return super.upload(path, operation)
+    if (!begin) return this.#gatheredUpload(path)
     const send = <T>(step: UploadStep<T>, current: Operation, isRepeatable = false) => {
       const run = async (meter: Meter) => {
         const result = await step.run(meter)
@@ -190,6 +185,16 @@ export class Hosted extends Backend {
       },
       complete: current => send({ method: 'POST', run: () => upload.complete() }, current, isRepeatable),
       abort: () => giveUp(upload),
+    }
+  }
+
+  /** Where there is no way to send parts, they are gathered for one write. */
+  #gatheredUpload(path: string): Upload {
+    const parts: Uint8Array[] = []
+    return {
+      write: async bytes => void parts.push(bytes),
+      complete: async operation => void (await this.write(path, concat(parts), {}, operation)),
+      abort: async () => {},
     }
   }
 

@@ -3,7 +3,7 @@ import { LakeError } from '../errors.js'
 import { Body } from './body.js'
 import { attempt, type Meter, type Operation, type Policy, type Subject, Transient } from './operation.js'
 import type { StorageOptions } from './options.js'
-import { isBrowser, isWorkerd } from './runtime.js'
+import { isBrowser } from './runtime.js'
 import { isOverRequestCap, requestCapError } from './services/workers.js'
 
 export interface Transport extends Policy {
@@ -24,6 +24,7 @@ export interface HttpRequest {
 }
 
 export interface Answer {
+  response: Response
   status: number
   ok: boolean
   headers: Headers
@@ -40,25 +41,10 @@ const REDIRECTS = 5
 /** An origin that has never answered is more likely misspelt, or without a CORS rule, than busy. */
 const FIRST_CONTACT_RETRIES = 3
 
-let cacheMode: RequestInit | undefined
-
 /** Past HTTP caches, which hide new commits, mix up signed ranges, and in Chromium serialise those of one file. */
-function uncached(): RequestInit {
-  if (!cacheMode) {
-    cacheMode = { cache: 'no-store' }
-    try {
-      if (isWorkerd) new Request('http://localhost', cacheMode)
-    } catch {
-      // Compatibility dates before November 2024 refuse the option.
-      cacheMode = {}
-    }
-  }
-  return cacheMode
-}
+const UNCACHED = 'no-store'
 
-interface Arrival extends Pick<Answer, 'lostSecrets'> {
-  response: Response
-}
+type Arrival = Pick<Answer, 'response' | 'lostSecrets'>
 
 /** Where a redirect may be followed to, if anywhere. */
 function redirectTarget(request: HttpRequest, url: string, { status, headers }: Response): URL | undefined {
@@ -82,7 +68,7 @@ async function send(request: HttpRequest, transport: Transport, signal: AbortSig
   const redirect = mayFollow ? 'follow' : 'manual'
   const fetcher = transport.fetch ?? fetch
   for (let hops = 0; ; hops++) {
-    const response = await fetcher(url, { method, headers, body, signal, redirect, ...uncached() })
+    const response = await fetcher(url, { method, headers, body, signal, redirect, cache: UNCACHED })
     const target = hops < REDIRECTS && redirectTarget(request, url, response)
     if (!target) return { response, lostSecrets }
     void response.body?.cancel().catch(() => {})
@@ -140,7 +126,7 @@ export function exchange(
       transport.reached.add(origin)
       const body = ok ? collect(response) : Body.upTo(ERROR_BYTES)
       await receive(response, body, meter)
-      return { status, ok, headers, body, lostSecrets }
+      return { response, status, ok, headers, body, lostSecrets }
     } catch (error) {
       if (error instanceof LakeError) throw error
       if (isOverRequestCap(error)) throw requestCapError(error)
@@ -148,22 +134,4 @@ export function exchange(
       throw new Transient(unreachable(request, origin, subject.path, error), { unsure: true, maxRetries })
     }
   })
-}
-
-export const LOST_SECRETS =
-  'A redirect led to another origin, where credentials are not sent. Use the address that it leads to'
-
-export const isBusy = (status: number) => [408, 429].includes(status) || (status >= 500 && ![501, 505].includes(status))
-
-/** How long a reply asks us to wait. A date is on the server's clock (RFC 9110, section 10.2.3). */
-export function retryAfterMs(headers: Headers): number {
-  const after = headers.get('retry-after') ?? ''
-  if (/^[\d.]+$/.test(after)) return Number(after) * 1000 || 0
-  const now = Date.parse(headers.get('date') ?? '') || Date.now()
-  return Math.max(0, Date.parse(after) - now) || 0
-}
-
-/** For a reply that asks for another try. */
-export function busy({ status, headers }: Answer, error: LakeError): Transient {
-  return new Transient(error, { unsure: status >= 500 || status < 300, afterMs: retryAfterMs(headers) })
 }

@@ -2,7 +2,6 @@
 import { LakeError } from '../errors.js'
 import { checkAbort, sleep } from '../waiting.js'
 import type { Upload } from './backend.js'
-import { WholeFiles } from './body.js'
 import type { RequestEvent } from './options.js'
 
 const FIRST_DELAY_MS = 25
@@ -19,7 +18,6 @@ const UPLOAD_BYTES_PER_TIMEOUT = 2 ** 20
 export class Call {
   requests = 0
   bytes = 0
-  readonly wholeFiles = new WholeFiles()
   readonly uploads = new Map<string, Upload>()
   #ended: AbortController | undefined
 

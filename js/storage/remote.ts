@@ -1,167 +1,173 @@
-// A bucket, container or web host: what its answers mean for each thing that the engine asks.
-import { LakeError } from '../errors.js'
-import type { Access } from './authorize.js'
-import {
-  type Action,
-  Backend,
-  type Condition,
-  CREATE_AND_SWAP,
-  doubtful,
-  type Forwarded,
-  type Guarantee,
-  type Reply,
-  type Span,
-} from './backend.js'
-import { tooLarge } from './body.js'
-import { deleteInBulk } from './bulk-delete.js'
-import type { Answer, Transport } from './http.js'
+// A bucket, container or web host. The engine makes its requests (`src/store/http`). Here is what must outlive the
+// engine or may run the caller's code: its settings, what its refusals have taught, and the call of `fetch`.
+import { type Access, isSigned, Secrets } from './access.js'
+import { type Address, addressOf } from './address.js'
+import { CREATE_AND_SWAP, type Guarantee } from './backend.js'
+import { collector, type Keep, rangeOf } from './body.js'
+import { type Answer, exchange, type HttpRequest, type Transport } from './http.js'
 import type { Location, Place } from './location.js'
 import type { Operation, Subject } from './operation.js'
-import { type File, isWebPage, readSpan, tagOf } from './ranges.js'
-import { isBareDenial, isConditionFailure, lacksBucket } from './refusals.js'
 import { isBrowser } from './runtime.js'
-import { Sender, type Step, XML_BYTES } from './sender.js'
-import { repeatableBlockList } from './services/azure.js'
-import { freshQuery, isCachedMiss } from './services/cdn.js'
+import { mishandlesStart } from './services/azure.js'
+import { encryptionSettings, leadsToRegion } from './services/s3.js'
 
 const KNOWN_BUCKETS = 1000
 
 /** What probes have found, by bucket. Each `fetch` or `sign` of the caller's has its own, as it may lead elsewhere. */
 const probed = new WeakMap<object, Map<string, Guarantee>>()
 
-function actionOf({ method, query }: Forwarded): Action {
-  if (method === 'GET') return 'list'
-  if (method === 'DELETE') return 'abortUpload'
-  if (method === 'PUT') return new URLSearchParams(query).get('comp') === 'blocklist' ? 'completeUpload' : 'writePart'
-  return new URLSearchParams(query).has('uploads') ? 'beginUpload' : 'completeUpload'
+/** One try, as the engine has addressed and signed it: `Request` in `src/store/http/transport.rs`. */
+export interface Outgoing {
+  url: string
+  init: Pick<HttpRequest, 'method' | 'headers' | 'body'>
+  publicHeaders: string[]
+  region: string | null
+  keep: Keep
+  subject: Pick<Subject, 'method' | 'path'> & { files: number | null }
+  isWrite: boolean
+  isConditional: boolean
 }
 
-export class Remote extends Backend {
-  readonly dialect: Backend['dialect']
-  readonly #sender: Sender
+/** `Lesson` in the same file. */
+type Lesson = 'region' | 'virtualHosted' | 'useSpareKeys' | 'listFromStart' | 'sendChecksums' | 'deleteSingly'
+
+/** How requests are made: what was given, and what the store's refusals have added. */
+interface Manner extends Access {
+  listsFromStart?: boolean
+  sendsChecksums?: boolean
+  deletesSingly?: boolean
+}
+
+/** What the engine reads by name, for `Endpoint` in the same file. */
+function endpointOf(manner: Manner, address: Address, home: Location | undefined) {
+  return {
+    ...address,
+    ...encryptionSettings(manner.encryption),
+    root: home?.root,
+    rootUrl: home?.url,
+    followsRegion: !manner.region || manner.followsRegion,
+    hasAddressing: manner.addressing !== undefined,
+    isHome: home !== undefined,
+    hasSecrets: isSigned(manner) || Boolean(manner.query ?? manner.headers),
+    hasSas: Boolean(manner.sas ?? manner.query),
+    hasSpareKeys: !manner.credentials && manner.credentialsOnDemand !== undefined,
+    // A signed request has its preflight anyway.
+    suffixNeedsPreflight: isBrowser && !manner.credentials,
+    listsFromStart: manner.listsFromStart || address.isDirectoryBucket || mishandlesStart(address.origin),
+    sendsChecksums: manner.sendsChecksums,
+    // A signer sees no body, so it could not tell which files it lets us delete.
+    deletesInBulk: !manner.deletesSingly && !manner.sign,
+  }
+}
+
+type Endpoint = ReturnType<typeof endpointOf>
+
+export class Remote {
+  readonly #place: Place
   readonly #transport: Transport
-  #deletesInBulk = true
+  readonly #home: Location | undefined
+  #manner: Manner
+  #endpoint: Endpoint
 
   /** `home` is unset for an origin that only the table's metadata names. */
   constructor(place: Place, access: Access, transport: Transport, home?: Location) {
-    super()
-    this.#sender = new Sender(place, access, transport, home)
+    this.#place = place
     this.#transport = transport
-    this.dialect = ({ s3: 's3', gcs: 's3', azure: 'azure', web: undefined } as const)[this.#sender.address.service]
+    this.#home = home
+    this.#manner = access
+    this.#endpoint = endpointOf(access, addressOf(place, access), home)
   }
 
+  /** Unknown until the engine has probed the store. */
   get guarantee(): Guarantee | undefined {
-    const { address, access } = this.#sender
-    if (address.isFamiliar && !access.signer) return CREATE_AND_SWAP
-    return probed.get(this.#route)?.get(address.base)
+    if (this.#endpoint.isFamiliar && !this.#manner.signer) return CREATE_AND_SWAP
+    return probed.get(this.#route)?.get(this.#endpoint.base)
   }
 
   set guarantee(guarantee: Guarantee) {
     const known = probed.get(this.#route) ?? new Map()
     if (known.size >= KNOWN_BUCKETS) known.clear()
-    probed.set(this.#route, known.set(this.#sender.address.base, guarantee))
+    probed.set(this.#route, known.set(this.#endpoint.base, guarantee))
   }
 
   get #route(): object {
-    return this.#sender.access.signer ?? this.#transport.fetch ?? fetch
+    return this.#manner.signer ?? this.#transport.fetch ?? fetch
   }
 
-  read(path: string, span: Span, operation: Operation): Promise<Reply> {
-    const get: File['get'] = async (header, range, collect) => {
-      const subject: Subject = { method: 'GET', path, ...(range && { range }) }
-      const headers: Step['headers'] = header ? { range: header } : {}
-      const answer = await this.#getPastCaches({ action: 'read', subject, headers, collect }, operation)
-      if (answer.ok || answer.status === 416) return answer
-      if ([404, 410].includes(answer.status) && !lacksBucket(answer)) return { outcome: 'missing' }
-      if (isBareDenial(answer)) return doubtful(this.#sender.refusal(answer, subject))
-      throw this.#sender.refusal(answer, subject)
+  /** Keys are for S3 alone, and a signer takes their place. */
+  get #access(): Access {
+    const usesKeys = this.#endpoint.service === 's3' && !this.#manner.sign
+    return usesKeys ? this.#manner : { ...this.#manner, credentials: undefined }
+  }
+
+  secrets(operation: Operation): Promise<Secrets> {
+    return Secrets.get(this.#access, operation)
+  }
+
+  /** Throws `Transient` if no whole reply comes. */
+  async send(outgoing: Outgoing, operation: Operation): Promise<Answer> {
+    const { init, publicHeaders, keep } = outgoing
+    const { url, headers } = await this.#signElsewhere(outgoing, operation)
+    const confidential = Object.keys(headers).filter(name => !publicHeaders.includes(name))
+    const request: HttpRequest = { ...init, url, headers, confidential }
+    // A signature holds for one region, so S3's redirect to another cannot be followed as it is.
+    if (this.#endpoint.service === 's3' && isSigned(this.#manner)) request.stopsAtRedirect = leadsToRegion
+
+    const { method, path, files } = outgoing.subject
+    const range = rangeOf(keep)
+    const subject: Subject = { method, path, ...(range && { range }), ...(files !== null && { files }) }
+    return exchange(request, this.#transport, subject, collector(keep), operation)
+  }
+
+  /** The URL and headers after the caller's or a catalog's signer, if there is one. */
+  async #signElsewhere(outgoing: Outgoing, operation: Operation): Promise<Pick<HttpRequest, 'url' | 'headers'>> {
+    const { href: url, origin } = new URL(outgoing.url)
+    const { method, headers } = outgoing.init
+    const { sign, headers: given = {} } = this.#manner
+    if (!sign) return { url, headers }
+
+    const toSign = { method, url, headers: { ...headers }, path: outgoing.subject.path }
+    const signed = await sign(toSign, operation, outgoing.region ?? undefined)
+    if (signed.url && new URL(signed.url).origin !== origin) {
+      for (const name of [...Object.keys(given), 'authorization']) delete headers[name]
     }
-    const takesSuffix = this.dialect !== 'azure' && (!isBrowser || this.#sender.access.credentials !== undefined)
-    return readSpan({ path, takesSuffix, wholeFiles: operation.call.wholeFiles, get }, span)
+    return { url: signed.url ?? url, headers: { ...headers, ...signed.headers } }
   }
 
-  async list(folder: string): Promise<Reply> {
-    const message = `${folder} cannot be listed over plain HTTP. Open it as s3://, gs:// or az:// if it is in a bucket`
-    return doubtful(new LakeError('UNSUPPORTED', message))
+  // The engine calls the rest while it is polled: `src/wasm/fetch.rs` describes them. None throws.
+
+  text(name: keyof Endpoint): string | undefined {
+    return this.#endpoint[name] as string | undefined
   }
 
-  async write(path: string, body: Uint8Array, condition: Condition, operation: Operation): Promise<Reply> {
-    const conditions = this.#conditionHeaders(path, condition)
-    const headers = { ...conditions, ...(this.dialect === 'azure' && { 'x-ms-blob-type': 'BlockBlob' }) }
-    const subject: Subject = { method: 'PUT', path }
-    const answer = await this.#sender.send({ action: 'write', subject, headers, body }, operation)
-    if (answer.status === 200 && isWebPage(answer)) {
-      throw new LakeError('UNSUPPORTED', `Cannot write ${path}: the host answers with an HTML page, as static hosts do`)
+  flag(name: keyof Endpoint): boolean {
+    return Boolean(this.#endpoint[name])
+  }
+
+  get maxRetries(): number {
+    return this.#transport.maxRetries
+  }
+
+  freshSecrets(): Secrets | undefined {
+    return Secrets.ifFresh(this.#access)
+  }
+
+  learn(lesson: Lesson, region: string): string | undefined {
+    const changes: Record<Lesson, Manner> = {
+      region: { region },
+      virtualHosted: { addressing: 'virtual-hosted' },
+      useSpareKeys: { credentials: this.#manner.credentialsOnDemand },
+      listFromStart: { listsFromStart: true },
+      sendChecksums: { sendsChecksums: true },
+      deleteSingly: { deletesSingly: true },
     }
-    if (answer.ok) return tagOf(answer.headers)
-    const isGone = answer.status === 404 && !condition.ifAbsent && !lacksBucket(answer)
-    // Browsers and proxies repeat a request on a broken connection without telling, so any refusal may be ours.
-    if (conditions && (isConditionFailure(answer) || isGone)) return { outcome: 'refused', maybeOurs: true }
-    throw this.#sender.refusal(answer, subject)
-  }
-
-  async delete(path: string, operation: Operation): Promise<void> {
-    const subject: Subject = { method: 'DELETE', path }
-    const answer = await this.#sender.send({ action: 'delete', subject }, operation)
-    if (!answer.ok && (answer.status !== 404 || lacksBucket(answer))) throw this.#sender.refusal(answer, subject)
-  }
-
-  async deleteBatch(paths: string[], operation: Operation): Promise<string[]> {
-    if (!this.#deletesInBulk) return paths
+    const manner = { ...this.#manner, ...changes[lesson] }
     try {
-      return await deleteInBulk(this.#sender, paths, operation)
+      this.#endpoint = endpointOf(manner, addressOf(this.#place, manner), this.#home)
+      this.#manner = manner
+      return undefined
     } catch (error) {
-      if (!(error instanceof LakeError) || error.code === 'ABORTED') throw error
-      // Stores without the call refuse it in many ways. Single deletes report a fault that they share.
-      // A Worker's cap passes with its invocation.
-      this.#deletesInBulk = error.code === 'LIMIT'
-      return paths
+      return (error as Error).message
     }
-  }
-
-  async forward(path: string, request: Forwarded, operation: Operation): Promise<Reply> {
-    const action = actionOf(request)
-    const { method } = request
-    const subject: Subject = { method: action === 'list' ? 'LIST' : method, path }
-    const headers = Object.fromEntries(request.headers.filter(([name]) => name === 'content-type'))
-    // Not every server reads `+` in a query as a space.
-    const query = request.query.replaceAll('+', '%20')
-    let body = method === 'GET' || method === 'DELETE' ? undefined : request.body
-    if (body && action === 'completeUpload' && this.dialect === 'azure') body = repeatableBlockList(body)
-
-    const answer = await this.#sender.send({ action, method, subject, query, headers, body }, operation)
-    if (action === 'list' && answer.ok && isWebPage(answer)) return this.list(path)
-    if (!answer.ok) {
-      const isNotOffered = isBareDenial(answer) || ([404, 405, 501].includes(answer.status) && !lacksBucket(answer))
-      if (action === 'list' && isNotOffered) return doubtful(this.#sender.refusal(answer, subject))
-      throw this.#sender.refusal(answer, subject)
-    }
-    if (!answer.body.isComplete) throw tooLarge(`The store's reply about ${path}`, XML_BYTES)
-    const { etag } = tagOf(answer.headers)
-    if (action === 'writePart' && this.dialect === 's3' && !etag) {
-      throw new LakeError('NETWORK', `Cannot upload ${path} in parts: no ETag came back. Expose it in the CORS rule`)
-    }
-    // Azure needs none, but the engine's client asks for one.
-    return { body: answer.body.slice(), etag: etag ?? '""' }
-  }
-
-  /** A "not found" from a CDN's cache may hide a new commit, so the file is asked for under a URL that no cache has. */
-  async #getPastCaches(step: Step, operation: Operation): Promise<Answer> {
-    const answer = await this.#sender.send(step, operation)
-    if (!isCachedMiss(answer)) return answer
-    const fresh = await this.#sender.send({ ...step, query: freshQuery() }, operation)
-    // A signed URL may not survive the added parameter.
-    return fresh.ok ? fresh : answer
-  }
-
-  #conditionHeaders(path: string, { ifAbsent, etag, generation }: Condition): Record<string, string> | undefined {
-    if (!ifAbsent && !etag && !generation) return undefined
-    const [name, value] =
-      this.#sender.address.service === 'gcs'
-        ? ['x-goog-if-generation-match', ifAbsent ? '0' : generation]
-        : [ifAbsent ? 'if-none-match' : 'if-match', ifAbsent ? '*' : etag]
-    if (value) return { [name]: value }
-    const hidden = generation ? 'ETag' : 'x-goog-generation'
-    throw new LakeError('NETWORK', `Cannot replace ${path} safely: no ${hidden} came back. Expose it in the CORS rule`)
   }
 }

@@ -1,9 +1,8 @@
 // Decides where each path leads, and with which secrets. Paths come from table metadata, which anyone may have written:
 // each must be within the table's reach, and secrets and writes go only to places that the caller or a catalog named.
 import { LakeError } from '../errors.js'
+import type { Access } from './access.js'
 import { addressOf, serviceOf } from './address.js'
-import type { Access } from './authorize.js'
-import type { Backend } from './backend.js'
 import type { Settings } from './checks.js'
 import { Hosted } from './hosted.js'
 import { climbs, isBelow, type Location, type Place, placeOf, platform, unknownScheme } from './location.js'
@@ -12,6 +11,8 @@ import { Remote } from './remote.js'
 import type { Store } from './store.js'
 import { memoryStore } from './stores/memory.js'
 import { opfsStore } from './stores/opfs.js'
+
+export type Backend = Hosted | Remote
 
 /** A table's own place, as the caller or a catalog named it. */
 interface Home {
@@ -102,9 +103,9 @@ export class Router {
   }
 
   /** Nothing for a path that a request would be refused for, with the reason. */
-  find(path: string): Backend | undefined {
+  find(path: string, forWriting = false): Backend | undefined {
     try {
-      return this.forReading(path)
+      return forWriting ? this.forWriting(path) : this.forReading(path)
     } catch {
       return undefined
     }

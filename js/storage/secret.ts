@@ -25,8 +25,17 @@ export class Secret<T extends { expiration?: Date }> {
     return new Secret({ provide: async () => check(await callHook(name, () => given())) })
   }
 
+  /** `get` would give `latest` without asking. */
+  get fresh(): boolean {
+    return !this.#provide || (this.#value !== undefined && Date.now() < this.#staleAt)
+  }
+
+  get latest(): T | undefined {
+    return this.#value
+  }
+
   async get({ call }: Operation): Promise<T> {
-    if (!this.#provide || (this.#value && Date.now() < this.#staleAt)) return this.#value as T
+    if (!this.#provide || this.fresh) return this.#value as T
     let fetching = this.#fetching.get(call)
     if (!fetching) {
       fetching = this.#provide(call.sharedOperation())

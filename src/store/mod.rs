@@ -2,6 +2,8 @@
 
 #[cfg(not(target_arch = "wasm32"))]
 mod adapter;
+#[cfg(target_arch = "wasm32")]
+pub(crate) mod http;
 #[cfg(not(target_arch = "wasm32"))]
 mod native;
 

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::future::poll_fn;
+use std::rc::Rc;
 use std::task::{Poll, Waker};
 
 use bytes::Bytes;
@@ -10,8 +11,11 @@ use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
 use super::calls::Part;
+use super::fetch::Remote;
 use crate::err;
 use crate::error::{Code, Error, Result};
+use crate::store::http::WholeFiles;
+use crate::store::http::transport::{Keep, Subject};
 
 #[wasm_bindgen]
 extern "C" {
@@ -27,6 +31,8 @@ extern "C" {
     fn begin(this: &Session, id: u32, request: JsValue, shielded: bool);
     #[wasm_bindgen(method)]
     fn reply(this: &Session, id: u32) -> Option<String>;
+    #[wasm_bindgen(method)]
+    fn value(this: &Session, id: u32) -> JsValue;
     #[wasm_bindgen(method, js_name = copyBody)]
     fn copy_body(this: &Session, id: u32, target: &mut [u8]);
     /// Forgets a request, and cancels it if it is still running.
@@ -58,9 +64,13 @@ extern "C" {
     #[wasm_bindgen(method)]
     pub fn rewind(this: &Session) -> bool;
 
-    /// `s3` or `azure` where the engine composes listings and uploads.
+    /// The path under which to read a file that a table names.
     #[wasm_bindgen(method)]
-    pub fn dialect(this: &Session, path: &str) -> Option<String>;
+    pub fn resolve(this: &Session, path: &str) -> String;
+    /// The bucket or host of a path. `None` for a store in JavaScript, and for a path that is out of reach: a request
+    /// for it then says why.
+    #[wasm_bindgen(method)]
+    pub fn remote(this: &Session, path: &str, for_writing: bool) -> Option<Remote>;
     #[wasm_bindgen(method)]
     pub fn guarantee(this: &Session, path: &str) -> Option<u8>;
     #[wasm_bindgen(method, js_name = rememberGuarantee)]
@@ -70,6 +80,27 @@ extern "C" {
 #[derive(Serialize)]
 #[serde(tag = "op", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Request<'a> {
+    /// One try of a request of the HTTP store. The reply's value is the answer.
+    Fetch {
+        remote: ByReference<'a>,
+        url: &'a str,
+        init: ByReference<'a>,
+        public_headers: Vec<&'a str>,
+        region: Option<&'a str>,
+        keep: Keep,
+        subject: Subject<'a>,
+        is_write: bool,
+        is_conditional: bool,
+    },
+    /// The reply's value has the secrets.
+    Secrets {
+        remote: ByReference<'a>,
+    },
+    /// Done if there are now others.
+    Renew {
+        secrets: ByReference<'a>,
+    },
+    /// This and the other requests with a path go to a store in JavaScript.
     Read {
         path: &'a str,
         limit: usize,
@@ -93,12 +124,12 @@ pub(super) enum Request<'a> {
         path: &'a str,
         if_absent: bool,
         etag: Option<&'a str>,
-        generation: Option<&'a str>,
     },
     Delete {
         path: &'a str,
     },
     /// The body is a JSON array of paths, and `path` is one of them.
+    #[cfg(feature = "write")]
     DeleteBatch {
         path: &'a str,
     },
@@ -114,13 +145,6 @@ pub(super) enum Request<'a> {
     AbortUpload {
         path: &'a str,
     },
-    /// A listing or a step of an upload, for the transport to address, sign and retry.
-    Forward {
-        path: &'a str,
-        method: &'a str,
-        query: &'a str,
-        headers: Vec<(&'a str, &'a str)>,
-    },
     Catalog {
         call: &'a str,
     },
@@ -132,6 +156,15 @@ pub(super) enum Request<'a> {
     Send {
         part: Part,
     },
+}
+
+/// An object that crosses as it is.
+pub(super) struct ByReference<'a>(pub &'a JsValue);
+
+impl Serialize for ByReference<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_wasm_bindgen::preserve::serialize(self.0, serializer)
+    }
 }
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
@@ -159,10 +192,14 @@ pub struct Reply {
     length: usize,
     #[serde(skip)]
     pub body: Bytes,
+    /// An object that stays in JavaScript.
+    #[serde(skip)]
+    pub value: JsValue,
+    /// For a `fetch` without an answer: how many more tries are worth making.
+    pub max_retries: Option<u32>,
     pub status: u16,
     pub size: Option<u64>,
     pub etag: Option<String>,
-    pub generation: Option<String>,
     pub modified: Option<i64>,
     pub maybe_ours: bool,
     pub is_arrow: bool,
@@ -170,6 +207,7 @@ pub struct Reply {
     pub folders: Vec<String>,
     pub cursor: Option<String>,
     /// The files of a batch that were not deleted.
+    #[cfg(feature = "write")]
     pub remaining: Vec<String>,
 }
 
@@ -205,6 +243,7 @@ pub fn to_js(value: &impl Serialize) -> Result<JsValue> {
 
 pub struct Bridge {
     pub session: Session,
+    pub whole_files: Rc<WholeFiles>,
     last_id: Cell<u32>,
     waiting: RefCell<HashMap<u32, Waker>>,
 }
@@ -221,7 +260,7 @@ impl Drop for Pending<'_> {
 
 impl Bridge {
     pub fn new(session: Session) -> Bridge {
-        Bridge { session, last_id: Cell::new(0), waiting: RefCell::default() }
+        Bridge { session, whole_files: Rc::default(), last_id: Cell::new(0), waiting: RefCell::default() }
     }
 
     pub fn wake(&self, ready: &[u32]) {
@@ -272,15 +311,20 @@ impl Bridge {
         if reply.outcome == Outcome::Failed {
             return Err(reply.error());
         }
+        reply.value = self.session.value(id);
         if reply.length > 0 {
             let mut body = Vec::new();
-            let length = reply.length;
-            body.try_reserve_exact(length)
-                .map_err(|_| err!(Limit, "no memory is left for a reply of {length} bytes"))?;
-            crate::codec::compression::extend_zeros(&mut body, length);
-            self.session.copy_body(id, &mut body);
+            self.session.copy_body(id, extend_for_reply(&mut body, reply.length)?);
             reply.body = body.into();
         }
         Ok(reply)
     }
+}
+
+/// Adds room for JavaScript to copy `length` bytes into, and gives it.
+pub(super) fn extend_for_reply(target: &mut Vec<u8>, length: usize) -> Result<&mut [u8]> {
+    let start = target.len();
+    target.try_reserve_exact(length).map_err(|_| err!(Limit, "no memory is left for a reply of {length} bytes"))?;
+    crate::codec::compression::extend_zeros(target, length);
+    Ok(&mut target[start..])
 }

@@ -7,8 +7,10 @@ use wasm_bindgen::prelude::*;
 
 use super::bridge::{Bridge, Reply, Request, Session, to_js};
 use super::calls::Part;
+use super::fetch::{Fetch, Remote};
 use crate::error::Result;
 use crate::io::{CatalogCall, CatalogReply, Host, Metrics, Store};
+use crate::store::http::HttpStore;
 
 #[wasm_bindgen]
 extern "C" {
@@ -33,6 +35,11 @@ impl JsHost {
 
     pub fn session(&self) -> &Session {
         &self.bridge.session
+    }
+
+    /// The store for a bucket or host that the session has named.
+    pub(super) fn http_store(&self, remote: Remote) -> HttpStore {
+        HttpStore::new(Rc::new(Fetch { host: self.clone(), remote }), self.bridge.whole_files.clone())
     }
 
     /// Hands a part of the answer to JavaScript, and resolves when that wants the next.

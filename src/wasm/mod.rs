@@ -7,13 +7,11 @@ mod bridge;
 #[cfg_attr(not(target_arch = "wasm32"), expect(dead_code))]
 mod calls;
 #[cfg(target_arch = "wasm32")]
-mod cloud;
+mod fetch;
 #[cfg(target_arch = "wasm32")]
 mod heap;
 #[cfg(target_arch = "wasm32")]
 mod host;
-#[cfg(target_arch = "wasm32")]
-mod listing;
 #[cfg(target_arch = "wasm32")]
 mod runtime;
 #[cfg(target_arch = "wasm32")]

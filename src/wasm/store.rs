@@ -1,4 +1,4 @@
-//! Every store, as `js/storage` routes to it.
+//! Takes each path to its store, as `js/storage/router.ts` decides: the HTTP store, or one that lives in JavaScript.
 
 use std::rc::Rc;
 
@@ -6,9 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::bridge::{Outcome, Request};
-use super::cloud::{Cloud, Dialect};
 use super::host::JsHost;
-use super::listing;
 use crate::error::Result;
 use crate::io::{
     Condition, Entry, Fetched, Guarantee, Multipart, Object, Page, PageRequest, Span, Store, Tag, Written,
@@ -18,6 +16,10 @@ use crate::limits;
 #[async_trait(?Send)]
 impl Store for JsHost {
     async fn read(&self, path: &str, span: Span) -> Result<Fetched> {
+        let path = &self.session().resolve(path);
+        if let Some(remote) = self.session().remote(path, false) {
+            return self.http_store(remote).read(path, span).await;
+        }
         let request = match span {
             Span::Whole => Request::Read { path, limit: limits::METADATA_BYTES },
             Span::Range(range) => Request::ReadRange { path, start: range.start, end: range.end },
@@ -26,7 +28,7 @@ impl Store for JsHost {
         let reply = self.ask(request, &[]).await?;
         Ok(match reply.outcome {
             Outcome::Done => {
-                let tag = Tag::new(reply.etag, reply.generation);
+                let tag = Tag::new(reply.etag, None);
                 let object = Object { bytes: reply.body, tag, modified_ms: reply.modified };
                 Fetched::Found { object, size: reply.size }
             }
@@ -36,8 +38,8 @@ impl Store for JsHost {
     }
 
     async fn list(&self, request: PageRequest<'_>) -> Result<Page> {
-        if let Some(dialect) = Dialect::of(self, request.folder) {
-            return listing::list(self, dialect, request).await;
+        if let Some(remote) = self.session().remote(request.folder, false) {
+            return self.http_store(remote).list(request).await;
         }
         let PageRequest { folder, after, recursive, token } = request;
         let reply = self.ask(Request::List { path: folder, after, recursive, cursor: token.as_deref() }, &[]).await?;
@@ -50,16 +52,20 @@ impl Store for JsHost {
 
     #[cfg(feature = "write")]
     async fn write(&self, path: &str, bytes: Bytes, condition: Option<Condition>) -> Result<Written> {
-        let (etag, generation) = match &condition {
-            Some(Condition::Unchanged(tag)) => (tag.etag.as_deref(), tag.generation.as_deref()),
-            _ => (None, None),
+        #[cfg(feature = "write")]
+        if let Some(remote) = self.session().remote(path, true) {
+            return self.http_store(remote).write(path, bytes, condition).await;
+        }
+        let etag = match &condition {
+            Some(Condition::Unchanged(tag)) => tag.etag.as_deref(),
+            _ => None,
         };
         let if_absent = matches!(condition, Some(Condition::Absent));
-        let reply = self.ask(Request::Write { path, if_absent, etag, generation }, &[&bytes]);
+        let reply = self.ask(Request::Write { path, if_absent, etag }, &[&bytes]);
         drop(bytes);
         let reply = reply.await?;
         Ok(match reply.outcome {
-            Outcome::Done => Written::Done(Tag::new(reply.etag, reply.generation)),
+            Outcome::Done => Written::Done(Tag::new(reply.etag, None)),
             Outcome::Refused => Written::Refused { maybe_ours: reply.maybe_ours },
             _ => Written::Unknown(reply.error()),
         })
@@ -67,8 +73,9 @@ impl Store for JsHost {
 
     #[cfg(feature = "write")]
     async fn begin_multipart(&self, path: &str) -> Result<Rc<dyn Multipart>> {
-        if let Some(cloud) = Cloud::holding(self, path)? {
-            return Ok(Rc::new(cloud.begin_multipart().await?));
+        #[cfg(feature = "write")]
+        if let Some(remote) = self.session().remote(path, true) {
+            return self.http_store(remote).begin_multipart(path).await;
         }
         self.ask(Request::BeginUpload { path }, &[]).await?;
         Ok(Rc::new(HostedUpload { host: self.clone(), path: path.to_owned() }))
@@ -76,14 +83,38 @@ impl Store for JsHost {
 
     #[cfg(feature = "write")]
     async fn delete(&self, path: &str) -> Result<()> {
+        #[cfg(feature = "write")]
+        if let Some(remote) = self.session().remote(path, true) {
+            return self.http_store(remote).delete(path).await;
+        }
         self.ask(Request::Delete { path }, &[]).await.map(drop)
     }
 
     #[cfg(feature = "write")]
     async fn delete_batch(&self, paths: Vec<String>) -> Result<Vec<String>> {
-        let Some(path) = paths.first() else { return Ok(paths) };
-        let body = serde_json::Value::from(paths.as_slice()).to_string();
-        Ok(self.ask(Request::DeleteBatch { path }, &[body.as_bytes()]).await?.remaining)
+        let mut hosted = Vec::new();
+        let mut buckets: Vec<BucketFiles> = Vec::new();
+        for path in paths {
+            let Some(remote) = self.session().remote(&path, true) else {
+                hosted.push(path);
+                continue;
+            };
+            match buckets.iter_mut().find(|bucket| bucket.remote == remote) {
+                Some(bucket) => bucket.paths.push(path),
+                None => buckets.push(BucketFiles { remote, paths: vec![path] }),
+            }
+        }
+
+        // These go first, so that a path that is out of reach is refused before anything is deleted.
+        let mut remaining = Vec::new();
+        if let Some(path) = hosted.first() {
+            let body = serde_json::Value::from(hosted.as_slice()).to_string();
+            remaining = self.ask(Request::DeleteBatch { path }, &[body.as_bytes()]).await?.remaining;
+        }
+        for BucketFiles { remote, paths } in buckets {
+            remaining.extend(self.http_store(remote).delete_batch(paths).await?);
+        }
+        Ok(remaining)
     }
 
     #[cfg(feature = "write")]
@@ -96,6 +127,13 @@ impl Store for JsHost {
     fn remember_guarantee(&self, path: &str, guarantee: Guarantee) {
         self.session().remember_guarantee(path, guarantee as u8);
     }
+}
+
+/// The files of a batch that lie in one bucket.
+#[cfg(feature = "write")]
+struct BucketFiles {
+    remote: super::fetch::Remote,
+    paths: Vec<String>,
 }
 
 /// An upload to a store that lives in JavaScript.

@@ -6,40 +6,59 @@
 use chrono::{DateTime, FixedOffset, ParseResult};
 use serde::Deserialize;
 
-use super::bridge::{Outcome, Request};
-use super::cloud::Dialect;
-use super::host::JsHost;
+use super::HttpStore;
+use super::request::{Action, Operation, key_of};
+use super::transport::Service;
 use crate::error::Result;
 use crate::io::{Entry, Page, PageRequest, path};
 use crate::{bail, err};
 
-/// A page's token is the part of the query that asks for it.
-pub async fn list(host: &JsHost, dialect: Dialect, request: PageRequest<'_>) -> Result<Page> {
-    let folder = request.folder;
-    let prefix = folder.splitn(4, '/').nth(3).map_or(String::new(), |key| format!("{key}/"));
-    let folder_with_slash = format!("{folder}/");
-    let bucket = folder_with_slash.strip_suffix(&prefix).unwrap_or_default();
+impl HttpStore {
+    /// A page's token is the part of the query that asks for it.
+    pub async fn list(&self, request: PageRequest<'_>) -> Result<Page> {
+        let folder = request.folder;
+        let service = self.transport.endpoint().service;
+        if service == Service::Web {
+            return Ok(static_host(folder));
+        }
+        let folder_with_slash = format!("{folder}/");
+        let prefix = key_of(&folder_with_slash);
+        let bucket = folder_with_slash.strip_suffix(prefix).unwrap_or_default();
 
-    let query = query_of(dialect, &prefix, &request);
-    let forward = Request::Forward { path: folder, method: "GET", query: &query, headers: Vec::new() };
-    let reply = host.ask(forward, &[]).await?;
-    if reply.outcome != Outcome::Done {
-        return Ok(Page::Unavailable(reply.error()));
+        let mut operation = Operation::new(Action::List, "GET", folder);
+        operation.query = query_of(service, prefix, &request);
+        let response = self.send(&operation).await?;
+        if !response.is_ok() {
+            let error = self.refusal(&response, operation.subject);
+            let is_not_offered = matches!(response.status, 404 | 405 | 501) && !response.lacks_bucket();
+            return if is_not_offered || response.is_bare_denial() { Ok(Page::Unavailable(error)) } else { Err(error) };
+        }
+        if response.is_web_page() {
+            return Ok(static_host(folder));
+        }
+
+        // `send` has seen that the reply is a listing, and that it is whole.
+        let xml = response.xml(folder)?;
+        let page = match service {
+            Service::Azure => quick_xml::de::from_reader(&*xml).map(|page| azure_page(page, bucket)),
+            _ => quick_xml::de::from_reader(&*xml).map(|page| s3_page(page, bucket)),
+        };
+        page.map_err(|_| err!(Network, "the store's listing of {folder} is not one that its API allows"))?
     }
-
-    // The transport has seen that the reply is a listing, and that it is whole.
-    let page = match dialect {
-        Dialect::S3 => quick_xml::de::from_reader(&*reply.body).map(|page| s3_page(page, bucket)),
-        Dialect::Azure => quick_xml::de::from_reader(&*reply.body).map(|page| azure_page(page, bucket)),
-    };
-    page.map_err(|_| err!(Network, "the store's listing of {folder} is not one that its API allows"))?
 }
 
-fn query_of(dialect: Dialect, prefix: &str, request: &PageRequest<'_>) -> String {
+fn static_host(folder: &str) -> Page {
+    Page::Unavailable(err!(
+        Unsupported,
+        "{folder} cannot be listed over plain HTTP. Open it as s3://, gs:// or az:// if it is in a bucket"
+    ))
+}
+
+fn query_of(service: Service, prefix: &str, request: &PageRequest<'_>) -> String {
     // Azure's metadata tells a directory from an empty file where `ResourceType` is absent.
-    let (call, start) = match dialect {
-        Dialect::S3 => ("list-type=2", "start-after"),
-        Dialect::Azure => ("restype=container&comp=list&include=metadata", "startFrom"),
+    let (call, start) = match service {
+        Service::Azure => ("restype=container&comp=list&include=metadata", "startFrom"),
+        _ => ("list-type=2", "start-after"),
     };
     let mut parameters = vec![call.to_owned(), parameter("prefix", prefix)];
     if !request.recursive {
