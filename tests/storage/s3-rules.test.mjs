@@ -306,9 +306,12 @@ for (const format of FORMATS) {
         () => undefined,
         thrown => thrown,
       )
-      if (error) assert.deepEqual([error.code, /subrequests/.test(error.message)], ['LIMIT', true], `${cap}: ${error}`)
+      // Iceberg needs a request after its commit, to see that the table is still the same one.
+      const isUnconfirmed = bucket.objects.has('t/metadata/v2.metadata.json')
+      const code = isUnconfirmed ? 'COMMIT_UNKNOWN' : 'LIMIT'
+      if (error) assert.deepEqual([error.code, /subrequests/.test(error.message)], [code, true], `${cap}: ${error}`)
       bucket.hook = undefined
-      assert.deepEqual(await readIds(TABLE, bucket.storage), error ? [0] : [0, 1])
+      assert.deepEqual(await readIds(TABLE, bucket.storage), error && !isUnconfirmed ? [0] : [0, 1])
     }
   })
 }
