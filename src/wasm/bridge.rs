@@ -120,11 +120,13 @@ pub(super) enum Request<'a> {
         recursive: bool,
         cursor: Option<&'a str>,
     },
+    #[cfg(feature = "write")]
     Write {
         path: &'a str,
         if_absent: bool,
         etag: Option<&'a str>,
     },
+    #[cfg(feature = "write")]
     Delete {
         path: &'a str,
     },
@@ -133,15 +135,19 @@ pub(super) enum Request<'a> {
     DeleteBatch {
         path: &'a str,
     },
+    #[cfg(feature = "write")]
     BeginUpload {
         path: &'a str,
     },
+    #[cfg(feature = "write")]
     WritePart {
         path: &'a str,
     },
+    #[cfg(feature = "write")]
     CompleteUpload {
         path: &'a str,
     },
+    #[cfg(feature = "write")]
     AbortUpload {
         path: &'a str,
     },
@@ -152,6 +158,7 @@ pub(super) enum Request<'a> {
         ms: u64,
     },
     Turn,
+    #[cfg(feature = "write")]
     Receive,
     Send {
         part: Part,
@@ -201,7 +208,9 @@ pub struct Reply {
     pub size: Option<u64>,
     pub etag: Option<String>,
     pub modified: Option<i64>,
+    #[cfg(feature = "write")]
     pub maybe_ours: bool,
+    #[cfg(feature = "write")]
     pub is_arrow: bool,
     pub files: Vec<(String, u64, i64)>,
     pub folders: Vec<String>,

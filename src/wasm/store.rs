@@ -1,16 +1,18 @@
 //! Takes each path to its store, as `js/storage/router.ts` decides: the HTTP store, or one that lives in JavaScript.
 
+#[cfg(feature = "write")]
 use std::rc::Rc;
 
 use async_trait::async_trait;
+#[cfg(feature = "write")]
 use bytes::Bytes;
 
 use super::bridge::{Outcome, Request};
 use super::host::JsHost;
 use crate::error::Result;
-use crate::io::{
-    Condition, Entry, Fetched, Guarantee, Multipart, Object, Page, PageRequest, Span, Store, Tag, Written,
-};
+#[cfg(feature = "write")]
+use crate::io::{Condition, Guarantee, Multipart, Written};
+use crate::io::{Entry, Fetched, Object, Page, PageRequest, Span, Store, Tag};
 use crate::limits;
 
 #[async_trait(?Send)]
@@ -52,7 +54,6 @@ impl Store for JsHost {
 
     #[cfg(feature = "write")]
     async fn write(&self, path: &str, bytes: Bytes, condition: Option<Condition>) -> Result<Written> {
-        #[cfg(feature = "write")]
         if let Some(remote) = self.session().remote(path, true) {
             return self.http_store(remote).write(path, bytes, condition).await;
         }
@@ -73,7 +74,6 @@ impl Store for JsHost {
 
     #[cfg(feature = "write")]
     async fn begin_multipart(&self, path: &str) -> Result<Rc<dyn Multipart>> {
-        #[cfg(feature = "write")]
         if let Some(remote) = self.session().remote(path, true) {
             return self.http_store(remote).begin_multipart(path).await;
         }
@@ -83,7 +83,6 @@ impl Store for JsHost {
 
     #[cfg(feature = "write")]
     async fn delete(&self, path: &str) -> Result<()> {
-        #[cfg(feature = "write")]
         if let Some(remote) = self.session().remote(path, true) {
             return self.http_store(remote).delete(path).await;
         }
@@ -137,11 +136,13 @@ struct BucketFiles {
 }
 
 /// An upload to a store that lives in JavaScript.
+#[cfg(feature = "write")]
 struct HostedUpload {
     host: JsHost,
     path: String,
 }
 
+#[cfg(feature = "write")]
 #[async_trait(?Send)]
 impl Multipart for HostedUpload {
     async fn put_part(&self, _: usize, pieces: Vec<Bytes>) -> Result<()> {
