@@ -68,7 +68,7 @@ pub trait Host {
     /// Waits for `ms` milliseconds, or until an abort.
     async fn sleep(&self, ms: u64);
     /// Yields to the event loop when it is due a turn.
-    async fn breathe(&self);
+    async fn yield_now(&self);
     /// 64 random bits. File names are made of them, so two writers must never get the same sequence.
     fn random(&self) -> u64;
     /// The offset from UTC of an IANA zone at an instant; `None` for an unknown zone.

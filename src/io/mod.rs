@@ -105,7 +105,7 @@ impl Io {
 
     /// Gives the event loop a turn if it has had none for a few milliseconds, and notices an abort.
     pub(crate) async fn pause(&self) -> Result<()> {
-        self.host.breathe().await;
+        self.host.yield_now().await;
         self.check_abort()
     }
 

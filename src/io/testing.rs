@@ -127,10 +127,10 @@ impl Host for Sandbox {
 
     async fn sleep(&self, ms: u64) {
         self.world.clock_ms.set(self.now_ms().saturating_add_unsigned(ms));
-        self.breathe().await;
+        self.yield_now().await;
     }
 
-    async fn breathe(&self) {
+    async fn yield_now(&self) {
         let mut is_due = self.world.interleaves.get();
         let yield_once = std::future::poll_fn(|context| {
             if !std::mem::take(&mut is_due) {
@@ -211,7 +211,7 @@ impl Store for Sandbox {
     }
 
     async fn write(&self, path: &str, bytes: Bytes, condition: Option<Condition>) -> Result<Written> {
-        self.breathe().await;
+        self.yield_now().await;
         self.count(bytes.len());
         let holds = match condition.filter(|_| !self.world.ignores_conditions.get()) {
             None => true,
@@ -254,7 +254,7 @@ struct Parts {
 #[async_trait(?Send)]
 impl Multipart for Parts {
     async fn put_part(&self, index: usize, pieces: Vec<Bytes>) -> Result<()> {
-        self.sandbox.breathe().await;
+        self.sandbox.yield_now().await;
         let mut bytes = self.bytes.borrow_mut();
         if bytes.len() != index * upload::PART_BYTES {
             return Err(err!(InvalidArgument, "the parts before part {index} differ in size"));

@@ -80,7 +80,7 @@ impl Host for NativeHost {
         futures_timer::Delay::new(Duration::from_millis(ms)).await;
     }
 
-    async fn breathe(&self) {}
+    async fn yield_now(&self) {}
 
     fn random(&self) -> u64 {
         rand::random()

@@ -97,7 +97,7 @@ impl Host for JsHost {
         drop(self.ask(Request::Sleep { ms }, &[]).await);
     }
 
-    async fn breathe(&self) {
+    async fn yield_now(&self) {
         if self.session().is_turn_due() {
             drop(self.ask(Request::Turn, &[]).await);
         }

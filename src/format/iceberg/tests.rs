@@ -137,7 +137,7 @@ impl Host for Catalog {
 
     async fn sleep(&self, _: u64) {}
 
-    async fn breathe(&self) {}
+    async fn yield_now(&self) {}
 
     fn random(&self) -> u64 {
         self.0.random()
