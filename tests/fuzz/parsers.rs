@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use lakelet::table::fuzz::{TARGETS, Target};
+use lakelet::fuzz::{TARGETS, Target};
 
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
