@@ -32,7 +32,8 @@ async function clippy() {
   await ensureClang()
   const builds = [
     ['--all-targets'],
-    ['--all-targets', '--target', TARGET],
+    // The example opens a folder on disk, so it builds for this machine alone.
+    ['--lib', '--tests', '--target', TARGET],
     ['--no-default-features', '--target', TARGET],
   ]
   for (const flags of builds) {

@@ -13,7 +13,9 @@ pub use inspect::{
     FileInfo, FileVerdict, Health, PartitionInfo, PartitionValues, SkippedBy, explain, files, health, partitions,
 };
 pub use options::{ChangesOptions, ScanOptions, bind_filter};
-pub use scan::{Rows, count, count_rows, scan};
+#[cfg(any(target_arch = "wasm32", test))]
+pub use scan::count_rows;
+pub use scan::{Rows, count, scan};
 pub use tasks::{Task, Work, plan};
 
 use crate::err;

@@ -3,6 +3,11 @@
 //! Snapshots are kept in the bounded cache, and loaded again from their pin once they have been evicted. That is
 //! why JavaScript has nothing to free, and why its handles outlive a crash of the engine.
 
+#![cfg_attr(
+    not(any(target_arch = "wasm32", test)),
+    allow(dead_code, reason = "only the bridge to JavaScript resumes one")
+)]
+
 use std::rc::Rc;
 
 use serde::Deserialize;

@@ -6,6 +6,7 @@ pub mod fuzz;
 mod handle;
 mod scan;
 #[cfg(test)]
+#[cfg(not(target_arch = "wasm32"))]
 mod tests;
 #[cfg(feature = "write")]
 mod vacancy;

@@ -30,7 +30,9 @@ pub use edit::{EditStrategy, EditedRows, SucceedFileGroup};
 pub use input::Chunk;
 #[cfg(any(test, feature = "testing"))]
 pub use input::Fixed;
-pub use input::{Fitter, Piece, Pieces, Source, batches, decode_batch_message, fit_given, in_row, settle_types};
+#[cfg(any(target_arch = "wasm32", test))]
+pub use input::Piece;
+pub use input::{Fitter, Pieces, Source, batches, decode_batch_message, fit_given, in_row, settle_types};
 pub use layout::*;
 pub use rules::Rules;
 pub use sink::{ParquetOptions, ParquetSink, batch_bytes, buffer_limit};

@@ -9,6 +9,7 @@ mod bloom;
 mod column;
 mod decode;
 #[cfg(test)]
+#[cfg(not(target_arch = "wasm32"))]
 mod differential_tests;
 mod footer;
 mod group;

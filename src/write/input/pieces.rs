@@ -9,6 +9,10 @@ use crate::error::Result;
 #[derive(Clone)]
 pub enum Piece {
     /// Tagged values, one object for each row.
+    #[cfg_attr(
+        not(any(target_arch = "wasm32", test)),
+        allow(dead_code, reason = "only the bridge to JavaScript sends them")
+    )]
     Values(Bytes),
     /// Any part of one or more Arrow IPC streams.
     Arrow(Bytes),
