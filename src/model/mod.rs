@@ -4,6 +4,7 @@ pub mod arrow;
 mod bounds;
 mod cast;
 pub mod decimal;
+pub mod gather;
 mod partition;
 mod schema;
 mod slice;

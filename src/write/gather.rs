@@ -1,87 +1,8 @@
-//! Copies rows between batches. One type-blind routine does it all, where Arrow's `concat` and
-//! `interleave` would each link in a kernel for every type.
+//! What writing needs to copy rows and walk arrays.
 
-use std::ops::Range;
-
-use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
-use arrow_data::ArrayData;
-use arrow_data::transform::MutableArrayData;
 use arrow_schema::{DataType, FieldRef};
 
-use crate::err;
-use crate::error::Result;
-use crate::model::arrow;
-
-/// Rows to copy, in order.
-#[derive(Default)]
-pub struct Picks {
-    /// A batch's index, and rows of it.
-    runs: Vec<(usize, Range<usize>)>,
-    rows: usize,
-}
-
-impl Picks {
-    /// Adds a row of the batch at this index.
-    pub fn push(&mut self, batch: usize, row: usize) {
-        self.rows += 1;
-        match self.runs.last_mut() {
-            Some((last, run)) if *last == batch && run.end == row => run.end += 1,
-            _ => self.runs.push((batch, row..row + 1)),
-        }
-    }
-
-    /// How many have been pushed.
-    pub fn rows(&self) -> usize {
-        self.rows
-    }
-
-    /// The batches share a schema, and there is at least one.
-    pub fn gather(&self, batches: &[RecordBatch]) -> Result<RecordBatch> {
-        let first = batches.first().ok_or_else(|| err!(Corrupt, "there are no rows to copy from"))?;
-        if let [(batch, run)] = &self.runs[..]
-            && run.len() == batches[*batch].num_rows()
-        {
-            return Ok(batches[*batch].clone());
-        }
-
-        // Preparing a source costs more than copying a few rows, so leave out those that give none.
-        let mut used: Vec<usize> = self.runs.iter().map(|(batch, _)| *batch).chain([0]).collect();
-        used.sort_unstable();
-        used.dedup();
-        let renumber =
-            |(batch, run): &(usize, Range<usize>)| (used.partition_point(|other| other < batch), run.clone());
-        let runs: Vec<_> = self.runs.iter().map(renumber).collect();
-
-        let column = |index: usize| {
-            let arrays: Vec<&ArrayRef> = used.iter().map(|batch| batches[*batch].column(index)).collect();
-            copy(&arrays, &runs, self.rows)
-        };
-        arrow::batch_of(first.schema_ref(), (0..first.num_columns()).map(column).collect::<Result<_>>()?, self.rows)
-    }
-}
-
-fn copy(arrays: &[&ArrayRef], runs: &[(usize, Range<usize>)], rows: usize) -> Result<ArrayRef> {
-    let sources: Vec<ArrayData> = arrays.iter().map(|array| array.to_data()).collect();
-    let mut copied = MutableArrayData::try_new(sources.iter().collect(), false, rows)?;
-    for (source, run) in runs {
-        copied.try_extend(*source, run.start, run.end)?;
-    }
-    let mut copied = make_array(copied.freeze());
-    copied.shrink_to_fit();
-    Ok(copied)
-}
-
-/// Always copies, even one array.
-pub fn concat_arrays(arrays: &[&ArrayRef]) -> Result<ArrayRef> {
-    let runs: Vec<_> = arrays.iter().map(|array| 0..array.len()).enumerate().collect();
-    copy(arrays, &runs, arrays.iter().map(|array| array.len()).sum())
-}
-
-/// The batches share a schema, and there is at least one.
-pub fn concat(batches: &[RecordBatch]) -> Result<RecordBatch> {
-    let runs = batches.iter().map(|batch| 0..batch.num_rows()).enumerate().collect();
-    Picks { runs, rows: batches.iter().map(RecordBatch::num_rows).sum() }.gather(batches)
-}
+pub use crate::model::gather::{Picks, concat, concat_arrays};
 
 /// The fields of an array's child arrays.
 pub fn children(ty: &DataType) -> &[FieldRef] {
