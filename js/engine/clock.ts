@@ -1,9 +1,34 @@
 // Time as the engine asks for it.
+import { isWorkerd } from '../storage/runtime.js'
+
+/** Replies arrive only when the event loop has a turn, so this bounds how long fetching waits for decoding. */
+const TURN_MS = 4
+
+/** The engine asks about once for each millisecond or two of work. */
+const QUESTIONS_BETWEEN_TURNS = 8
+
+/** Tells one call when to give the event loop a turn. */
+export class Turns {
+  #last = performance.now()
+  #questions = 0
+
+  isDue(): boolean {
+    // workerd's clock stands still while code runs, so there the questions are counted.
+    return performance.now() - this.#last > TURN_MS || (isWorkerd && ++this.#questions >= QUESTIONS_BETWEEN_TURNS)
+  }
+
+  taken(): void {
+    this.#last = performance.now()
+    this.#questions = 0
+  }
+}
 
 /** Resolves after the event loop has served I/O, without the delay that browsers add to timers. */
 export function nextTurn(): Promise<void> {
   return new Promise(resolve => {
-    if (typeof setImmediate === 'function') setImmediate(resolve)
+    // In workerd only a timer is sure to let other requests run, and to move the clock.
+    if (isWorkerd) setTimeout(resolve)
+    else if (typeof setImmediate === 'function') setImmediate(resolve)
     else if (typeof MessageChannel !== 'function') setTimeout(resolve)
     else {
       const { port1, port2 } = new MessageChannel()

@@ -6,7 +6,7 @@ import { copyChunks, lengthOf } from '../storage/body.js'
 import { Call, type Operation } from '../storage/operation.js'
 import { Remote } from '../storage/remote.js'
 import type * as calls from './calls.generated.js'
-import { zoneOffset } from './clock.js'
+import { Turns, zoneOffset } from './clock.js'
 import type { Connection } from './connection.js'
 import type { Instance } from './instance.js'
 import type { Request } from './protocol.js'
@@ -39,8 +39,6 @@ interface Pending {
   reply?: Reply
 }
 
-/** Replies arrive only when the event loop has a turn, so this bounds how long fetching waits for decoding. */
-const TURN_MS = 4
 const NO_BYTES = new Uint8Array(0)
 
 let lastId = 0
@@ -64,7 +62,7 @@ export class Session {
   #stagedLength = 0
   /** The counts that the caller has not been given yet. */
   #metrics: calls.Metrics | undefined
-  #lastTurn = performance.now()
+  readonly #turns = new Turns()
   #mayHaveCommitted = false
   /** Errors cannot cross into the engine, so it knows each by its place here. */
   readonly #causes: unknown[] = []
@@ -180,7 +178,7 @@ export class Session {
       reply = failure(request, error, operation.unsure || !isKnown)
       if (error.cause !== undefined && error.code !== 'ABORTED') reply.cause = this.#causes.push(error.cause) - 1
     }
-    if (request.op === 'turn') this.#lastTurn = performance.now()
+    if (request.op === 'turn') this.#turns.taken()
     this.#answer(pending, reply)
   }
 
@@ -288,7 +286,7 @@ export class Session {
   }
 
   isTurnDue(): boolean {
-    return performance.now() - this.#lastTurn > TURN_MS
+    return this.#turns.isDue()
   }
 
   rewind(): boolean {

@@ -1,38 +1,44 @@
 //! One memory budget for all calls of an instance. The cache lives in what they leave free.
+//!
+//! `policy` divides the budget, `waiting` queues the calls that need room, and `loans` takes it back from idle ones.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use super::cache::Cache;
-use super::{Call, Io, Share};
+use super::waiting::Waiter;
+use super::{Call, Io, Loan, Share};
 use crate::err;
 use crate::error::{Error, Result};
 
 /// The memory budget in bytes, unless another is set.
 pub const DEFAULT_BUDGET: usize = 48 << 20;
 
-/// Waiting is by timer, because workerd lets no request wake another.
-const POLL_MS: u64 = 5;
-
-/// After this long without a release, a waiter may take the room kept for [`Reservation::grow`].
-const COURTESY_MS: u64 = 250;
-
-/// After this long without a release, the holders are waiting too, or have been abandoned.
-const PATIENCE_MS: u64 = 10_000;
-
 /// A memory budget, and the metadata that is cached within it. Calls that share one wait for each other's room.
 pub struct Memory {
     budget: Cell<usize>,
     reserved: Cell<usize>,
     /// Counts the times that memory was given back, which tells a waiter that others make progress.
-    releases: Cell<u64>,
+    pub(super) releases: Cell<u64>,
+    /// How many calls hold some of the budget.
+    pub(super) holders: Cell<usize>,
+    pub(super) waiters: RefCell<Vec<Weak<Waiter>>>,
+    pub(super) loans: RefCell<Vec<Weak<Loan>>>,
     pub(super) cache: RefCell<Cache>,
 }
 
 impl Memory {
     /// An unused budget of this many bytes.
     pub fn new(budget: usize) -> Memory {
-        Memory { budget: Cell::new(budget), reserved: Cell::new(0), releases: Cell::new(0), cache: RefCell::default() }
+        Memory {
+            budget: Cell::new(budget),
+            reserved: Cell::new(0),
+            releases: Cell::new(0),
+            holders: Cell::new(0),
+            waiters: RefCell::default(),
+            loans: RefCell::default(),
+            cache: RefCell::default(),
+        }
     }
 
     /// Changes the budget. The cache shrinks at once, while running calls keep what they hold.
@@ -55,7 +61,12 @@ impl Memory {
         self.free().min(Share::Cache.of(self.budget.get()))
     }
 
-    fn free(&self) -> usize {
+    /// What calls may hold together when one of them would otherwise fail.
+    pub(super) fn with_overdraft(&self) -> usize {
+        self.budget.get().saturating_add(Share::Overdraft.of(self.budget.get()))
+    }
+
+    pub(super) fn free(&self) -> usize {
         self.budget.get().saturating_sub(self.reserved.get())
     }
 
@@ -77,17 +88,26 @@ impl Reservation {
         self.bytes
     }
 
-    /// Takes `bytes` more, or fails with `LIMIT`. It never waits.
+    /// Takes `bytes` more that the call cannot do without, and never waits.
+    ///
+    /// It takes room back from idle readers, and then overdraws the budget, so that a call which fits alone does not
+    /// fail in a crowd. Past that it fails with `LIMIT`.
     pub(crate) fn grow(&mut self, bytes: usize) -> Result<()> {
         let memory = &self.call.memory;
         if bytes > memory.free() {
-            return Err(self.over_budget(bytes));
+            let Some(rest) = memory.budget.get().checked_sub(bytes) else { return Err(self.over_budget(bytes)) };
+            memory.recall(&self.call, rest, i64::MAX);
+            if self.call.reserved.get() > rest || memory.reserved() > memory.with_overdraft() - bytes {
+                return Err(self.over_budget(bytes));
+            }
         }
-        self.bytes += bytes;
-        self.call.reserved.set(self.call.reserved.get() + bytes);
-        memory.reserved.set(memory.reserved.get() + bytes);
-        memory.trim_cache();
+        self.take(bytes);
         Ok(())
+    }
+
+    /// For memory that the call can do without: grows or shrinks to `bytes` if the room is free.
+    pub(crate) fn try_resize(&mut self, bytes: usize) -> bool {
+        bytes.saturating_sub(self.bytes) <= self.call.memory.free() && self.resize(bytes).is_ok()
     }
 
     /// Grows or shrinks to `bytes`.
@@ -99,12 +119,25 @@ impl Reservation {
         Ok(())
     }
 
+    fn take(&mut self, bytes: usize) {
+        let memory = &self.call.memory;
+        memory.holders.set(memory.holders.get() + usize::from(bytes > 0 && self.call.reserved.get() == 0));
+        self.bytes += bytes;
+        self.call.reserved.set(self.call.reserved.get() + bytes);
+        memory.reserved.set(memory.reserved.get() + bytes);
+        memory.trim_cache();
+    }
+
     fn release(&mut self, bytes: usize) {
+        if bytes == 0 {
+            return;
+        }
         let memory = &self.call.memory;
         self.bytes -= bytes;
         self.call.reserved.set(self.call.reserved.get() - bytes);
         memory.reserved.set(memory.reserved.get() - bytes);
-        memory.releases.set(memory.releases.get() + u64::from(bytes > 0));
+        memory.releases.set(memory.releases.get() + 1);
+        memory.holders.set(memory.holders.get() - usize::from(self.call.reserved.get() == 0));
     }
 
     fn over_budget(&self, more: usize) -> Error {
@@ -136,41 +169,5 @@ impl Io {
     /// An empty reservation, to grow.
     pub(crate) fn reservation(&self, what: &'static str) -> Reservation {
         Reservation { call: self.call.clone(), bytes: 0, what }
-    }
-
-    /// Takes `bytes` of the budget, and waits while other calls hold the room.
-    ///
-    /// Fails with `LIMIT` when waiting cannot help; `what` names the use in that error.
-    pub async fn reserve(&self, bytes: usize, what: &'static str) -> Result<Reservation> {
-        let memory = &self.call.memory;
-        let mut releases = memory.releases.get();
-        let mut idle_ms = 0;
-        loop {
-            let own = self.call.reserved.get();
-            let is_alone = own == memory.reserved();
-            let is_hopeless = bytes > self.budget().saturating_sub(own) || idle_ms >= PATIENCE_MS;
-            // Growth cannot wait, so leave the other calls some room for it.
-            let headroom = if idle_ms < COURTESY_MS { self.share(Share::Headroom) } else { 0 };
-            let fits = bytes <= memory.free().saturating_sub(headroom);
-
-            if fits || is_alone || is_hopeless {
-                let mut reservation = self.reservation(what);
-                reservation.grow(bytes)?;
-                return Ok(reservation);
-            }
-
-            self.sleep(POLL_MS).await?;
-            idle_ms = if releases == memory.releases.get() { idle_ms + POLL_MS } else { 0 };
-            releases = memory.releases.get();
-        }
-    }
-
-    /// For optional read-ahead: succeeds only while half of the budget stays free.
-    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
-        if bytes > self.call.memory.free().checked_sub(self.share(Share::FreeOfReadAhead))? {
-            return None;
-        }
-        let mut reservation = self.reservation("reading ahead");
-        reservation.grow(bytes).ok().map(|()| reservation)
     }
 }

@@ -14,7 +14,7 @@ impl Io {
 
     /// [`Reservation::resize`], which waits while other calls hold the room. A large step leaves them some.
     pub(crate) async fn resize(&self, held: &mut Reservation, bytes: usize, what: &'static str) -> Result<()> {
-        if bytes.saturating_sub(held.bytes()) > self.share(Share::Growth) || held.resize(bytes).is_err() {
+        if bytes.saturating_sub(held.bytes()) > self.share(Share::Growth) || !held.try_resize(bytes) {
             held.resize(0)?;
             *held = self.reserve(bytes, what).await?;
         }

@@ -16,6 +16,8 @@ mod crowding;
 mod deleting;
 mod host;
 mod listing;
+mod loans;
+mod pacing;
 pub(crate) mod path;
 mod policy;
 mod reading;
@@ -27,6 +29,7 @@ pub mod testing;
 mod tests;
 #[cfg(feature = "write")]
 mod upload;
+mod waiting;
 #[cfg(feature = "write")]
 mod writing;
 
@@ -37,6 +40,7 @@ use futures::future::LocalBoxFuture;
 
 pub use budget::{DEFAULT_BUDGET, Memory, Reservation};
 pub use host::{CatalogCall, CatalogReply, Host, Metrics};
+pub(crate) use loans::{Lent, Loan};
 pub(crate) use policy::Share;
 pub use store::{
     Condition, Entry, Fetched, Guarantee, Listing, Multipart, Object, Page, PageRequest, Span, Store, Tag, Written,
@@ -61,6 +65,8 @@ struct Call {
     scope: u32,
     /// This call's share of the budget.
     reserved: Cell<usize>,
+    /// The work that [`Io::pace`] has added up.
+    bytes_since_pause: Cell<usize>,
     metrics: RefCell<Metrics>,
     denied_read: RefCell<Option<Error>>,
     denied_listing: RefCell<Option<Error>>,
@@ -75,6 +81,7 @@ impl Io {
             memory,
             scope,
             reserved: Cell::new(0),
+            bytes_since_pause: Cell::new(0),
             metrics: RefCell::default(),
             denied_read: RefCell::default(),
             denied_listing: RefCell::default(),
@@ -101,12 +108,6 @@ impl Io {
             bail!(Aborted, "the call was aborted");
         }
         Ok(())
-    }
-
-    /// Gives the event loop a turn if it has had none for a few milliseconds, and notices an abort.
-    pub(crate) async fn pause(&self) -> Result<()> {
-        self.host.yield_now().await;
-        self.check_abort()
     }
 
     /// Milliseconds since 1970.

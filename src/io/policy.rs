@@ -13,8 +13,12 @@ pub(crate) enum Share {
     Everything,
     /// Metadata that is kept between calls.
     Cache,
-    /// What a call that waits for room leaves free, since other calls cannot wait when they grow.
+    /// A call that holds no more than this, such as a lookup, passes larger ones that wait for room.
+    SmallCall,
+    /// What larger calls leave free for those, and for growth that cannot wait.
     Headroom,
+    /// What calls may hold beyond the budget, when one that fits alone would otherwise fail or deadlock.
+    Overdraft,
     /// What must stay free for optional reading ahead to go on.
     FreeOfReadAhead,
 
@@ -79,10 +83,10 @@ impl Share {
         use Share::*;
         let divisor = match self {
             Everything => 1,
-            FreeOfReadAhead | InflatedMetadata | Deletes => 2,
+            Overdraft | FreeOfReadAhead | InflatedMetadata | Deletes => 2,
             Cache | Headroom | ReadAhead | ChangeHashes | RowGroup | OpenFiles | Growth | Crowd => 4,
             CachedCheckpoint | WholeRowGroup | FreeOfCrowd => 6,
-            MetadataWave | SmallRowGroup | IdleDeletes | InputTape | WriterSpare | Uploads => 8,
+            SmallCall | MetadataWave | SmallRowGroup | IdleDeletes | InputTape | WriterSpare | Uploads => 8,
             RowGroupWindows => 10,
             WholeFile | ChangeRows => 12,
             IndexWave | AvroWindow | Batch | FirstWindows => 16,
@@ -96,5 +100,13 @@ impl Io {
     /// The bytes that this use may take.
     pub(crate) fn share(&self, share: Share) -> usize {
         share.of(self.budget())
+    }
+
+    /// The share for a buffer that any size would do for. It shrinks as more calls run, so that more of them fit.
+    pub(crate) fn fair_share(&self, share: Share) -> usize {
+        /// Two calls have their full shares, and sixteen or more have an eighth.
+        const MOST_PARTS: usize = 8;
+        let parts = self.call.memory.holders.get().div_ceil(2).clamp(1, MOST_PARTS);
+        self.share(share) / parts
     }
 }

@@ -150,7 +150,7 @@ fn reservations_evict_the_cache_and_stay_within_the_budget() {
     let began = io.now_ms();
     assert_eq!(code(block_on(io.reserve(10_000, "more"))), Some(Code::Limit));
     assert_eq!(io.now_ms(), began, "a call does not wait for itself");
-    assert_eq!(code(block_on(sandbox.io().reserve(10_000, "more"))), Some(Code::Limit));
+    assert_eq!(code(block_on(sandbox.io().reserve(60_000, "more"))), Some(Code::Limit));
     assert!(io.now_ms() > began, "a call waits for another");
     drop(held);
     assert_eq!(sandbox.memory().reserved(), 0);

@@ -81,6 +81,7 @@ impl ReadSpec {
 }
 
 /// A slice, or some of its rows.
+#[derive(Clone)]
 pub struct Part {
     pub slice: Rc<Slice>,
     /// Only the rows at these positions of the file. Not for a slice with a keyed overlay.
@@ -100,24 +101,28 @@ pub fn read_slices(io: Io, slices: Stream<Rc<Slice>>, spec: Rc<ReadSpec>) -> Str
 /// Like [`read_slices`], with `None` after each slice's rows.
 #[cfg(feature = "write")]
 pub fn read_each(io: Io, slices: Vec<Rc<Slice>>, spec: Rc<ReadSpec>) -> Stream<Option<RecordBatch>> {
+    let queue_io = io.clone();
     let job = move |slice| -> Result<Job<_>> {
         let io = io.clone();
         let spec = spec.clone();
         let part = Part { slice, window: None };
-        let end = stream::iter([Ok(None)]);
-        Ok(Box::new(move |turn| read_part(io, part, spec, turn, false).map_ok(Some).chain(end).boxed_local()))
+        Ok(Box::new(move |turn| {
+            let rows = read_part(io.clone(), part.clone(), spec.clone(), turn, false);
+            rows.map_ok(Some).chain(stream::iter([Ok(None)])).boxed_local()
+        }))
     };
-    in_order(Turn::default(), stream::iter(slices).map(job).boxed_local(), false)
+    in_order(queue_io, Turn::default(), stream::iter(slices).map(job).boxed_local(), false)
 }
 
 /// [`read_slices`] for parts of slices. When the caller `may_stop_early`, little is fetched ahead at first.
 pub fn read_parts(io: Io, parts: Stream<Part>, spec: Rc<ReadSpec>, may_stop_early: bool) -> Stream<RecordBatch> {
-    let job = move |part| -> Job<RecordBatch> {
+    let queue_io = io.clone();
+    let job = move |part: Part| -> Job<RecordBatch> {
         let io = io.clone();
         let spec = spec.clone();
-        Box::new(move |turn| read_part(io, part, spec, turn, may_stop_early))
+        Box::new(move |turn| read_part(io.clone(), part.clone(), spec.clone(), turn, may_stop_early))
     };
-    in_order(Turn::default(), parts.map_ok(job).boxed_local(), may_stop_early)
+    in_order(queue_io, Turn::default(), parts.map_ok(job).boxed_local(), may_stop_early)
 }
 
 fn read_part(io: Io, part: Part, spec: Rc<ReadSpec>, turn: Turn, may_stop_early: bool) -> Stream<RecordBatch> {
@@ -128,7 +133,7 @@ fn read_part(io: Io, part: Part, spec: Rc<ReadSpec>, turn: Turn, may_stop_early:
             return Ok(());
         }
 
-        io.metrics().files_total += u64::from(spec.counted);
+        turn.count(&io, &|metrics| metrics.files_total += u64::from(spec.counted));
         let tests_rows = verdict == Verdict::Maybe;
         let reader = Reader { io, part, spec, turn, tests_rows, may_stop_early, out };
         reader.run().await?;
@@ -156,7 +161,7 @@ impl Reader {
         let mut schema = self.schema_to_read();
 
         self.wait_for_overlay_room().await;
-        io.metrics().files_read += u64::from(self.spec.counted);
+        self.turn.count(io, &|metrics| metrics.files_read += u64::from(self.spec.counted));
         let (file, hidden, mut keyed) =
             try_join!(self.open_file(), Hidden::load(io, slice, &self.spec.delete_files), self.load_keyed(&schema))?;
         if let Some(keyed) = &keyed {

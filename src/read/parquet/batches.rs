@@ -74,7 +74,6 @@ impl<'a> Batches<'a> {
     /// The next batch. Its positions count from the start of the row group.
     pub async fn next(&mut self) -> Result<Option<Positioned>> {
         let Some(first) = self.rows.front().map(|rows| rows.start) else { return Ok(None) };
-        self.scan.io.pause().await?;
         let size = match self.size {
             Some(size) => size,
             None => {
@@ -83,6 +82,7 @@ impl<'a> Batches<'a> {
             }
         };
 
+        self.scan.io.pace(size.bytes).await?;
         let positions = self.take_rows(size.rows);
         let rows = row_count(&positions) as usize;
         self.fill(positions.last().map_or(first, |range| range.end)).await?;
@@ -118,7 +118,7 @@ impl<'a> Batches<'a> {
     /// Divides the rows evenly into batches that are near the target size.
     fn choose_size(&self) -> Result<BatchSize> {
         let row_bytes = self.estimate_row_bytes();
-        let target = BATCH_BYTES.min(self.scan.io.share(Share::Batch)) as u64;
+        let target = BATCH_BYTES.min(self.scan.io.fair_share(Share::Batch)) as u64;
         let most_rows = (target / row_bytes).clamp(1, BATCH_ROWS as u64);
         let wanted = row_count(&self.rows);
         let rows = wanted.div_ceil(wanted.div_ceil(most_rows));

@@ -144,11 +144,15 @@ impl ParquetFile {
             let is_large = bytes > scan.io.share(Share::SmallRowGroup) as u64;
             let may_stop_early = scan.query.may_stop_early;
             let file_turn = turn.clone();
+            let io = scan.io.clone();
             let jobs = plans.into_iter().enumerate().map(move |(place, plan)| {
                 let distance = if is_large { usize::from(place == 0) } else { usize::MAX };
                 let scan = scan.clone();
                 let file_turn = file_turn.clone();
                 let job: Job<Positioned> = Box::new(move |turn| {
+                    let scan = scan.clone();
+                    let plan = plan.clone();
+                    let file_turn = file_turn.clone();
                     generate(|out| async move {
                         file_turn.within(distance).await;
                         group::read(&scan, plan, &turn, &out).await
@@ -156,7 +160,7 @@ impl ParquetFile {
                 });
                 Ok(job)
             });
-            let mut batches = in_order(turn, stream::iter(jobs).boxed_local(), may_stop_early);
+            let mut batches = in_order(io, turn, stream::iter(jobs).boxed_local(), may_stop_early);
             while let Some(rows) = batches.try_next().await? {
                 out.emit(rows).await;
             }

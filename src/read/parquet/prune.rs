@@ -1,6 +1,7 @@
 //! Chooses row groups by statistics and bloom filters, and rows within them by the page index.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use bytes::Bytes;
 use parquet::bloom_filter::Sbbf;
@@ -22,13 +23,14 @@ const WORTH_AN_INDEX: u64 = 64 << 10;
 const SHORTEST_GAP: u64 = 256;
 
 /// What to read of one row group.
+#[derive(Clone)]
 pub struct GroupPlan {
     pub group: usize,
     pub verdict: Verdict,
     /// Counted from the group's first row.
     pub rows: Vec<Range<u64>>,
     /// The data pages of each leaf that has an index.
-    pages: Vec<(usize, Vec<PageSpan>)>,
+    pages: Vec<(usize, Rc<[PageSpan]>)>,
 }
 
 impl GroupPlan {
@@ -128,7 +130,8 @@ pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
 
     plans.retain(|plan| !plan.rows.is_empty());
     if scan.query.counted {
-        scan.io.metrics().row_groups_skipped += (footer.metadata.num_row_groups() - plans.len()) as u64;
+        let skipped = (footer.metadata.num_row_groups() - plans.len()) as u64;
+        turn.count(&scan.io, &|metrics| metrics.row_groups_skipped += skipped);
     }
     Ok(plans)
 }
@@ -181,7 +184,8 @@ fn refine(scan: &FileScan, plan: &mut GroupPlan, indexes: &[(Index, Bytes)]) {
             Index::Bloom(id) => known.blooms.extend(bloom::decode(bytes).map(|filter| (*id, filter))),
             Index::Offsets(leaf) => {
                 let chunk = chunk_range(footer.chunk(plan.group, *leaf));
-                plan.pages.extend(page_spans(bytes, chunk, footer.group_rows(plan.group)).map(|pages| (*leaf, pages)));
+                plan.pages
+                    .extend(page_spans(bytes, chunk, footer.group_rows(plan.group)).map(|pages| (*leaf, pages.into())));
             }
             Index::Statistics(_) => {}
         }

@@ -1,0 +1,173 @@
+//! Waiting for room in the budget.
+//!
+//! Calls are served in the order of their arrival, but small ones pass large ones, and large ones leave them some
+//! headroom. The first in line takes room back from idle readers. If the rest is held by calls that wait too, or for
+//! too long, it overdraws the budget: so calls cannot deadlock.
+
+use std::cell::Cell;
+use std::rc::{Rc, Weak};
+
+use super::{Call, Io, Memory, Reservation, Share};
+use crate::error::Result;
+
+/// Waiting is by timer, because workerd lets no request wake another.
+const POLL_MS: u64 = 5;
+
+/// A reader whose consumer has asked for nothing in this long gives its room to a call that waits.
+const IDLE_MS: i64 = 25;
+
+/// A waiter that has not looked for this long belongs to a paused call, and holds up no one.
+const ABSENT_MS: i64 = 250;
+
+/// After this long as the first in line, a waiter may take the headroom,
+const HEADROOM_AFTER_MS: i64 = 250;
+
+/// and after this long it may overdraw.
+const OVERDRAFT_AFTER_MS: i64 = 2000;
+
+/// After this long without a release, the holders have been abandoned.
+const PATIENCE_MS: u64 = 10_000;
+
+/// One wait for room.
+pub(super) struct Waiter {
+    call: Rc<Call>,
+    bytes: usize,
+    /// When it last looked for room.
+    seen_ms: Cell<i64>,
+    first_since_ms: Cell<Option<i64>>,
+}
+
+impl Memory {
+    /// The waiters that are still looking for room, oldest first.
+    pub(super) fn line(&self, now_ms: i64) -> Vec<Rc<Waiter>> {
+        let mut waiters = self.waiters.borrow_mut();
+        waiters.retain(|waiter| waiter.strong_count() > 0);
+        waiters.iter().filter_map(Weak::upgrade).filter(|waiter| now_ms - waiter.seen_ms.get() < ABSENT_MS).collect()
+    }
+}
+
+/// What the calls in `line` hold together.
+fn bytes_held_by(line: &[Rc<Waiter>]) -> usize {
+    let mut bytes = 0;
+    for (place, waiter) in line.iter().enumerate() {
+        if !line[..place].iter().any(|earlier| Rc::ptr_eq(&earlier.call, &waiter.call)) {
+            bytes += waiter.call.reserved.get();
+        }
+    }
+    bytes
+}
+
+impl Io {
+    /// Takes `bytes` of the budget, and waits while other calls hold the room.
+    ///
+    /// Fails with `LIMIT` when waiting cannot help; `what` names the use in that error.
+    pub async fn reserve(&self, bytes: usize, what: &'static str) -> Result<Reservation> {
+        let memory = &self.call.memory;
+        let mut reservation = self.reservation(what);
+        if bytes == 0 || (!self.has_waiters() && self.try_grow(&mut reservation, bytes)) {
+            return Ok(reservation);
+        }
+
+        let waiter = Waiter { call: self.call.clone(), bytes, seen_ms: Cell::new(0), first_since_ms: Cell::new(None) };
+        let waiter = Rc::new(waiter);
+        memory.waiters.borrow_mut().push(Rc::downgrade(&waiter));
+
+        let mut releases = memory.releases.get();
+        let mut stalled_ms = 0;
+        while !self.ends_wait(&waiter) && stalled_ms < PATIENCE_MS {
+            self.sleep(POLL_MS).await?;
+            stalled_ms = if releases == memory.releases.get() { stalled_ms + POLL_MS } else { 0 };
+            releases = memory.releases.get();
+        }
+        reservation.grow(bytes)?;
+        Ok(reservation)
+    }
+
+    /// Adds `bytes` to `held` if a call at the head of the line would get them at once.
+    pub(crate) fn try_grow(&self, held: &mut Reservation, bytes: usize) -> bool {
+        let memory = &self.call.memory;
+        let Some(target) = self.ceiling(&self.call, bytes).checked_sub(bytes) else { return false };
+        if memory.reserved() > target {
+            memory.recall(&self.call, target, self.now_ms() - IDLE_MS);
+        }
+        memory.reserved() <= target && held.try_resize(held.bytes() + bytes)
+    }
+
+    /// For optional read-ahead: succeeds only while no call waits, and half of the budget stays free.
+    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+        let spare = self.call.memory.free().checked_sub(self.share(Share::FreeOfReadAhead))?;
+        let mut reservation = self.reservation("reading ahead");
+        (bytes <= spare && !self.has_waiters() && reservation.try_resize(bytes)).then_some(reservation)
+    }
+
+    /// Whether another call is waiting for room.
+    pub(crate) fn has_waiters(&self) -> bool {
+        let memory = &self.call.memory;
+        if memory.waiters.borrow().is_empty() {
+            return false;
+        }
+        memory.line(self.now_ms()).iter().any(|waiter| !Rc::ptr_eq(&waiter.call, &self.call))
+    }
+
+    /// Whether the waiter's turn has come, or waiting cannot help it.
+    fn ends_wait(&self, waiter: &Rc<Waiter>) -> bool {
+        let memory = &self.call.memory;
+        let now_ms = self.now_ms();
+        waiter.seen_ms.set(now_ms);
+        let bytes = waiter.bytes;
+        let budget = self.budget();
+        let own = self.call.reserved.get();
+        if own == memory.reserved() && !self.has_waiters() {
+            return true;
+        }
+        if bytes > budget.saturating_sub(own) {
+            // Only what the call itself gives back can make room.
+            memory.recall(&self.call, budget.saturating_sub(bytes), i64::MAX);
+            if bytes > budget.saturating_sub(self.call.reserved.get()) {
+                return true;
+            }
+        }
+
+        let line = memory.line(now_ms);
+        let held_by_waiters = bytes_held_by(&line);
+        let with_overdraft = memory.with_overdraft();
+        let goes_first = |other: &&Rc<Waiter>| {
+            let can_be_served = held_by_waiters.saturating_add(other.bytes) <= with_overdraft;
+            let can_be_passed = self.is_small(&self.call, bytes) && !self.is_small(&other.call, other.bytes);
+            can_be_served && !can_be_passed && !Rc::ptr_eq(&other.call, &self.call)
+        };
+        let earlier = line.iter().take_while(|other| !Rc::ptr_eq(other, waiter)).filter(goes_first);
+        let bytes_before = earlier.fold(0, |sum: usize, other| sum.saturating_add(other.bytes));
+
+        let mut ceiling = self.ceiling(&self.call, bytes);
+        if bytes_before > 0 {
+            waiter.first_since_ms.set(None);
+            return memory.reserved().saturating_add(bytes_before).saturating_add(bytes) <= ceiling;
+        }
+
+        let first_since_ms = waiter.first_since_ms.get().unwrap_or(now_ms);
+        waiter.first_since_ms.set(Some(first_since_ms));
+        let first_for_ms = now_ms - first_since_ms;
+        // Calls that wait release nothing, so there is no point in waiting for what they hold.
+        let least_possible = held_by_waiters.saturating_add(bytes);
+        if least_possible > ceiling || first_for_ms >= HEADROOM_AFTER_MS {
+            ceiling = budget;
+        }
+        memory.recall(&self.call, ceiling.saturating_sub(bytes), now_ms - IDLE_MS);
+        if least_possible > budget || first_for_ms >= OVERDRAFT_AFTER_MS {
+            ceiling = with_overdraft;
+        }
+        memory.reserved().saturating_add(bytes) <= ceiling
+    }
+
+    /// What all calls together may hold once `call` has taken `bytes` more.
+    fn ceiling(&self, call: &Call, bytes: usize) -> usize {
+        let is_alone = call.reserved.get() == call.memory.reserved();
+        let headroom = if is_alone || self.is_small(call, bytes) { 0 } else { self.share(Share::Headroom) };
+        self.budget() - headroom
+    }
+
+    fn is_small(&self, call: &Call, more: usize) -> bool {
+        call.reserved.get().saturating_add(more) <= self.share(Share::SmallCall)
+    }
+}
