@@ -32,10 +32,19 @@ impl Io {
 
     /// Every file below a folder, in no set order.
     pub(crate) fn walk(&self, folder: &str) -> LocalBoxStream<'static, Result<Entry>> {
+        self.walk_after(folder, None)
+    }
+
+    /// As [`Io::walk`]. The store may leave out the paths below the folder up to `after`.
+    pub(crate) fn walk_after(
+        &self,
+        folder: &str,
+        after: Option<&'static str>,
+    ) -> LocalBoxStream<'static, Result<Entry>> {
         let start = Some((self.clone(), path::normalize(folder), Cursor::default()));
-        let pages = stream::try_unfold(start, |state| async move {
+        let pages = stream::try_unfold(start, move |state| async move {
             let Some((io, folder, mut cursor)) = state else { return Ok::<_, Error>(None) };
-            match io.page(&folder, None, true, &mut cursor).await? {
+            match io.page(&folder, after, true, &mut cursor).await? {
                 Page::Unavailable(error) => Err(error),
                 Page::Listed { files, next, .. } => {
                     Ok(Some((stream::iter(files).map(Ok), next.map(|_| (io, folder, cursor)))))
