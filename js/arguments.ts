@@ -99,4 +99,13 @@ const txn: Check<calls.Txn> = (value, name) =>
 export const ABORTABLE = { signal }
 export const WATCHABLE = { signal, onProgress: observer<Progress> }
 export const READ = { ...WATCHABLE, columns: texts, filter, json: flag }
-export const WRITE = { ...WATCHABLE, txn, ifVersion: version, targetFileSize: wholeFrom(1), maxAttempts: wholeFrom(1) }
+export const WRITE = {
+  ...WATCHABLE,
+  txn,
+  ifVersion: version,
+  targetFileSize: wholeFrom(1),
+  maxAttempts: wholeFrom(1),
+  mode: oneOf('copy-on-write', 'merge-on-read'),
+  message: text,
+  metadata: recordOf(text),
+}

@@ -110,8 +110,8 @@ function withPartitionRecord<T extends { partition: Map<string, string | null> }
 
 /** Splits the checked options of a write into those that every write takes, and its own. */
 function split<T extends WriteArguments>(checked: T) {
-  const { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts, ...own } = checked
-  return { write: { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts }, own }
+  const { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts, mode, message, metadata, ...own } = checked
+  return { write: { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts, mode, message, metadata }, own }
 }
 
 /**
@@ -380,9 +380,14 @@ export class Table {
   async #history(state: calls.TableState, limit?: number, signal?: AbortSignal): Promise<History> {
     const call = { history: { table: this.#handle(state), limit: limit ?? null } }
     const { history } = await ask('history', this.#request(call), { signal })
-    const entries = history.entries.map(({ version, timestamp, operation, summary }) => {
-      return { version, timestamp: new Date(timestamp), operation, summary: Object.fromEntries(summary) }
-    })
+    const entries = history.entries.map(entry => ({
+      version: entry.version,
+      timestamp: new Date(entry.timestamp),
+      operation: entry.operation,
+      summary: Object.fromEntries(entry.summary),
+      ...(entry.message == null ? {} : { message: entry.message }),
+      ...(entry.metadata.size === 0 ? {} : { metadata: Object.fromEntries(entry.metadata) }),
+    }))
     return { entries, predecessor: history.predecessor }
   }
 

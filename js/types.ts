@@ -72,6 +72,10 @@ export interface HistoryEntry {
   timestamp: Date
   operation: string
   summary: Record<string, string>
+  /** What the write gave as its `message`. */
+  message?: string
+  /** What the write gave as its `metadata`. */
+  metadata?: Record<string, string>
 }
 
 /** Options of `table.history`. */
@@ -195,6 +199,12 @@ export interface WriteOptions extends Watchable {
   targetFileSize?: number
   /** How often a commit is tried before `CONFLICT`. */
   maxAttempts?: number
+  /** How changes to stored rows are kept. The default is copy-on-write, or a Hudi table's own type. */
+  mode?: 'copy-on-write' | 'merge-on-read'
+  /** Says why, in the table's history. */
+  message?: string
+  /** Kept in the history beside the message: who made the change, for example. */
+  metadata?: Record<string, string>
 }
 
 /** Options of `table.append`. */

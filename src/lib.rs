@@ -56,6 +56,8 @@ pub use change::{
 #[cfg(feature = "write")]
 pub use commit::{Txn, WriteOptions};
 pub use error::{Code, Error, Result};
+#[cfg(feature = "write")]
+pub use format::WriteMode;
 pub use format::{HistoryEntry, HudiSettings, Properties, RefInfo, RefKind, Settings};
 pub use model::Value;
 pub use query::{

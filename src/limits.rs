@@ -43,3 +43,7 @@ pub const FILTER_BYTES: usize = 4 << 20;
 /// Different keys in the objects that one struct's type is taken from.
 #[cfg(feature = "write")]
 pub const INFERRED_FIELDS: usize = 10_000;
+
+/// The message and the metadata of one commit.
+#[cfg(feature = "write")]
+pub const COMMIT_NOTE_BYTES: usize = 16 << 10;

@@ -158,7 +158,15 @@ operation: string,
 /**
  * Likewise.
  */
-summary: Map<string, string>, }
+summary: Map<string, string>, 
+/**
+ * What the writer gave as its `message`.
+ */
+message: string | null, 
+/**
+ * What it gave as its `metadata`.
+ */
+metadata: Map<string, string>, }
 
 export type RefInfo = { 
 /**
@@ -330,6 +338,8 @@ bytes: number,
  */
 versionsExpired: number, }
 
+export type WriteMode = "copy-on-write" | "merge-on-read"
+
 export type Settings = Partial<{ 
 /**
  * For a Hudi table.
@@ -446,7 +456,19 @@ targetFileSize: number | null,
 /**
  * How often the commit is tried before it fails with a conflict.
  */
-maxAttempts: number | null, }>
+maxAttempts: number | null, 
+/**
+ * Copy-on-write by default, or a Hudi table's own type.
+ */
+mode: WriteMode | null, 
+/**
+ * Says why, in the table's history.
+ */
+message: string | null, 
+/**
+ * Kept in the history beside the message.
+ */
+metadata: { [key in string]: string } | null, }>
 
 export type AppendOptions = Partial<{ 
 /**

@@ -15,7 +15,7 @@ use crate::format::{Definition, Operation, TableView};
 use crate::model::{Field, Schema, Value, arrow};
 use crate::query::bind_filter;
 use crate::read::keep_rows;
-use crate::rewrite::{Edit, Matches, Rewriter};
+use crate::rewrite::{Edit, Matches, Rewriter, Targets};
 use crate::write::{Layout, Rules, fit_given, in_row};
 
 /// What an update sets, and in which rows. A column is named as in a filter, so `a.b` is a field of a struct.
@@ -104,7 +104,8 @@ impl Change for Update {
 
         let matches = Matches::find(table, &predicate, &mut staged.reads).await?;
         let slices = matches.wholly.into_iter().map(|whole| whole.slice).chain(matches.partly).collect();
-        Rewriter::new(table, staged, true).rewrite(slices, &edit).await
+        let targets = Targets { slices, may_change: predicate.clone() };
+        Rewriter::new(table, staged, true).rewrite(targets, &edit).await
     }
 }
 

@@ -51,6 +51,25 @@ pub fn decode_framed(bytes: &[u8]) -> Result<RoaringTreemap> {
     decode(body)
 }
 
+/// Writes what [`decode`] reads, in the portable format.
+#[cfg(feature = "write")]
+pub fn encode(mut positions: RoaringTreemap) -> Result<Vec<u8>> {
+    positions.optimize();
+    let mut bytes = PORTABLE_MAGIC.to_le_bytes().to_vec();
+    positions
+        .serialize_into(&mut bytes)
+        .map_err(|error| err!(Limit, "a deletion vector cannot be encoded: {error}"))?;
+    Ok(bytes)
+}
+
+/// Appends an encoded bitmap as [`decode_framed`] reads it.
+#[cfg(feature = "write")]
+pub fn append_framed(out: &mut Vec<u8>, bitmap: &[u8]) {
+    out.extend((bitmap.len() as u32).to_be_bytes());
+    out.extend_from_slice(bitmap);
+    out.extend(crc32fast::hash(bitmap).to_be_bytes());
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -17,7 +17,8 @@ pub use reads::ReadSet;
 
 use crate::error::{Code, Error, Result};
 use crate::format::{
-    ChangeSet, Definition, Format, FormatWriter, Intent, Operation, Settings, Snapshot, TableView, Transaction,
+    ChangeSet, CommitNote, Definition, Format, FormatWriter, Intent, Operation, Properties, Settings, Snapshot,
+    TableView, Transaction, WriteMode,
 };
 use crate::io::Io;
 use crate::write::{DataWriter, Layout, OutputKind};
@@ -41,6 +42,12 @@ pub struct WriteOptions {
     pub target_file_size: Option<u64>,
     /// How often the commit is tried before it fails with a conflict.
     pub max_attempts: Option<u64>,
+    /// Copy-on-write by default, or a Hudi table's own type.
+    pub mode: Option<WriteMode>,
+    /// Says why, in the table's history.
+    pub message: Option<String>,
+    /// Kept in the history beside the message.
+    pub metadata: Option<Properties>,
 }
 
 /// Names one write of one application.
@@ -56,6 +63,10 @@ pub struct Txn {
 }
 
 impl WriteOptions {
+    fn note(&self) -> CommitNote {
+        CommitNote { message: self.message.clone(), metadata: self.metadata.clone().unwrap_or_default() }
+    }
+
     /// Whether `snapshot` has this write's `txn`, or a later one.
     async fn was_applied(&self, io: &Io, snapshot: &Rc<dyn Snapshot>) -> Result<bool> {
         let Some(Txn { app_id, version }) = &self.txn else { return Ok(false) };
@@ -147,6 +158,7 @@ pub async fn commit(
     change: &mut dyn Change,
     options: &WriteOptions,
 ) -> Result<Committed> {
+    options.note().check_size()?;
     let base = table.snapshot.clone();
     CommitLoop { table, writer, change, options, base, tries: Tries::new(options), reruns: 0 }.run().await
 }
@@ -259,7 +271,14 @@ impl CommitLoop<'_> {
         let (operation, definition) = self.change.declare(&table.with(base)).await?;
         let redefines = definition.is_some();
         let app_version = options.txn.clone().map(|txn| (txn.app_id, txn.version));
-        let intent = Intent { definition, app_version, reruns, ..Intent::new(operation) };
+        let intent = Intent {
+            definition,
+            app_version,
+            reruns,
+            mode: options.mode,
+            note: options.note(),
+            ..Intent::new(operation)
+        };
 
         let transaction = self.writer.begin(io, base, &intent).await?;
         let mut attempt = Attempt::new(io, transaction, intent, options);

@@ -3,6 +3,7 @@
 pub mod delta;
 pub mod hudi;
 pub mod iceberg;
+mod note;
 #[cfg(feature = "write")]
 mod plan;
 mod snapshot;
@@ -17,6 +18,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use serde::Deserialize;
 
+pub use note::CommitNote;
 pub use snapshot::*;
 #[cfg(feature = "write")]
 pub use transaction::*;

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::stream::LocalBoxStream;
 use serde::Serialize;
 
-use super::At;
+use super::{At, CommitNote};
 use crate::error::Result;
 use crate::expr::Predicate;
 use crate::io::Io;
@@ -124,6 +124,19 @@ pub struct HistoryEntry {
     /// Likewise.
     #[cfg_attr(test, ts(type = "Map<string, string>"))]
     pub summary: Properties,
+    /// What the writer gave as its `message`.
+    pub message: Option<String>,
+    /// What it gave as its `metadata`.
+    #[cfg_attr(test, ts(type = "Map<string, string>"))]
+    pub metadata: Properties,
+}
+
+impl HistoryEntry {
+    /// Moves the commit's [`CommitNote`], if `summary` has one, to fields of its own.
+    pub(crate) fn new(version: String, timestamp: i64, operation: String, mut summary: Properties) -> HistoryEntry {
+        let CommitNote { message, metadata } = CommitNote::take_from(&mut summary);
+        HistoryEntry { version, timestamp, operation, summary, message, metadata }
+    }
 }
 
 /// A named version.

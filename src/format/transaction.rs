@@ -3,11 +3,14 @@
 use std::rc::Rc;
 
 use async_trait::async_trait;
+use roaring::RoaringTreemap;
+use serde::Deserialize;
 
-use super::{Definition, Expiry, Snapshot};
+use super::{CommitNote, Definition, Expiry, Snapshot};
 use crate::error::{Error, Result};
 use crate::io::Io;
-use crate::model::Slice;
+use crate::model::{Overlay, Slice};
+use crate::read::hidden_positions;
 use crate::write::{FileNaming, Layout, WrittenFile};
 
 /// The kinds of commit. A format records each in its own words.
@@ -51,6 +54,24 @@ pub enum Operation {
     },
 }
 
+impl Operation {
+    /// Whether it deletes or updates some of the rows that are stored.
+    pub fn edits_rows(&self) -> bool {
+        matches!(self, Operation::Overwrite | Operation::Delete | Operation::Update | Operation::Upsert)
+    }
+}
+
+/// How a write stores changes to rows that the table has.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "kebab-case")]
+pub enum WriteMode {
+    /// Replaces the files that hold the rows.
+    CopyOnWrite,
+    /// Leaves those files, and records what readers must hide or replace in them.
+    MergeOnRead,
+}
+
 /// What is known of a commit before its files are written.
 #[derive(Clone)]
 pub struct Intent {
@@ -64,12 +85,44 @@ pub struct Intent {
     pub app_version: Option<(String, i64)>,
     /// How many times this write has had to start again.
     pub reruns: u32,
+    /// `None` for the format's default.
+    pub mode: Option<WriteMode>,
+    pub note: CommitNote,
 }
 
 impl Intent {
     /// For an operation that needs nothing more.
     pub fn new(operation: Operation) -> Intent {
-        Intent { operation, definition: None, format_version: None, app_version: None, reruns: 0 }
+        Intent {
+            operation,
+            definition: None,
+            format_version: None,
+            app_version: None,
+            reruns: 0,
+            mode: None,
+            note: CommitNote::default(),
+        }
+    }
+}
+
+/// A slice that stays in the table, with more overlays than it had.
+#[derive(Clone)]
+pub struct OverlaidSlice {
+    /// From a plan of the snapshot that the commit was staged on.
+    pub slice: Rc<Slice>,
+    /// What the format's edit strategy gave, oldest first.
+    pub added: Vec<Overlay>,
+}
+
+impl OverlaidSlice {
+    /// The positions that this commit hides.
+    pub async fn added_positions(&self, io: &Io) -> Result<RoaringTreemap> {
+        hidden_positions(io, self.added.clone()).await
+    }
+
+    /// Those, and the ones that were hidden before.
+    pub async fn all_positions(&self, io: &Io) -> Result<RoaringTreemap> {
+        hidden_positions(io, [&self.slice.overlays[..], &self.added].concat()).await
     }
 }
 
@@ -81,6 +134,8 @@ pub struct ChangeSet {
     /// Slices from a plan, with their overlays. With file groups, one that no written file succeeds
     /// is a whole group to drop.
     pub removed: Vec<Rc<Slice>>,
+    /// No slice is here twice, nor also in `removed`.
+    pub overlaid: Vec<OverlaidSlice>,
     /// For a restore or a clone, slices from the other snapshot's plan that become live.
     pub adopted: Vec<Rc<Slice>>,
     /// Numbers that the engine keeps with the table, by name. Each is recorded as [`Intent::app_version`] is.
@@ -94,8 +149,9 @@ impl ChangeSet {
     /// Whether committing it would leave the table as it is.
     pub fn is_empty(&self) -> bool {
         // Every field is named, so that a new kind of change cannot be taken for none and dropped.
-        let ChangeSet { written, removed, adopted, marks, rows_added: _, rows_removed: _, rows_updated: _ } = self;
-        written.is_empty() && removed.is_empty() && adopted.is_empty() && marks.is_empty()
+        let ChangeSet { written, removed, overlaid, adopted, marks, rows_added: _, rows_removed: _, rows_updated: _ } =
+            self;
+        written.is_empty() && removed.is_empty() && overlaid.is_empty() && adopted.is_empty() && marks.is_empty()
     }
 }
 

@@ -23,6 +23,8 @@ use futures::stream::LocalBoxStream;
 pub use conform::{conform_field, is_converted, java_float_text, project};
 pub use generate::{Emitter, generate};
 pub use keyed::{KeyedSource, KeyedUpdates};
+#[cfg(feature = "write")]
+pub use overlay::{POSITION_DELETE_PATH_ID, hidden_positions, position_delete_schema};
 pub use parquet::ParquetFile;
 #[cfg(feature = "write")]
 pub use slice::read_each;

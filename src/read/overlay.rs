@@ -21,7 +21,7 @@ use crate::model::{DataFile, Field, Matching, Overlay, Schema, Slice, Type, Valu
 use crate::{bail, err};
 
 /// The ids of `file_path` and `pos`, from "Position Delete Files" in Iceberg's specification.
-const PATH_ID: i32 = 2_147_483_546;
+pub const POSITION_DELETE_PATH_ID: i32 = 2_147_483_546;
 const POSITION_ID: i32 = 2_147_483_545;
 
 /// What a hash table spends on an entry, beside its key's bytes.
@@ -67,10 +67,11 @@ impl DeleteFiles {
     }
 }
 
-fn position_delete_schema() -> Schema {
+/// The columns of a position delete file.
+pub fn position_delete_schema() -> Schema {
     let field =
         |name: &str, ty, id| Field { aliases: vec![name.to_owned()], ..Field::new(name, ty, false).with_id(id) };
-    let fields = vec![field("file_path", Type::String, PATH_ID), field("pos", Type::Long, POSITION_ID)];
+    let fields = vec![field("file_path", Type::String, POSITION_DELETE_PATH_ID), field("pos", Type::Long, POSITION_ID)];
     Schema::new(fields, Matching::ById)
 }
 
@@ -218,4 +219,12 @@ impl Hidden {
         }
         Ok(Some(live.finish()))
     }
+}
+
+/// The positions that the overlays hide in their data file. Overlays of other kinds are left out.
+#[cfg(feature = "write")]
+pub async fn hidden_positions(io: &Io, mut overlays: Vec<Overlay>) -> Result<RoaringTreemap> {
+    overlays.retain(|overlay| !matches!(overlay, Overlay::Equality { .. }));
+    let slice = Slice { overlays, ..Slice::default() };
+    Ok(Hidden::load(io, &slice, &DeleteFiles::default()).await?.positions)
 }

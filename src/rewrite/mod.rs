@@ -1,9 +1,10 @@
-//! The one engine that changes stored rows. A filter picks slices, never rows: a slice that is edited is read
-//! whole, with its overlays, so that survivors stay and deleted rows do not return. The verb decides what happens to
-//! each row, and the format's [`EditStrategy`] decides which files that makes.
+//! The one engine that changes stored rows. A slice that is copied is read whole, with its overlays, so that survivors
+//! stay and deleted rows do not return. The verb decides what happens to each row, and the format's [`EditStrategy`]
+//! decides which files that makes.
 
 mod curve;
 mod find;
+mod positions;
 mod sort;
 mod spill;
 
@@ -11,7 +12,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
-use arrow_buffer::BooleanBuffer;
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use futures::TryStreamExt;
 
 pub use find::Matches;
@@ -20,10 +21,11 @@ pub use sort::{Order, write_sorted};
 use crate::commit::StagedCommit;
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::format::{Selection, TableView};
-use crate::model::{Field, Schema, Slice, Transform, Value, arrow};
+use crate::format::{ChangeSet, OverlaidSlice, Selection, TableView};
+use crate::io::Reservation;
+use crate::model::{Field, Overlay, Schema, Slice, Transform, Value, arrow};
 use crate::read::keep_rows;
-use crate::write::{EditStrategy, EditedRows, Layout};
+use crate::write::{EditStrategy, EditedRows, Layout, RowsNeeded, SliceOutcome};
 use find::WholeMatch;
 
 /// What happens to each row of a batch. Rows in neither set are copied, and no row is in both.
@@ -47,6 +49,13 @@ impl Edit {
 /// A verb's decision on a batch of stored rows.
 pub type Editor<'a> = dyn Fn(&RecordBatch) -> Result<Edit> + 'a;
 
+/// The slices to edit.
+pub struct Targets {
+    pub slices: Vec<Rc<Slice>>,
+    /// True of every row that the edit changes, and perhaps of others.
+    pub may_change: Rc<Predicate>,
+}
+
 /// What becomes of a slice whose every row is deleted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum WholeSlices {
@@ -63,6 +72,8 @@ pub struct Rewriter<'a> {
     strategy: Rc<dyn EditStrategy>,
     /// Readers take a commit's changes from its change files alone, if it has any, so they hold all or none.
     records_changes: bool,
+    /// Covers the overlays that wait for the commit.
+    overlay_memory: Reservation,
 }
 
 impl<'a> Rewriter<'a> {
@@ -70,7 +81,8 @@ impl<'a> Rewriter<'a> {
     pub fn new(table: &'a TableView, staged: &'a mut StagedCommit, copies_rows: bool) -> Rewriter<'a> {
         let strategy = staged.layout.edits.clone();
         let records_changes = copies_rows && staged.layout.change_files;
-        Rewriter { table, staged, strategy, records_changes }
+        let overlay_memory = table.io.reservation("the positions of changed rows");
+        Rewriter { table, staged, strategy, records_changes, overlay_memory }
     }
 
     /// Adds checked rows.
@@ -82,7 +94,12 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Removes the rows that match. It reads only the slices that keep some rows, unless changes are recorded.
-    pub async fn delete(&mut self, matches: Matches, predicate: &Predicate, whole_slices: WholeSlices) -> Result<()> {
+    pub async fn delete(
+        &mut self,
+        matches: Matches,
+        predicate: &Rc<Predicate>,
+        whole_slices: WholeSlices,
+    ) -> Result<()> {
         let mut to_read = matches.partly;
         for WholeMatch { slice, rows } in matches.wholly {
             if self.records_changes {
@@ -97,22 +114,65 @@ impl<'a> Rewriter<'a> {
         }
 
         let schema = self.staged.layout.schema.clone();
-        self.rewrite(to_read, &|batch| Ok(Edit::deleting(batch, predicate.matches(batch, &schema)?))).await
+        let targets = Targets { slices: to_read, may_change: predicate.clone() };
+        self.rewrite(targets, &|batch| Ok(Edit::deleting(batch, predicate.matches(batch, &schema)?))).await
     }
 
-    /// Reads each slice whole, and replaces it with its rows as `editor` leaves them.
-    pub async fn rewrite(&mut self, slices: Vec<Rc<Slice>>, editor: &Editor<'_>) -> Result<()> {
-        let mut batches = self.table.read_each(slices.clone(), self.staged.layout.schema.clone(), Rc::default());
-        for slice in slices {
-            self.staged.writer.copy_from(Some(&slice));
-            while let Some(Some(batch)) = batches.try_next().await? {
-                let edit = editor(&batch)?;
-                self.apply(&slice, batch, edit).await?;
-            }
-            self.strategy.finish_slice(&mut self.staged.writer, &slice).await?;
-            self.staged.changes.removed.push(slice);
+    /// Stages the rows of each slice as `editor` leaves them.
+    pub async fn rewrite(&mut self, targets: Targets, editor: &Editor<'_>) -> Result<()> {
+        let Targets { mut slices, may_change } = targets;
+        while let Some(first) = slices.first() {
+            let needed = self.strategy.rows_needed(first);
+            let alike = slices.extract_if(.., |slice| self.strategy.rows_needed(slice) == needed).collect();
+            slices.extend(self.rewrite_alike(alike, needed, &may_change, editor).await?);
         }
         Ok(())
+    }
+
+    /// For slices of which the strategy needs the same rows. Gives those that it wants to edit again.
+    async fn rewrite_alike(
+        &mut self,
+        slices: Vec<Rc<Slice>>,
+        needed: RowsNeeded,
+        may_change: &Rc<Predicate>,
+        editor: &Editor<'_>,
+    ) -> Result<Vec<Rc<Slice>>> {
+        let schema = self.staged.layout.schema.clone();
+        let mut batches = match needed {
+            RowsNeeded::All => self.table.read_each(slices.clone(), schema, Rc::default()),
+            RowsNeeded::ChangedWithPositions => positions::read_each(self.table, &slices, &schema, may_change),
+            _ => self.table.read_each(slices.clone(), schema, may_change.clone()),
+        };
+
+        let mut again = Vec::new();
+        for slice in slices {
+            let ChangeSet { rows_removed, rows_updated, .. } = self.staged.changes;
+            self.staged.writer.copy_from(Some(&slice));
+            while let Some(Some(mut batch)) = batches.try_next().await? {
+                let positions = (needed == RowsNeeded::ChangedWithPositions).then(|| positions::take(&mut batch));
+                let edit = editor(&batch)?;
+                self.apply(&slice, batch, positions, edit).await?;
+            }
+
+            let outcome = self.strategy.finish_slice(&mut self.staged.writer, &slice).await?;
+            let changes = &mut self.staged.changes;
+            match outcome {
+                SliceOutcome::Removed => changes.removed.push(slice),
+                SliceOutcome::Overlaid(overlay) => {
+                    if let Overlay::InlineVector { bytes, .. } = &overlay {
+                        self.overlay_memory.grow(bytes.len())?;
+                    }
+                    changes.overlaid.push(OverlaidSlice { slice, added: vec![overlay] });
+                }
+                SliceOutcome::Unchanged => {}
+                SliceOutcome::EditAgain => {
+                    changes.rows_removed = rows_removed;
+                    changes.rows_updated = rows_updated;
+                    again.push(slice);
+                }
+            }
+        }
+        Ok(again)
     }
 
     /// Moves the new rows that are still in memory into a small slice of their partition, if the strategy does that.
@@ -136,7 +196,8 @@ impl<'a> Rewriter<'a> {
         }
 
         self.staged.reads.require_live(selection, &to_fill);
-        self.rewrite(to_fill, &|batch| Ok(Edit::unchanged(batch))).await
+        let targets = Targets { slices: to_fill, may_change: Rc::default() };
+        self.rewrite(targets, &|batch| Ok(Edit::unchanged(batch))).await
     }
 
     /// Selects at least the slices of these partitions.
@@ -152,7 +213,13 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Counts and records the edit of one batch, and hands it to the strategy.
-    async fn apply(&mut self, slice: &Rc<Slice>, stored: RecordBatch, edit: Edit) -> Result<()> {
+    async fn apply(
+        &mut self,
+        slice: &Rc<Slice>,
+        stored: RecordBatch,
+        positions: Option<ScalarBuffer<i64>>,
+        edit: Edit,
+    ) -> Result<()> {
         let Edit { deleted, updated, replacements } = edit;
         let before = keep_rows(stored.clone(), updated.clone())?;
         let after = with_hidden_columns(&before, &replacements, &self.staged.layout)?;
@@ -166,7 +233,9 @@ impl<'a> Rewriter<'a> {
             writer.write_changes("update_preimage", &before).await?;
             writer.write_changes("update_postimage", &after).await?;
         }
-        self.strategy.write_batch(writer, slice, EditedRows { stored, deleted, updated, before, after }).await
+        self.strategy
+            .write_batch(writer, slice, EditedRows { stored, positions, deleted, updated, before, after })
+            .await
     }
 
     /// A count may come from metadata, and so be any number.

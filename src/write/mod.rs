@@ -25,7 +25,7 @@ pub(crate) mod tests;
 mod uploads;
 mod writer;
 
-pub use edit::{EditStrategy, EditedRows, SucceedFileGroup};
+pub use edit::{EditStrategy, EditedRows, HidePositions, RowsNeeded, SliceOutcome, SucceedFileGroup};
 #[cfg(target_arch = "wasm32")]
 pub use input::Chunk;
 #[cfg(any(test, feature = "testing"))]

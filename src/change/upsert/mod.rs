@@ -78,7 +78,7 @@ impl Change for Upsert {
         }
 
         let merger = Merger::new(&winners, &layout, &rules, options.when_matched)?;
-        let mut rewriter = Rewriter::new(table, staged, !changing.is_empty());
+        let mut rewriter = Rewriter::new(table, staged, !changing.slices.is_empty());
         for batch in merger.inserts() {
             rewriter.insert(&batch?).await?;
         }

@@ -15,6 +15,7 @@ use crate::format::{Keys, Selection, TableView};
 use crate::io::{Io, Reservation};
 use crate::model::{Field, Slice, Value, arrow};
 use crate::read::keep_rows;
+use crate::rewrite::Targets;
 use crate::{bail, err};
 
 /// The map's entry, and the key as values for the filter and for a format's index.
@@ -103,7 +104,7 @@ impl<'a> Winners<'a> {
     }
 
     /// Notes which keys are stored, and gives the slices in which a row changes.
-    pub async fn find_stored(&mut self, table: &TableView, reads: &mut ReadSet) -> Result<Vec<Rc<Slice>>> {
+    pub async fn find_stored(&mut self, table: &TableView, reads: &mut ReadSet) -> Result<Targets> {
         let selection = self.selection(table)?;
         let plan = table.plan(&selection).await?;
         let predicate = selection.predicate.clone();
@@ -114,7 +115,7 @@ impl<'a> Winners<'a> {
             self.match_by_partition(found.ambiguous)?;
             found = self.look_up(table, &plan.slices, &predicate).await?;
         }
-        self.duplicate.take().map_or(Ok(found.changing), Err)
+        self.duplicate.take().map_or(Ok(Targets { slices: found.changing, may_change: predicate }), Err)
     }
 
     fn refuse_null_keys(&self) -> Result<()> {

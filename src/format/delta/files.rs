@@ -130,5 +130,10 @@ pub fn overlay_of(root: &str, vector: &DeletionVector) -> Result<Overlay> {
 fn vector_path(root: &str, text: &str) -> Option<String> {
     let (folder, encoded) = text.split_at_checked(text.len().checked_sub(UUID_CHARACTERS)?)?;
     let uuid = Value::Bytes(z85::decode(encoded).ok()?).to_text(&Type::Uuid);
-    Some(path::join(&path::join(root, folder), &format!("deletion_vector_{uuid}.bin")))
+    Some(vector_file(&path::join(root, folder), &uuid))
+}
+
+/// The file of deletion vectors that a UUID names.
+pub fn vector_file(folder: &str, uuid: &str) -> String {
+    path::join(folder, &format!("deletion_vector_{uuid}.bin"))
 }

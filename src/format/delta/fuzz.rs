@@ -59,7 +59,7 @@ async fn read(io: &Io) -> Result<()> {
     let listing: Vec<Entry> = io.walk(ROOT).try_collect().await?;
     let _ = Delta.retained(io, &snapshot, Expiry { cutoff_ms: io.now_ms(), forced: false }, &listing).await;
     let operation = Operation::Append;
-    let intent = Intent { operation, definition: Some(definition), format_version: None, app_version: None, reruns: 0 };
+    let intent = Intent { definition: Some(definition), ..Intent::new(operation) };
     Delta.begin(io, &snapshot, &intent).await.map(drop)
 }
 

@@ -30,7 +30,8 @@ async fn read_back(snapshot: &DeltaSnapshot, io: &Io, limit: usize) -> Result<Ve
     let mut entries = Vec::new();
     let mut held = io.reservation("the table's history");
     while let Some(Some(entry)) = found.try_next().await? {
-        held.grow(128 + entry.summary.iter().map(|(key, value)| 32 + key.len() + value.len()).sum::<usize>())?;
+        let texts = entry.summary.iter().chain(&entry.metadata).map(|(key, value)| 32 + key.len() + value.len());
+        held.grow(128 + texts.sum::<usize>() + entry.message.as_ref().map_or(0, String::len))?;
         entries.push(entry);
     }
     Ok(entries)
@@ -47,12 +48,11 @@ async fn entry(snapshot: &DeltaSnapshot, io: &Io, version: u64) -> Result<Option
     };
 
     let info = commit.info();
-    Ok(Some(HistoryEntry {
-        version: version.to_string(),
-        timestamp: timing::time_of(snapshot, io, version, &commit).await?,
-        operation: info["operation"].as_str().unwrap_or("UNKNOWN").to_owned(),
-        summary: summary_of(info),
-    }))
+    let timestamp = timing::time_of(snapshot, io, version, &commit).await?;
+    let operation = info["operation"].as_str().unwrap_or("UNKNOWN").to_owned();
+    let entry = HistoryEntry::new(version.to_string(), timestamp, operation, summary_of(info));
+    // Delta has a place of its own for a message.
+    Ok(Some(HistoryEntry { message: info["userMetadata"].as_str().map(String::from), ..entry }))
 }
 
 /// A `commitInfo` may hold any JSON (PROTOCOL.md, Commit Provenance Information). These keys are Spark's.

@@ -81,7 +81,7 @@ fn begin(
     operation: Operation,
     new: Option<Definition>,
 ) -> Box<dyn Transaction> {
-    let intent = Intent { operation, definition: new, format_version: None, app_version: None, reruns: 0 };
+    let intent = Intent { definition: new, ..Intent::new(operation) };
     block_on(Delta.begin(&sandbox.io(), base, &intent)).unwrap()
 }
 

@@ -70,7 +70,7 @@ fn entry(commit: &Instant, body: &Metadata, timestamp: i64) -> HistoryEntry {
     let mut summary: Properties = counts.iter().map(|(name, count)| ((*name).into(), count.to_string())).collect();
     summary.insert("action".into(), commit.action.name().into());
     let operation = if body.operation.is_empty() { "UNKNOWN" } else { &body.operation };
-    HistoryEntry { version: commit.time.clone(), timestamp, operation: operation.to_owned(), summary }
+    HistoryEntry::new(commit.time.clone(), timestamp, operation.to_owned(), summary)
 }
 
 /// The version that was the newest at a time.

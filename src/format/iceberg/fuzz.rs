@@ -98,8 +98,7 @@ async fn use_table(io: &Io) -> Result<usize> {
     let plan = snapshot.clone().plan(io.clone(), Selection { predicate, ..Selection::default() });
     let slices: Vec<_> = plan.map_ok(Rc::new).try_collect().await?;
 
-    let intent =
-        Intent { operation: Operation::Compact, definition: None, format_version: None, app_version: None, reruns: 0 };
+    let intent = Intent::new(Operation::Compact);
     if let Ok(mut transaction) = Iceberg.begin(io, &snapshot, &intent).await {
         let changes = ChangeSet { removed: slices.iter().take(1).cloned().collect(), ..ChangeSet::default() };
         _ = transaction.publish(io, Some(&snapshot), &changes).await;

@@ -74,12 +74,7 @@ impl format::Snapshot for TableState {
         for snapshot in self.metadata.ancestors(head).into_iter().take(limit) {
             let mut summary = snapshot.summary();
             let operation = summary.remove("operation").unwrap_or_default();
-            history.push(HistoryEntry {
-                version: snapshot.id.to_string(),
-                timestamp: snapshot.timestamp_ms,
-                operation,
-                summary,
-            });
+            history.push(HistoryEntry::new(snapshot.id.to_string(), snapshot.timestamp_ms, operation, summary));
         }
         Ok(history)
     }

@@ -35,7 +35,7 @@ use crate::write::{ColumnStats, WrittenFile};
 const ROOT: &str = "memory://lake/t";
 
 fn intent(operation: Operation, definition: Option<Definition>) -> Intent {
-    Intent { operation, definition, format_version: None, app_version: None, reruns: 0 }
+    Intent { definition, ..Intent::new(operation) }
 }
 
 fn land(

@@ -5,7 +5,7 @@ use ts_rs::{Config, TS};
 use super::*;
 use crate::change::{ColumnDefinition, NewRef, WhenLate, WhenMatched};
 use crate::commit::Txn;
-use crate::format::{HistoryEntry, HudiSettings, RefKind};
+use crate::format::{HistoryEntry, HudiSettings, RefKind, WriteMode};
 use crate::io::Metrics;
 use crate::query::SkippedBy;
 
@@ -24,7 +24,7 @@ fn declarations() -> String {
         Call, RowSource, RowChange, Handle, ScanOrigin, TableFormat, Point, Txn, Alteration, RefEdit, WhenMatched,
         WhenLate, Reply, Part, Failure, Code, Metrics, TableState, FieldInfo, Column, History, HistoryEntry, RefInfo,
         RefKind, Health, FileInfo, PartitionInfo, Task, FileVerdict, SkippedBy, WriteResult, CompactResult,
-        VacuumResult);
+        VacuumResult, WriteMode);
     // These have `#[serde(default)]`, so any member may be left out.
     declare!("\nexport type {name} = Partial<{body}>\n":
         Settings, HudiSettings, ScanOptions, ChangesOptions, CreateOptions, ColumnDefinition, WriteOptions,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use arrow_buffer::BooleanBuffer;
 use async_trait::async_trait;
 
-use super::{EditStrategy, EditedRows};
+use super::{EditStrategy, EditedRows, SliceOutcome};
 use crate::error::Result;
 use crate::model::{Slice, Value};
 use crate::read::keep_rows;
@@ -39,16 +39,17 @@ impl EditStrategy for SucceedFileGroup {
         writer.write(OutputKind::New, &keep_rows(rows.after, leaving)?).await
     }
 
-    async fn finish_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<()> {
+    async fn finish_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<SliceOutcome> {
         writer.start_successor(slice);
         if self.would_fill(writer, slice) {
             writer.move_new_rows_to_successor(slice).await?;
         }
-        writer.close_rewritten().await
+        writer.close_rewritten().await?;
+        Ok(SliceOutcome::Removed)
     }
 
     async fn empty_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<()> {
-        self.finish_slice(writer, slice).await
+        self.finish_slice(writer, slice).await.map(drop)
     }
 
     fn partitions_to_fill(&self, writer: &DataWriter) -> Vec<Vec<Value>> {

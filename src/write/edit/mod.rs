@@ -2,33 +2,40 @@
 //! [`Layout`](super::Layout), and the engine in `rewrite` drives it, one slice at a time.
 
 mod file_group;
+mod positions;
 
 use std::rc::Rc;
 
 use arrow_array::RecordBatch;
-use arrow_buffer::BooleanBuffer;
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use async_trait::async_trait;
 
 pub use file_group::SucceedFileGroup;
+pub use positions::HidePositions;
 
 use super::gather::Picks;
 use super::{DataWriter, OutputKind};
 use crate::error::Result;
-use crate::model::{Slice, Value};
+use crate::model::{Overlay, Slice, Value};
 
 /// A format's way to store changes to the rows of a slice.
 ///
-/// An edited slice gets [`EditStrategy::write_batch`] for each batch of its live rows, in order, and then
-/// [`EditStrategy::finish_slice`]. The commit then removes the slice as it was.
+/// An edited slice gets [`EditStrategy::write_batch`] for each batch of the rows that the strategy needs, in order,
+/// and then [`EditStrategy::finish_slice`].
 #[async_trait(?Send)]
 pub trait EditStrategy {
+    /// Which of the slice's live rows it must be given.
+    fn rows_needed(&self, _slice: &Slice) -> RowsNeeded {
+        RowsNeeded::All
+    }
+
     /// Stores the outcome for one batch of the slice's rows.
     async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()>;
 
     /// Runs after the slice's last batch.
-    async fn finish_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<()>;
+    async fn finish_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<SliceOutcome>;
 
-    /// Runs in place of the two above when a delete takes every row of a slice, which is then never read.
+    /// Runs in place of the two above when a delete takes every row of a slice, which is then removed unread.
     async fn empty_slice(&self, _writer: &mut DataWriter, _slice: &Rc<Slice>) -> Result<()> {
         Ok(())
     }
@@ -44,10 +51,37 @@ pub trait EditStrategy {
     }
 }
 
+/// The rows of a slice that a strategy is given.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RowsNeeded {
+    /// Every live row, to copy those that stay.
+    All,
+    /// At least those that change. Row groups and pages without any are not read.
+    #[expect(dead_code)]
+    Changed,
+    /// The same, with [`EditedRows::positions`].
+    ChangedWithPositions,
+}
+
+/// What the commit does with a slice that was edited.
+pub enum SliceOutcome {
+    /// Takes it out of the table. The rows that remain are in new files.
+    Removed,
+    /// Keeps it, with this overlay on top of those that it has.
+    Overlaid(Overlay),
+    /// Leaves it alone, as none of its rows changed.
+    Unchanged,
+    /// Nothing yet: the strategy has stored nothing, and from now on needs [`RowsNeeded::All`] of this slice.
+    #[expect(dead_code)]
+    EditAgain,
+}
+
 /// One batch of a slice, and what becomes of each row. Every batch here has the layout's columns.
 pub struct EditedRows {
     /// The rows as they were read.
     pub stored: RecordBatch,
+    /// Where each stands in its file, for [`RowsNeeded::ChangedWithPositions`].
+    pub positions: Option<ScalarBuffer<i64>>,
     /// Which of them are deleted.
     pub deleted: BooleanBuffer,
     /// Which of them are updated. No row is both.
@@ -92,7 +126,8 @@ impl EditStrategy for RewriteFile {
         writer.write(OutputKind::Rewritten, &remaining).await
     }
 
-    async fn finish_slice(&self, writer: &mut DataWriter, _: &Rc<Slice>) -> Result<()> {
-        writer.close_rewritten().await
+    async fn finish_slice(&self, writer: &mut DataWriter, _: &Rc<Slice>) -> Result<SliceOutcome> {
+        writer.close_rewritten().await?;
+        Ok(SliceOutcome::Removed)
     }
 }

@@ -1,6 +1,7 @@
 //! The text of one commit (PROTOCOL.md, Delta Log Entries).
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use serde_json::{Value as Json, json};
 
@@ -12,7 +13,7 @@ use crate::format::delta::actions::{ACTION_COUNT, Action, FileAction};
 use crate::format::delta::files::FileKey;
 use crate::format::delta::snapshot::DeltaSnapshot;
 use crate::format::delta::table_config::TableConfig;
-use crate::format::{ChangeSet, Operation};
+use crate::format::{ChangeSet, CommitNote, Operation};
 use crate::io::{Io, Reservation, path};
 use crate::model::Slice;
 use crate::write::FileRole;
@@ -39,6 +40,17 @@ impl CommitBody {
         self.held.resize(self.bytes.len())
     }
 
+    /// The `remove` that undoes an `add`.
+    pub fn push_remove(&mut self, add: FileAction, data_change: bool, now_ms: i64) -> Result<()> {
+        self.push(&Action::Remove(FileAction {
+            extended_file_metadata: Some(add.size.is_some() && add.partition_values.is_some()),
+            modification_time: None,
+            deletion_timestamp: Some(now_ms),
+            data_change: Some(data_change),
+            ..add
+        }))
+    }
+
     /// A `remove` for each slice that the engine removed, and an `add` or a `cdc` for each file that it wrote.
     pub fn push_changes(
         &mut self,
@@ -49,16 +61,11 @@ impl CommitBody {
         now_ms: i64,
     ) -> Result<()> {
         for slice in &changes.removed {
-            let add = action_of(slice)?.clone();
-            self.push(&Action::Remove(FileAction {
-                extended_file_metadata: Some(add.size.is_some() && add.partition_values.is_some()),
-                modification_time: None,
-                deletion_timestamp: Some(now_ms),
-                data_change: Some(data_change),
-                ..add
-            }))?;
+            self.push_remove(action_of(slice)?.clone(), data_change, now_ms)?;
         }
 
+        let overlaid = changes.overlaid.iter().map(|edited| &edited.slice);
+        let edited: Vec<Rc<Slice>> = changes.removed.iter().chain(overlaid).cloned().collect();
         let columns = StatsColumns::of(table);
         for written in &changes.written {
             let Some(relative) = path::relative(root, &written.path) else {
@@ -66,7 +73,7 @@ impl CommitBody {
             };
             let file = FileAction {
                 path: path::percent_encode(relative, "/="),
-                partition_values: Some(recorded_partition(table, written, &changes.removed)?),
+                partition_values: Some(recorded_partition(table, written, &edited)?),
                 size: Some(written.size),
                 data_change: Some(false),
                 ..FileAction::default()
@@ -126,7 +133,7 @@ impl CommitBody {
 }
 
 /// The `add` that a plan made the slice from.
-fn action_of(slice: &Slice) -> Result<&FileAction> {
+pub fn action_of(slice: &Slice) -> Result<&FileAction> {
     slice.token().ok_or_else(|| err!(InvalidArgument, "{} does not come from a Delta table's plan", slice.path()))
 }
 
@@ -162,6 +169,7 @@ pub fn describe(
     let metrics = [
         ("numAddedFiles", (data_files + changes.adopted.len()) as u64),
         ("numRemovedFiles", changes.removed.len() as u64),
+        ("numDeletionVectorsAdded", changes.overlaid.len() as u64),
         ("numAddedRows", changes.rows_added),
         ("numDeletedRows", changes.rows_removed),
         ("numUpdatedRows", changes.rows_updated),
@@ -173,4 +181,15 @@ pub fn describe(
         "isBlindAppend": matches!(operation, Append),
         "engineInfo": concat!("lakelet/", env!("CARGO_PKG_VERSION")),
     })
+}
+
+/// Puts the note into the fields of `commitInfo` that Spark's `DESCRIBE HISTORY` shows.
+pub fn add_note(info: &mut Json, note: &CommitNote) {
+    if let Some(message) = &note.message {
+        info["userMetadata"] = message.as_str().into();
+    }
+    let without_message = CommitNote { message: None, metadata: note.metadata.clone() };
+    for (key, value) in without_message.entries() {
+        info["operationParameters"][key] = value.into();
+    }
 }

@@ -3,19 +3,19 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::properties::CODEC;
+use super::properties::{CODEC, ENABLE_DELETION_VECTORS};
 use super::rules;
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::Result;
-use crate::format::Operation;
 use crate::format::delta::actions::TextMap;
-use crate::format::delta::protocol::MATERIALIZED_PARTITIONS;
+use crate::format::delta::protocol::{DELETION_VECTORS, MATERIALIZED_PARTITIONS};
 use crate::format::delta::schema::ColumnMapping;
 use crate::format::delta::table_config::TableConfig;
+use crate::format::{Intent, Operation, WriteMode};
 use crate::io::path;
 use crate::model::{Field, Slice, Type, Value, time};
-use crate::write::{FieldIds, FileNaming, FileRole, FileStamp, Layout, WrittenFile};
+use crate::write::{FieldIds, FileNaming, FileRole, FileStamp, HidePositions, Layout, WrittenFile};
 
 /// PROTOCOL.md, Change Data Files.
 pub const CHANGE_FOLDER: &str = "_change_data";
@@ -23,9 +23,10 @@ pub const CHANGE_FOLDER: &str = "_change_data";
 /// File systems allow 255 bytes in a name. Readers take partition values from the log, never from here.
 const FOLDER_NAME_BYTES: usize = 200;
 
-/// How the engine must write the data files of this operation.
-pub fn layout(table: &TableConfig, operation: &Operation) -> Result<Layout> {
+/// How the engine must write the data files of this commit.
+pub fn layout(table: &TableConfig, intent: &Intent) -> Result<Layout> {
     use Operation::*;
+    let operation = &intent.operation;
     let mut layout = Layout::new(table.schema.clone(), table.partitioning.spec.clone(), &table.properties);
     if !table.protocol.supports(MATERIALIZED_PARTITIONS) {
         layout.omitted = table.partitioning.columns.iter().map(|column| column.id).collect();
@@ -33,6 +34,18 @@ pub fn layout(table: &TableConfig, operation: &Operation) -> Result<Layout> {
     layout.field_ids = if table.mapping == ColumnMapping::None { FieldIds::None } else { FieldIds::Named };
     layout.change_files = table.records_changes();
     layout.target_file_size = table.target_file_size();
+
+    if intent.mode == Some(WriteMode::MergeOnRead) && operation.edits_rows() {
+        // PROTOCOL.md, Deletion Vectors. Turning the feature on shuts out older readers, so the owner must do it.
+        if !table.protocol.supports(DELETION_VECTORS) || !table.is_on(ENABLE_DELETION_VECTORS) {
+            bail!(
+                Unsupported,
+                "merge-on-read needs deletion vectors, which the table has not turned on. Set its property \
+                 {ENABLE_DELETION_VECTORS} to 'true', if all its readers support them"
+            );
+        }
+        layout.edits = Rc::new(HidePositions::default());
+    }
 
     // A write is refused only for rules that bear on it: a delete makes no new rows, and an alter no files.
     let makes_rows = matches!(operation, Create | Append | Overwrite | Update | Upsert);
@@ -46,15 +59,15 @@ pub fn layout(table: &TableConfig, operation: &Operation) -> Result<Layout> {
     Ok(layout)
 }
 
-/// The partition values to record for a new file, in a commit that removes the slices `removed`.
+/// The partition values to record for a new file, in a commit that changes the slices `edited`.
 ///
 /// A `timestamp` without a zone is in its writer's zone (PROTOCOL.md, Partition Value Serialization). Marking it as
 /// UTC would move the rows for every reader in that zone, so rows that stay in such a partition keep that spelling.
-pub fn recorded_partition(table: &TableConfig, file: &WrittenFile, removed: &[Rc<Slice>]) -> Result<TextMap> {
+pub fn recorded_partition(table: &TableConfig, file: &WrittenFile, edited: &[Rc<Slice>]) -> Result<TextMap> {
     let mut recorded = partition_values(table, &file.partition)?;
     let sources = match &file.role {
         FileRole::Copy(source) => std::slice::from_ref(source),
-        FileRole::Changes => removed,
+        FileRole::Changes => edited,
         _ => &[],
     };
     for (index, (column, value)) in table.partitioning.columns.iter().zip(&file.partition).enumerate() {

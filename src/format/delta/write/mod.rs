@@ -23,4 +23,5 @@ mod table_config;
 mod time_partitions;
 mod transaction;
 mod vacuum;
+mod vectors;
 mod writer;

@@ -11,6 +11,8 @@ pub const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
 pub const CODEC: &str = "delta.parquet.compression.codec";
 /// Followed by the name of a CHECK constraint, whose condition is the value.
 pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
+/// Whether writers may add deletion vectors.
+pub const ENABLE_DELETION_VECTORS: &str = "delta.enableDeletionVectors";
 /// Whether each commit records the time that readers date it by.
 pub const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
 /// The time of the commit that turned that on, in a table that had commits before.

@@ -15,7 +15,7 @@ const SWITCHES: [(&str, &str); 5] = [
     (CHANGE_DATA_FEED, protocol::CHANGE_DATA_FEED),
     (IN_COMMIT_TIMESTAMPS, protocol::IN_COMMIT_TIMESTAMP),
     (TYPE_WIDENING, protocol::TYPE_WIDENING),
-    ("delta.enableDeletionVectors", protocol::DELETION_VECTORS),
+    (ENABLE_DELETION_VECTORS, protocol::DELETION_VECTORS),
 ];
 
 /// Properties that writers keep, and that no caller sets.

@@ -7,12 +7,13 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, join};
 
 use super::commit::{self, CommitBody};
 use super::confirm::{self, CLEANUP_DELAY_MS, COMMIT_ID};
 use super::layout::{self, Naming};
 use super::properties::{self, IN_COMMIT_TIMESTAMPS_SINCE_MS, IN_COMMIT_TIMESTAMPS_SINCE_VERSION};
+use super::vectors::VectorFile;
 use super::{checkpoint, expiry, rules};
 use crate::error::{Error, Result};
 use crate::expr::Predicate;
@@ -39,6 +40,8 @@ pub struct DeltaTransaction {
     pub clone_record: Option<String>,
     layout: Rc<Layout>,
     naming: Rc<Naming>,
+    /// The new deletion vectors, from the first try on.
+    vectors: Option<VectorFile>,
     /// A try that may have landed.
     unconfirmed: Option<UnconfirmedCommit>,
     /// The version, once a try is known to have landed.
@@ -74,7 +77,7 @@ impl DeltaTransaction {
         intent: &Intent,
         source: Option<Rc<DeltaSnapshot>>,
     ) -> Result<DeltaTransaction> {
-        let layout = Rc::new(layout::layout(&table, &intent.operation)?);
+        let layout = Rc::new(layout::layout(&table, intent)?);
         let naming = Rc::new(Naming::new(log.root.clone(), table.clone(), io.uuid()));
         Ok(DeltaTransaction {
             log,
@@ -84,6 +87,7 @@ impl DeltaTransaction {
             clone_record: None,
             layout,
             naming,
+            vectors: None,
             unconfirmed: None,
             committed: None,
         })
@@ -98,6 +102,20 @@ impl DeltaTransaction {
             Operation::Alter => self.check_stored_rows(io, base).await,
             _ => Ok(()),
         }
+    }
+
+    /// Stores the deletion vectors of the commit, unless an earlier try has.
+    async fn store_vectors(&mut self, io: &Io, base: &DeltaSnapshot, changes: &ChangeSet) -> Result<()> {
+        if changes.overlaid.is_empty() || self.vectors.is_some() {
+            return Ok(());
+        }
+        let (file, bytes) = VectorFile::encode(io, &self.log.root, &changes.overlaid).await?;
+        let file = self.vectors.insert(file);
+        let path = file.path.clone();
+
+        // Waits for both, so that the upload cannot outlive a clean-up.
+        let (stored, found) = join!(io.put(&path, bytes.into()), file.find_adds(io, base));
+        stored.and(found)
     }
 
     /// Spells the commit that follows `base`, or the first commit of a table.
@@ -131,6 +149,9 @@ impl DeltaTransaction {
 
         let data_change = !matches!(operation, Operation::Compact);
         body.push_changes(root, &table, changes, data_change, io.now_ms())?;
+        if let Some(vectors) = &self.vectors {
+            vectors.push_actions(&mut body, io.now_ms())?;
+        }
         if let Some(source) = &self.source {
             body.push_adopted(io, root, source, changes).await?;
             // A clone is a new table, which starts with the domains of its source.
@@ -143,6 +164,7 @@ impl DeltaTransaction {
 
         let schema_changed = base.is_some_and(|base| base.table.schema != table.schema);
         let mut info = commit::describe(operation, changes, self.source.as_deref(), schema_changed);
+        commit::add_note(&mut info, &self.intent.note);
         info["timestamp"] = timestamp_ms.into();
         info[COMMIT_ID] = self.naming.commit_id.as_str().into();
         if let Some(base) = base {
@@ -265,6 +287,7 @@ impl Transaction for DeltaTransaction {
         let base = base.as_ref();
         if let Some(base) = base {
             self.check_base(io, base, changes).await?;
+            self.store_vectors(io, base, changes).await?;
         }
 
         let commit = self.prepare_commit(io, base, changes).await?;
@@ -342,6 +365,10 @@ impl Transaction for DeltaTransaction {
     }
 
     async fn abort(&mut self, io: &Io) {
+        if let Some(vectors) = self.vectors.take() {
+            // One that stays behind is an orphan for a later vacuum.
+            io.delete(&vectors.path).await.unwrap_or_default();
+        }
         if let Some(record) = self.clone_record.take() {
             // One that stays behind only keeps files, until `dropRef` removes it.
             io.delete(&record).await.unwrap_or_default();

@@ -65,6 +65,11 @@ pub fn folder(table: &TableState, property: &str, default: &str) -> Result<Strin
     table.paths.resolve(table.metadata.property(property).unwrap_or(default).trim_end_matches('/'))
 }
 
+/// Where new data files and delete files go.
+pub fn data_folder(table: &TableState) -> Result<String> {
+    folder(table, "write.data.path", "data")
+}
+
 /// Names one transaction's data files: `FOLDER/FIELD=VALUE/UUID-00000.parquet`.
 pub struct OutputFileFactory {
     folder: String,
@@ -76,12 +81,7 @@ pub struct OutputFileFactory {
 impl OutputFileFactory {
     /// For files with this layout.
     pub fn new(io: &Io, table: &TableState, layout: Rc<Layout>) -> Result<OutputFileFactory> {
-        Ok(OutputFileFactory {
-            folder: folder(table, "write.data.path", "data")?,
-            layout,
-            unique: io.uuid(),
-            count: Cell::new(0),
-        })
+        Ok(OutputFileFactory { folder: data_folder(table)?, layout, unique: io.uuid(), count: Cell::new(0) })
     }
 }
 

@@ -28,9 +28,11 @@ use crate::format::iceberg::metadata::properties::{VACUUM_FENCE, app_property};
 use crate::format::iceberg::metadata::snapshot::{MAIN, Snapshot};
 use crate::format::iceberg::metadata::table_metadata::TableMetadata;
 use crate::format::iceberg::state::TableState;
-use crate::format::{self, At, ChangeSet, Expiry, Intent, Landed, Operation, Outcome, Properties, Transaction};
+use crate::format::{
+    self, At, ChangeSet, Expiry, Intent, Landed, Operation, Outcome, Properties, Transaction, WriteMode,
+};
 use crate::io::{Io, path};
-use crate::write::{FileNaming, Layout};
+use crate::write::{FileNaming, HidePositions, Layout};
 use crate::{bail, err};
 
 /// One write, from its start to its last try at committing.
@@ -47,7 +49,7 @@ pub struct IcebergTransaction {
     has_own_changes: bool,
     /// The last try.
     attempt: Option<CommitAttempt>,
-    /// The manifests and lists that the last try stored.
+    /// The manifests, lists and delete files that the last try stored.
     stored: Vec<String>,
     /// Those of the tries before it.
     outdated: Vec<String>,
@@ -117,7 +119,11 @@ impl IcebergTransaction {
         }
 
         let only_new_rows = matches!(intent.operation, Operation::Create | Operation::Append);
-        let layout = Rc::new(data_files::layout(&target, only_new_rows)?);
+        let mut layout = data_files::layout(&target, only_new_rows)?;
+        if intent.mode == Some(WriteMode::MergeOnRead) {
+            layout.edits = Rc::new(HidePositions::default());
+        }
+        let layout = Rc::new(layout);
         Ok(IcebergTransaction {
             naming: Rc::new(OutputFileFactory::new(io, &target, layout.clone())?),
             snapshot_id: (io.random() >> 1).max(1) as i64,
@@ -191,6 +197,7 @@ impl IcebergTransaction {
                     id: self.snapshot_id,
                     operation: "overwrite",
                     restored: Some(restored.clone()),
+                    note: self.intent.note.clone(),
                     ..SnapshotUpdate::default()
                 }
             }
@@ -199,6 +206,8 @@ impl IcebergTransaction {
                 operation: summary_operation(&operation, changes),
                 added: &changes.written,
                 removed: &changes.removed,
+                overlaid: &changes.overlaid,
+                note: self.intent.note.clone(),
                 compacts: matches!(operation, Operation::Compact),
                 ..SnapshotUpdate::default()
             },
@@ -325,7 +334,7 @@ fn summary_operation(operation: &Operation, changes: &ChangeSet) -> &'static str
     match operation {
         Operation::Compact => "replace",
         Operation::Overwrite => "overwrite",
-        _ if changes.removed.is_empty() => "append",
+        _ if changes.removed.is_empty() && changes.overlaid.is_empty() => "append",
         _ if changes.written.is_empty() => "delete",
         _ => "overwrite",
     }

@@ -1,5 +1,6 @@
 //! Makes a new snapshot out of its parent and the files that a write added and removed.
 
+mod deletes;
 pub mod producer;
 pub mod rewrite;
 pub mod summary;

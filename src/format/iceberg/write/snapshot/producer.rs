@@ -10,11 +10,13 @@ use bytes::Bytes;
 use futures::future::join_all;
 use serde_json::{Value as Json, json};
 
+use super::deletes::{self, NewDelete};
 use super::rewrite::{FileKey, ManifestRewrite};
 use super::summary::SummaryBuilder;
 use super::update::SnapshotUpdate;
 use crate::bail;
 use crate::error::Result;
+use crate::format::OverlaidSlice;
 use crate::format::iceberg::locate::file_names::METADATA_FOLDER;
 use crate::format::iceberg::manifest::avro;
 use crate::format::iceberg::manifest::entry::{ContentFile, FileContent, ManifestEntry, Metrics};
@@ -26,7 +28,7 @@ use crate::format::iceberg::state::TableState;
 use crate::format::iceberg::write::data_files::{self, DataFileBuilder};
 use crate::format::iceberg::write::manifest::merge;
 use crate::format::iceberg::write::manifest::writer::{EntryTracking, ManifestWriter, write_list};
-use crate::io::{Io, path};
+use crate::io::{Io, Reservation, path};
 
 /// Finished files wait up to this size, so that a small commit uploads all of them in one round trip.
 const UNSENT_BYTES: usize = 4 << 20;
@@ -61,6 +63,8 @@ pub async fn produce(
     for written in update.added {
         output.add(&builder.spec, &EntryTracking::added_by(update.id), &builder.build(written)).await?;
     }
+
+    let _vectors = output.add_deletes(&rewrite, &parent_manifests, update.overlaid).await?;
 
     let mut manifests = output.finish_manifests();
     for manifest in &parent_manifests {
@@ -100,6 +104,7 @@ pub async fn produce(
     {
         summary.insert(REPLACED_HEAD.to_owned(), head.id.to_string());
     }
+    summary.extend(update.note.entries());
     snapshot["summary"] = json!(summary);
     Ok(snapshot)
 }
@@ -136,7 +141,7 @@ struct OpenWriter {
     writer: ManifestWriter,
 }
 
-/// A manifest or a list that waits to be stored.
+/// A manifest, a list or a Puffin file that waits to be stored.
 struct UnsentFile {
     path: String,
     bytes: Bytes,
@@ -173,6 +178,38 @@ impl ManifestOutput<'_> {
             bail!(Conflict, "another writer removed {}", missing.path);
         }
         Ok(())
+    }
+
+    /// Adds the delete files or deletion vectors that hide the changed rows. Vectors are uploaded with the manifests,
+    /// so what it gives must be held until then.
+    async fn add_deletes(
+        &mut self,
+        rewrite: &ManifestRewrite,
+        parent_manifests: &Manifests,
+        overlaid: &[OverlaidSlice],
+    ) -> Result<Option<Reservation>> {
+        if overlaid.is_empty() {
+            return Ok(None);
+        }
+        let ManifestOutput { io, table, .. } = *self;
+        let targets = deletes::find_targets(io, table, parent_manifests, rewrite, overlaid).await?;
+        let stem = path::join(&data_files::data_folder(table)?, path::name(&self.stem));
+
+        let mut held = None;
+        let new_deletes = if table.metadata.format_version >= 3 {
+            let path = format!("{stem}-deletes.puffin");
+            let puffin = deletes::encode_vectors(io, &table.paths.record(&path), &targets).await?;
+            self.unsent.push(UnsentFile { path, bytes: puffin.bytes });
+            held = Some(puffin.held);
+            puffin.vectors
+        } else {
+            deletes::store_position_deletes(io, table, &stem, &targets, self.stored).await?
+        };
+
+        for NewDelete { spec, file } in new_deletes {
+            self.add(&spec, &EntryTracking::added_by(self.snapshot_id), &file).await?;
+        }
+        Ok(held)
     }
 
     async fn add(&mut self, spec: &Rc<BoundSpec>, tracking: &EntryTracking, file: &ContentFile) -> Result<()> {
@@ -238,7 +275,7 @@ impl ManifestOutput<'_> {
         for uploaded in join_all(uploads).await {
             uploaded?;
         }
-        for file in &unsent {
+        for file in unsent.iter().filter(|file| file.path.ends_with(".avro")) {
             avro::remember(self.io, &file.path, &file.bytes);
         }
         Ok(())

@@ -7,6 +7,7 @@ use super::update::SnapshotUpdate;
 use crate::error::Result;
 use crate::format::iceberg::manifest::entry::ContentFile;
 use crate::format::iceberg::manifest::file::{Counts, ManifestFile, Manifests};
+use crate::format::iceberg::manifest::reader::EntryReader;
 use crate::format::iceberg::metadata::paths::Paths;
 use crate::format::iceberg::scan::delete_index::DeleteFile;
 use crate::format::iceberg::scan::plan::LiveDataFiles;
@@ -87,6 +88,8 @@ impl ManifestRewrite {
             rewrite.search_all_manifests(io, table, manifests).await?;
         }
 
+        rewrite.drop_replaced_vectors(io, table, manifests, update).await?;
+
         let merged = if update.compacts {
             let writes_a_manifest = !update.added.is_empty() || !rewrite.manifests.is_empty();
             merge::all_small(table, manifests, writes_a_manifest)
@@ -126,6 +129,35 @@ impl ManifestRewrite {
         for delete in files.deletes.all().filter(|delete| delete.used.get()) {
             self.dropped.remove(&FileKey::of_delete(delete));
         }
+        Ok(())
+    }
+
+    /// A data file has at most one deletion vector, so its old one goes when it gets a new one ("Deletion Vectors").
+    async fn drop_replaced_vectors(
+        &mut self,
+        io: &Io,
+        table: &TableState,
+        manifests: &Manifests,
+        update: &SnapshotUpdate<'_>,
+    ) -> Result<()> {
+        let mut replaced = HashSet::new();
+        for overlay in update.overlaid.iter().flat_map(|edited| &edited.slice.overlays) {
+            if let Overlay::Vector { path, offset, .. } = overlay {
+                replaced.insert(FileKey { path: path.clone(), offset: Some(*offset) });
+            }
+        }
+        if replaced.is_empty() {
+            return Ok(());
+        }
+
+        let of_deletes = manifests.iter().filter(|manifest| manifest.holds_deletes && manifest.may_be_live());
+        let mut entries = EntryReader::without_metrics(table, io, of_deletes.cloned().collect());
+        while let Some(entry) = entries.next_live().await? {
+            if replaced.contains(&FileKey::of(table, &entry.file)?) {
+                self.manifests.insert(entry.manifest.path.clone());
+            }
+        }
+        self.dropped.extend(replaced);
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use crate::format::iceberg::manifest::file::Manifests;
 use crate::format::iceberg::metadata::snapshot::Snapshot;
+use crate::format::{CommitNote, OverlaidSlice};
 use crate::model::Slice;
 use crate::write::WrittenFile;
 
@@ -18,6 +19,10 @@ pub struct SnapshotUpdate<'a> {
     pub added: &'a [WrittenFile],
     /// Data files to take out, from a plan of this or an earlier snapshot.
     pub removed: &'a [Rc<Slice>],
+    /// Data files that stay, with more of their rows hidden.
+    pub overlaid: &'a [OverlaidSlice],
+    /// What the writer says of the commit, for the summary.
+    pub note: CommitNote,
     /// Merges every small manifest, and drops every delete that applies to nothing.
     pub compacts: bool,
     /// Manifests to write again, in place of those that are due to be merged.
