@@ -52,6 +52,16 @@ pub(crate) enum Share {
     /// Decoded delete files that no file is using at the moment.
     IdleDeletes,
 
+    /// The rows that one pass of a sort keeps. It copies up to two thirds of them when it drops the rest.
+    #[allow(dead_code)]
+    Sort,
+    /// The files that a sort has put in order.
+    #[allow(dead_code)]
+    Candidates,
+    /// The groups and distinct values of one pass of a query.
+    #[allow(dead_code)]
+    Groups,
+
     /// The hashes of a commit's rows, while its changes are derived.
     ChangeHashes,
     /// The rows of one side of a commit that are kept for a second pass.
@@ -84,11 +94,11 @@ impl Share {
         let divisor = match self {
             Everything => 1,
             Overdraft | FreeOfReadAhead | InflatedMetadata | Deletes => 2,
-            Cache | Headroom | ReadAhead | ChangeHashes | RowGroup | OpenFiles | Growth | Crowd => 4,
+            Cache | Headroom | ReadAhead | Sort | Groups | ChangeHashes | RowGroup | OpenFiles | Growth | Crowd => 4,
             CachedCheckpoint | WholeRowGroup | FreeOfCrowd => 6,
             SmallCall | MetadataWave | SmallRowGroup | IdleDeletes | InputTape | WriterSpare | Uploads => 8,
             RowGroupWindows => 10,
-            WholeFile | ChangeRows => 12,
+            WholeFile | Candidates | ChangeRows => 12,
             IndexWave | AvroWindow | Batch | FirstWindows => 16,
             LeastRowGroup => 32,
         };

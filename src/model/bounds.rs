@@ -18,6 +18,23 @@ pub struct Bounds {
 /// Bounds by field id.
 pub type ColumnBounds = Vec<(i32, Bounds)>;
 
+/// What a format vouches for in one top-level column of a file, over all the rows that are stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExactStats {
+    pub id: i32,
+    /// The least and the greatest ordinary value themselves, as opposed to bounds on them.
+    pub range: Option<(Value, Value)>,
+    pub nulls: Option<u64>,
+}
+
+impl ExactStats {
+    /// From bounds that are as they were recorded. Only those of numbers and times count, as writers cut the others.
+    pub fn new(id: i32, bounds: &Bounds, nulls: Option<u64>) -> ExactStats {
+        let range = bounds.min.clone().zip(bounds.max.clone()).filter(|(min, _)| min.as_bytes().is_none());
+        ExactStats { id, range, nulls }
+    }
+}
+
 impl Bounds {
     /// Allows every value.
     pub const UNKNOWN: Bounds =

@@ -36,12 +36,17 @@ impl Picks {
 
     /// The batches share a schema, and there is at least one.
     pub fn gather(&self, batches: &[RecordBatch]) -> Result<RecordBatch> {
-        let first = batches.first().ok_or_else(|| err!(Corrupt, "there are no rows to copy from"))?;
         if let [(batch, run)] = &self.runs[..]
             && run.len() == batches[*batch].num_rows()
         {
             return Ok(batches[*batch].clone());
         }
+        self.copy(batches)
+    }
+
+    /// [`Picks::gather`] that copies even a whole batch, which may be a slice that keeps a larger one alive.
+    pub fn copy(&self, batches: &[RecordBatch]) -> Result<RecordBatch> {
+        let first = batches.first().ok_or_else(|| err!(Corrupt, "there are no rows to copy from"))?;
 
         // Preparing a source costs more than copying a few rows, so leave out those that give none.
         let mut used: Vec<usize> = self.runs.iter().map(|(batch, _)| *batch).chain([0]).collect();

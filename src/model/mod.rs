@@ -12,7 +12,7 @@ pub mod time;
 mod type_text;
 mod value;
 
-pub use bounds::{Bounds, ColumnBounds};
+pub use bounds::{Bounds, ColumnBounds, ExactStats};
 pub use partition::{PartitionField, PartitionSpec, SortKey, Transform};
 pub use schema::{Field, Matching, Schema, Type, find_by_name, same_but_for_case};
 pub use slice::{DataFile, FileKind, Inherited, Overlay, Slice};

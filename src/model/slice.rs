@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnBounds, PartitionSpec, Schema, Value};
+use super::{ColumnBounds, ExactStats, PartitionSpec, Schema, Value};
 
 /// How a data file or a delete file is encoded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,6 +98,10 @@ pub struct Slice {
     /// For the columns that the plan asked about. They must hold for a keyed overlay's rows too.
     #[serde(skip)]
     pub bounds: ColumnBounds,
+    /// For those of the same columns whose statistics are more than bounds.
+    #[serde(skip)]
+    #[allow(dead_code)]
+    pub exact: Vec<ExactStats>,
     /// Whatever the format needs to remove this slice, or to add it again.
     #[serde(skip)]
     pub token: Option<Rc<dyn Any>>,
@@ -155,7 +159,7 @@ impl Slice {
 
     /// Roughly the memory that the slice holds, with an allowance for its token.
     pub fn memory_size(&self) -> usize {
-        let values = self.constants.len() + self.partition.len() + 3 * self.bounds.len();
+        let values = self.constants.len() + self.partition.len() + 3 * (self.bounds.len() + self.exact.len());
         size_of::<Slice>() + 2 * self.path().len() + 256 * self.overlays.len() + 64 * values + 128
     }
 }

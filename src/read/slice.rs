@@ -32,6 +32,8 @@ pub struct ReadSpec {
     has_all_columns: bool,
     /// Whether the files show in the call's metrics.
     counted: bool,
+    /// Whether the files themselves do, beside their row groups and pages.
+    counts_files: bool,
     delete_files: DeleteFiles,
 }
 
@@ -57,6 +59,7 @@ impl ReadSpec {
             keyed,
             has_all_columns,
             counted: true,
+            counts_files: true,
             delete_files: DeleteFiles::default(),
         })
     }
@@ -70,8 +73,18 @@ impl ReadSpec {
             keyed: None,
             has_all_columns: true,
             counted: false,
+            counts_files: false,
             delete_files: DeleteFiles::default(),
         })
+    }
+
+    /// For a caller who reads one file in several parts, and so counts the files itself. The spec is a new one.
+    #[allow(dead_code)]
+    pub fn without_file_counts(mut self: Rc<Self>) -> Rc<ReadSpec> {
+        if let Some(spec) = Rc::get_mut(&mut self) {
+            spec.counts_files = false;
+        }
+        self
     }
 
     /// The schema of the batches that are read.
@@ -133,11 +146,11 @@ fn read_part(io: Io, part: Part, spec: Rc<ReadSpec>, turn: Turn, may_stop_early:
             return Ok(());
         }
 
-        turn.count(&io, &|metrics| metrics.files_total += u64::from(spec.counted));
+        turn.count(&io, &|metrics| metrics.files_total += u64::from(spec.counts_files));
         let tests_rows = verdict == Verdict::Maybe;
         let reader = Reader { io, part, spec, turn, tests_rows, may_stop_early, out };
         reader.run().await?;
-        reader.io.metrics().files_done += u64::from(reader.spec.counted);
+        reader.io.metrics().files_done += u64::from(reader.spec.counts_files);
         Ok(())
     })
 }
@@ -161,7 +174,7 @@ impl Reader {
         let mut schema = self.schema_to_read();
 
         self.wait_for_overlay_room().await;
-        self.turn.count(io, &|metrics| metrics.files_read += u64::from(self.spec.counted));
+        self.turn.count(io, &|metrics| metrics.files_read += u64::from(self.spec.counts_files));
         let (file, hidden, mut keyed) =
             try_join!(self.open_file(), Hidden::load(io, slice, &self.spec.delete_files), self.load_keyed(&schema))?;
         if let Some(keyed) = &keyed {

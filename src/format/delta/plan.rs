@@ -54,8 +54,9 @@ fn slice_if_kept(
         return Ok(None);
     }
 
-    let FileStats { rows, bounds } = stats.read(file.stats.as_deref().unwrap_or("{}"));
+    let FileStats { rows, bounds, exact } = stats.read(file.stats.as_deref().unwrap_or("{}"));
     slice.bounds = bounds;
+    slice.exact = exact;
     for partition in &snapshot.table.time_partitions {
         narrow_source_bounds(&mut slice, partition);
     }

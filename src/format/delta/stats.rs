@@ -5,10 +5,13 @@
 use super::json::{self, Members, NANOS_PER_MS};
 use super::schema::TYPE_CHANGES;
 use crate::model::time::{self, NANOS_PER_DAY, NANOS_PER_SECOND};
-use crate::model::{Bounds, ColumnBounds, Schema, Type, Value, decimal};
+use crate::model::{Bounds, ColumnBounds, ExactStats, Schema, Type, Value, decimal};
 
 /// Far more than a few roundings of a double, relative to its size.
 const DOUBLE_ERROR: f64 = 1e-14;
+
+/// With no more digits than this, [`DOUBLE_ERROR`] is less than a decimal's last place.
+const EXACT_PRECISION: u8 = 13;
 
 /// Until then some zones had offsets with seconds, which Spark leaves out of a timestamp's text.
 const WHOLE_MINUTE_ZONES: i128 = 3 * 365 * NANOS_PER_DAY;
@@ -32,6 +35,7 @@ pub struct FileStats {
     /// The number that are stored, those that a deletion vector hides included.
     pub rows: Option<u64>,
     pub bounds: ColumnBounds,
+    pub exact: Vec<ExactStats>,
 }
 
 /// Reads the bounds of the columns that a filter names.
@@ -64,14 +68,17 @@ impl StatsReader {
     pub fn read(&self, stats: &str) -> FileStats {
         let stats = Members::of(stats);
         let rows = stats.get("numRecords").and_then(count);
+        let mut found = FileStats { rows, bounds: Vec::new(), exact: Vec::new() };
         if self.columns.is_empty() {
-            return FileStats { rows, bounds: Vec::new() };
+            return found;
         }
 
         let min_values = stats.nested("minValues");
         let max_values = stats.nested("maxValues");
         let null_counts = stats.nested("nullCount");
-        let bounds = |column: &Column| {
+        // Wide bounds need not be any row's values, and their null counts tell only none and all.
+        let are_tight = stats.get("tightBounds").is_none_or(|json| matches!(json, "true" | "null"));
+        for column in &self.columns {
             let min = column.find(&min_values);
             let max = column.find(&max_values);
             // Some logs count no nulls in a column that the file lacks. Only a bound shows that it has the column.
@@ -79,9 +86,14 @@ impl StatsReader {
             let nulls = column.find(&null_counts).and_then(count).filter(|nulls| *nulls > 0 || is_stored);
 
             let bound = |json: Option<&str>, side| column.bound(&json::text_of(json?)?, side);
-            (column.id, Bounds::new(bound(min, Side::Min), bound(max, Side::Max), rows, nulls, None))
-        };
-        FileStats { rows, bounds: self.columns.iter().map(bounds).collect() }
+            let bounds = Bounds::new(bound(min, Side::Min), bound(max, Side::Max), rows, nulls, None);
+            if are_tight && column.path.len() == 1 {
+                let recorded = if column.has_exact_bounds() { &bounds } else { &Bounds::UNKNOWN };
+                found.exact.push(ExactStats::new(column.id, recorded, nulls));
+            }
+            found.bounds.push((column.id, bounds));
+        }
+        found
     }
 }
 
@@ -95,6 +107,14 @@ impl Column {
     fn find<'a>(&self, group: &Members<'a>) -> Option<&'a str> {
         let (top, rest) = self.path.split_first()?;
         rest.iter().try_fold(group.get(top)?, |json, name| Members::of(json).get(name))
+    }
+
+    /// Whether no writer loses anything of a bound, so that [`Column::bound`] leaves it where it is.
+    fn has_exact_bounds(&self) -> bool {
+        match &self.ty {
+            Type::Decimal { precision, .. } => *precision <= EXACT_PRECISION,
+            ty => ty.is_integer() || matches!(ty, Type::Boolean | Type::Date),
+        }
     }
 
     /// A recorded minimum or maximum, moved outwards by as much as a writer may have lost.

@@ -15,6 +15,8 @@ mod footer;
 mod group;
 mod page;
 mod prune;
+#[allow(dead_code)]
+mod row_groups;
 mod sanitize;
 mod schema_element;
 mod statistics;

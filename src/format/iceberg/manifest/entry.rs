@@ -9,7 +9,7 @@ use crate::codec::avro::Schema as AvroSchema;
 use crate::error::Result;
 use crate::format::iceberg::metadata::partition::BoundSpec;
 use crate::format::iceberg::metadata::paths::Paths;
-use crate::model::{Bounds, ColumnBounds, DataFile, FileKind, Schema, Transform, Type, Value};
+use crate::model::{Bounds, ColumnBounds, DataFile, ExactStats, FileKind, Schema, Transform, Type, Value};
 use crate::{bail, err};
 
 /// What a file holds, in the order of the numbers of `content`.
@@ -261,6 +261,16 @@ impl ContentFile {
     /// What the metrics say of each of `columns`.
     pub fn column_bounds(&self, columns: &[Column]) -> ColumnBounds {
         columns.iter().map(|column| (column.id, self.bounds(column))).collect()
+    }
+
+    /// The metrics that may answer an aggregate. As in Java's `AggregateEvaluator`, the bounds of a number or a time
+    /// are taken for values that rows have.
+    pub fn exact_stats(&self, columns: &[Column]) -> Vec<ExactStats> {
+        let of_column = |column: &Column| {
+            let nulls = lookup(&self.metrics.nulls, column.id).and_then(|nulls| u64::try_from(*nulls).ok());
+            ExactStats::new(column.id, &self.bounds(column), nulls)
+        };
+        columns.iter().filter(|column| !column.nested).map(of_column).collect()
     }
 }
 

@@ -86,7 +86,8 @@ pub async fn plan(table: &TableState, io: &Io, selection: &Selection, out: Emitt
             let bounds = entry.file.column_bounds(&columns);
             let partition: Vec<Bounds> = entry.file.partition.iter().map(Bounds::exactly).collect();
             if selection.may_match(&bounds, &entry.spec.fields, &partition) {
-                wave.push(Slice { bounds, ..to_slice(table, entry, &files.deletes)? });
+                let exact = entry.file.exact_stats(&columns);
+                wave.push(Slice { bounds, exact, ..to_slice(table, entry, &files.deletes)? });
             } else {
                 skipped += 1;
             }
