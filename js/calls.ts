@@ -2,6 +2,7 @@
 import type { Metrics, Part, Reply } from './engine/calls.generated.js'
 import { type CallOptions, call, stream, type TableCall } from './engine/index.js'
 import type { Input } from './input/index.js'
+import type { TrafficLimits } from './storage/traffic.js'
 import type { Watchable } from './types.js'
 
 export type ReplyOf<K extends Reply['kind']> = Extract<Reply, { kind: K }>
@@ -9,18 +10,18 @@ export type ReplyOf<K extends Reply['kind']> = Extract<Reply, { kind: K }>
 type ListPart = Extract<Part, { items: unknown }>
 type ItemOf<K extends ListPart['kind']> = Extract<ListPart, { kind: K }>['items'][number]
 
-export interface Metered extends Watchable {
+export interface Metered extends Watchable, TrafficLimits {
   onMetrics?: (metrics: Metrics) => void
 }
 
-export function callOptions({ signal, onProgress, onMetrics: record }: Metered): CallOptions {
-  if (!onProgress) return { signal, onMetrics: record }
+export function callOptions({ signal, onProgress, onMetrics: record, maxRequests, maxBytes }: Metered): CallOptions {
+  if (!onProgress) return { signal, maxRequests, maxBytes, onMetrics: record }
   const onMetrics = (metrics: Metrics) => {
     record?.(metrics)
     const { rows, bytes, filesDone, filesTotal } = metrics
     onProgress({ rows, bytes, filesDone, filesTotal })
   }
-  return { signal, onMetrics }
+  return { signal, maxRequests, maxBytes, onMetrics }
 }
 
 /** Runs a call to its reply, which is of this kind, and then releases its data. */

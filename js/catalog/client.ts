@@ -1,7 +1,7 @@
 // Requests to a catalog: signing in, retries, paging and errors.
 import { type ErrorCode, LakeError } from '../errors.js'
 import { isObject } from '../options.js'
-import { Body, tooLarge } from '../storage/body.js'
+import { type Body, collector, tooLarge } from '../storage/body.js'
 import { type Answer, exchange, type HttpRequest, type Transport } from '../storage/http.js'
 import { Call, type Operation, retrying, Transient, untilAborted } from '../storage/operation.js'
 import { authorize, type Identity } from './authorize.js'
@@ -119,21 +119,21 @@ export function rejection(action: string, { status, reason }: Pick<CatalogReply,
 
 export const isDenied = (status: number) => [401, 403, 419].includes(status)
 
-/** Runs requests that are no part of a call of the engine. */
-export async function standalone<T>(signal: AbortSignal | undefined, run: (operation: Operation) => Promise<T>) {
-  const call = new Call()
-  try {
-    return await untilAborted(() => run(call.sharedOperation()), signal)
-  } finally {
-    call.close()
-  }
-}
-
 export class Client {
   constructor(
     readonly identity: Identity,
     readonly transport: Transport,
   ) {}
+
+  /** Runs requests that are no part of a call of the engine. */
+  async standalone<T>(signal: AbortSignal | undefined, run: (operation: Operation) => Promise<T>): Promise<T> {
+    const call = new Call(this.transport)
+    try {
+      return await untilAborted(() => run(call.sharedOperation()), signal)
+    } finally {
+      call.close()
+    }
+  }
 
   /** Gives the first reply that another try would not change. */
   send(request: CatalogRequest, operation: Operation): Promise<CatalogReply> {
@@ -149,7 +149,7 @@ export class Client {
     const run = async () => {
       for (;;) {
         const signed = await authorize(plain, this.identity, operation)
-        const collect = () => Body.upTo(REPLY_BYTES)
+        const collect = collector({ kind: 'whole', limit: REPLY_BYTES })
         const answer = await exchange(signed, this.transport, { method, path }, collect, operation)
         const { ok } = answer
         const status = statusOf(answer)

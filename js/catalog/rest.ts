@@ -6,7 +6,7 @@ import { createOn, openOn } from '../open.js'
 import { checkOptions, flag, invalid, isObject, recordOf, text } from '../options.js'
 import type { Table } from '../table.js'
 import type { Abortable, CreateOptions, OpenOptions } from '../types.js'
-import { arrayOf, type CatalogRequest, encodeStrictly, objectOf, rejection, standalone, stringOf } from './client.js'
+import { arrayOf, type CatalogRequest, encodeStrictly, objectOf, rejection, stringOf } from './client.js'
 import { levelsOf, nameOf } from './names.js'
 import { Places, type Site } from './places.js'
 import { RestTable, type Server } from './rest-table.js'
@@ -25,7 +25,9 @@ function unescaped(escaped: string): string {
 export async function connectRest(site: Site, given: Abortable & { warehouse?: string; prefix?: string }) {
   const request = { action: `read the configuration of ${site.url}`, url: `${site.url}/v1/config` }
   const query = { warehouse: given.warehouse }
-  const reply = await standalone(given.signal, operation => site.client.json({ ...request, query }, operation))
+  const reply = await site.client.standalone(given.signal, operation =>
+    site.client.json({ ...request, query }, operation),
+  )
   const [defaults, overrides] = [objectOf(reply.defaults), objectOf(reply.overrides)]
   // The credentials were given for one origin, so the server can move only within it.
   const moved = stringOf(overrides.uri)?.replace(/\/+$/, '')
@@ -137,11 +139,13 @@ class RestCatalog implements Catalog {
   }
 
   #list(request: CatalogRequest, items: string, signal: AbortSignal | undefined): Promise<unknown[]> {
-    return standalone(signal, operation => this.#site.client.pages(request, { ...PAGING, items }, operation))
+    return this.#site.client.standalone(signal, operation =>
+      this.#site.client.pages(request, { ...PAGING, items }, operation),
+    )
   }
 
   #change(request: CatalogRequest, signal: AbortSignal | undefined): Promise<void> {
-    return standalone(signal, async operation => {
+    return this.#site.client.standalone(signal, async operation => {
       const reply = await this.#site.client.send(request, operation)
       const isDrop = request.method === 'DELETE'
       // After a lost reply, the next try finds the work done.

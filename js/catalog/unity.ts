@@ -7,7 +7,7 @@ import { checkOptions, invalid } from '../options.js'
 import type { Operation } from '../storage/operation.js'
 import type { Table } from '../table.js'
 import type { Abortable, OpenOptions } from '../types.js'
-import { encodeStrictly, type Json, objectOf, standalone, stringOf } from './client.js'
+import { encodeStrictly, type Json, objectOf, stringOf } from './client.js'
 import { levelsOf, nameOf } from './names.js'
 import { expirationOf, Places, type Site, type Vended, vendedAccess } from './places.js'
 import type { Catalog, CatalogName } from './types.js'
@@ -85,7 +85,7 @@ export class UnityCatalog implements Catalog {
     const { signal } = checkOptions('openTable', { signal: options?.signal }, ABORTABLE)
     const places = new Places(this.#site, options?.storage)
     places.router.readOnly = READ_ONLY
-    const root = await standalone(signal, operation => this.#find(levels, places, operation))
+    const root = await places.client.standalone(signal, operation => this.#find(levels, places, operation))
     return openOn(new Connection(root, places.router), { ...options, format: 'delta' })
   }
 
@@ -109,7 +109,9 @@ export class UnityCatalog implements Catalog {
     const query = { catalog_name: levels[0], schema_name: levels[1] }
     const request = { action: `list the ${items}`, url: `${this.#api}/${items}`, query }
     const paging = { items, parameter: 'page_token', next: 'next_page_token' }
-    const found = await standalone(signal, operation => this.#site.client.pages(request, paging, operation))
+    const found = await this.#site.client.standalone(signal, operation =>
+      this.#site.client.pages(request, paging, operation),
+    )
     return found.map(item => nameOf([...levels, String(objectOf(item).name)]))
   }
 }

@@ -6,6 +6,8 @@ import type { Glue } from './glue.js'
 
 /** All that 32 bits can address. */
 const LARGEST_BUDGET = 2 ** 32 - 1
+/** `DEFAULT_BUDGET` in `src/io/budget.rs`. */
+const DEFAULT_BUDGET = 48 * 2 ** 20
 
 /** @internal A compiled wasm file, and the glue that was generated for it. */
 export interface Binary {
@@ -120,6 +122,9 @@ export async function instance(): Promise<Instance> {
   }
   return current
 }
+
+/** @internal */
+export const memoryBudget = (): number => budget ?? DEFAULT_BUDGET
 
 /** Options of `configure`. */
 export interface Configuration {

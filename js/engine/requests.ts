@@ -53,7 +53,7 @@ async function fetchOnce(request: Extract<Request, { op: 'fetch' }>, operation: 
     return { value: await request.remote.send(request, operation) }
   } catch (failure) {
     if (!(failure instanceof Transient)) throw failure
-    return { ...doubtful(failure.error), maxRetries: failure.hints.maxRetries }
+    return { ...doubtful(failure.error), maxRetries: failure.hints.maxRetries, value: failure.broken }
   }
 }
 

@@ -3,16 +3,18 @@
 import { LakeError } from '../errors.js'
 import type { Guarantee, Reply } from '../storage/backend.js'
 import { copyChunks, lengthOf } from '../storage/body.js'
-import { Call, type Operation } from '../storage/operation.js'
+import { Call, type Operation, onSilence } from '../storage/operation.js'
 import { Remote } from '../storage/remote.js'
+import type { TrafficLimits } from '../storage/traffic.js'
 import type * as calls from './calls.generated.js'
 import { Turns, zoneOffset } from './clock.js'
 import type { Connection } from './connection.js'
 import type { Instance } from './instance.js'
 import type { Request } from './protocol.js'
 import { failure, goesToStore, mayCommit, perform, type Source } from './requests.js'
+import { Slots } from './slots.js'
 
-export interface CallOptions {
+export interface CallOptions extends TrafficLimits {
   signal?: AbortSignal
   input?: Source
   onMetrics?: (metrics: calls.Metrics) => void
@@ -39,6 +41,12 @@ interface Pending {
   reply?: Reply
 }
 
+/** After an abort, a store that answers nothing is waited for this long while the call cleans up, */
+const CLEAN_UP_SILENCE_MS = 2000
+/** or this long if a commit may be under way. */
+const COMMIT_SILENCE_MS = 5000
+/** A call that has given its store up has nothing to wait for, but its loops must still let the clock run. */
+const TOKEN_SLEEP_MS = 10
 const NO_BYTES = new Uint8Array(0)
 
 let lastId = 0
@@ -48,22 +56,23 @@ export class Session {
   readonly #instance: Instance
   readonly #connection: Connection
   readonly #options: CallOptions
-  readonly #call = new Call()
+  readonly #call: Call
   readonly #pending = new Map<number, Pending>()
   /** Asked for during the present poll. */
   #fresh: Pending[] = []
-  /** Storage requests that wait for a free slot, oldest first. */
-  readonly #queued = new Set<Pending>()
+  readonly #slots: Slots<Pending>
   readonly #chunks: Pending[] = []
   #cancelled: AbortController[] = []
   #ready: number[] = []
-  #inFlight = 0
   #staged = NO_BYTES
   #stagedLength = 0
   /** The counts that the caller has not been given yet. */
   #metrics: calls.Metrics | undefined
   readonly #turns = new Turns()
   #mayHaveCommitted = false
+  /** Since the abort the store has answered nothing, so shielded requests fail too. */
+  #hasGivenUp = false
+  #stopWatching: (() => void) | undefined
   /** Errors cannot cross into the engine, so it knows each by its place here. */
   readonly #causes: unknown[] = []
   #result: Finished | LakeError | undefined
@@ -73,6 +82,8 @@ export class Session {
     this.#instance = instance
     this.#connection = connection
     this.#options = options
+    this.#call = new Call(connection.router.options, options)
+    this.#slots = new Slots(connection.router.options.throttle, pending => void this.#run(pending))
     this.#result = instance.crash
     instance.dependants.add(this)
     instance.enter(glue => glue.start(this.#id, this, connection.scope, call))
@@ -97,7 +108,24 @@ export class Session {
 
   /** Fails what is not shielded, and lets the engine clean up and say how the call ended. */
   abort(): void {
-    for (const pending of this.#pending.values()) if (!pending.shielded) this.#interrupt(pending)
+    this.#interruptAll([...this.#pending.values()].filter(pending => !pending.shielded))
+
+    const { policy, traffic } = this.#call
+    const silenceMs = Math.min(this.#mayHaveCommitted ? COMMIT_SILENCE_MS : CLEAN_UP_SILENCE_MS, policy.timeoutMs / 3)
+    let turns = 0
+    // Time that the engine spends computing is no silence of the store's.
+    const progress = () => traffic.progress + (this.#isWaiting ? turns : ++turns)
+    this.#stopWatching ??= onSilence(silenceMs, progress, () => this.#giveUp())
+  }
+
+  get #isWaiting(): boolean {
+    return [...this.#pending.values()].some(({ request, reply }) => !reply && request.op !== 'turn')
+  }
+
+  /** The engine takes this as it takes a network that is down: a commit in flight ends as `COMMIT_UNKNOWN`. */
+  #giveUp(): void {
+    this.#hasGivenUp = true
+    this.#interruptAll([...this.#pending.values()])
   }
 
   /** Ends the call where it stands, and frees its share of the engine. */
@@ -113,6 +141,7 @@ export class Session {
     this.#instance.dependants.delete(this)
     for (const id of this.#pending.keys()) this.release(id)
     this.#flush()
+    this.#stopWatching?.()
     this.#call.close()
   }
 
@@ -124,6 +153,7 @@ export class Session {
 
   #end(result: Finished | LakeError): void {
     this.#result ??= result
+    this.#slots.close()
     this.#wake?.()
   }
 
@@ -135,31 +165,30 @@ export class Session {
     this.#fresh = []
     for (const pending of fresh) {
       if (this.#result !== undefined || !this.#pending.has(pending.id)) continue
-      if (this.aborted && !pending.shielded) this.#interrupt(pending)
-      else if (pending.request.op === 'send') this.#chunks.push(pending)
-      else if (goesToStore(pending.request)) this.#queued.add(pending)
-      else void this.#run(pending)
+      this.#dispatch(pending)
     }
     this.#flush()
+  }
+
+  #dispatch(pending: Pending): void {
+    const { request, shielded } = pending
+    if (this.#hasGivenUp && request.op === 'sleep') request.ms = Math.min(request.ms, TOKEN_SLEEP_MS)
+    const isShielded = shielded && (!this.#hasGivenUp || request.op === 'sleep' || request.op === 'turn')
+
+    if (this.aborted && !isShielded) this.#interrupt(pending)
+    else if (request.op === 'send') this.#chunks.push(pending)
+    else if (goesToStore(request)) this.#slots.add(pending)
+    else void this.#run(pending)
   }
 
   #flush(): void {
     const cancelled = this.#cancelled
     this.#cancelled = []
     for (const controller of cancelled) controller.abort()
-    this.#fillSlots()
+    this.#slots.fill()
     const metrics = this.#metrics
     this.#metrics = undefined
     if (metrics) this.#options.onMetrics?.({ ...metrics, requests: this.requests, bytes: this.bytes })
-  }
-
-  #fillSlots(): void {
-    for (const pending of this.#queued) {
-      if (this.#inFlight >= this.#connection.router.options.concurrency || this.#result !== undefined) return
-      this.#queued.delete(pending)
-      this.#inFlight++
-      void this.#run(pending)
-    }
   }
 
   async #run(pending: Pending): Promise<void> {
@@ -182,9 +211,14 @@ export class Session {
     this.#answer(pending, reply)
   }
 
+  #interruptAll(doomed: Pending[]): void {
+    // All leave the queue first, or the slot of one would start the next.
+    for (const pending of doomed) this.#slots.remove(pending)
+    for (const pending of doomed) this.#interrupt(pending)
+  }
+
   #interrupt(pending: Pending): void {
     const { running } = pending
-    this.#queued.delete(pending)
     this.#answer(pending, failure(pending.request, this.#abortError(), running !== undefined))
     running?.abort()
   }
@@ -195,11 +229,11 @@ export class Session {
     this.#ready.push(pending.id)
     this.#wake?.()
     this.#leaveSlot(pending)
-    this.#fillSlots()
+    this.#slots.fill()
   }
 
   #leaveSlot(pending: Pending): void {
-    if (pending.running && goesToStore(pending.request)) this.#inFlight--
+    this.#slots.remove(pending)
     pending.running = undefined
   }
 
@@ -243,7 +277,6 @@ export class Session {
     const pending = this.#pending.get(id)
     if (!pending) return
     this.#pending.delete(id)
-    this.#queued.delete(pending)
     if (pending.running) this.#cancelled.push(pending.running)
     this.#leaveSlot(pending)
   }
@@ -274,11 +307,11 @@ export class Session {
   }
 
   get requests(): number {
-    return this.#call.requests
+    return this.#call.traffic.requests
   }
 
   get bytes(): number {
-    return this.#call.bytes
+    return this.#call.traffic.bytes
   }
 
   zoneOffset(zone: string, atMs: number): number | undefined {

@@ -1,10 +1,14 @@
 // Reply bodies, kept as the chunks in which they arrive.
+import { memoryBudget } from '../engine/instance.js'
 import { LakeError } from '../errors.js'
 import type { Range } from './backend.js'
 
 const HEAD_BYTES = 64
 /** `WHOLE_FILE_BYTES` in `src/store/http/reading.rs`. */
 const WHOLE_FILE_BYTES = 26 * 2 ** 20
+
+/** A reply of this size is taken under any budget. */
+const SMALL_BODY_BYTES = 8 * 2 ** 20
 
 export const lengthOf = (chunks: Uint8Array[]) => chunks.reduce((length, chunk) => length + chunk.length, 0)
 
@@ -29,8 +33,18 @@ export function bounds(range: Range | undefined, size: number): [start: number, 
   return [Math.min(range.start, size), Math.min(range.end, size)]
 }
 
-export const tooLarge = (path: string, limit: number) =>
-  new LakeError('LIMIT', `${path} is larger than the limit of ${Math.floor(limit / 2 ** 20)} MB for such a file`)
+/** The most of one reply that is taken. A larger one could not fit the budget, and wasm memory never shrinks. */
+export const largestBody = () => Math.max(memoryBudget(), SMALL_BODY_BYTES)
+
+/** For a reply that is over its own limit, or over `largestBody`. */
+export function tooLarge(what: string, limit = Infinity): LakeError {
+  const megabytes = (bytes: number) => `${Math.floor(bytes / 2 ** 20)} MB`
+  const reason =
+    limit <= largestBody()
+      ? `the limit of ${megabytes(limit)} for such a file`
+      : `${megabytes(largestBody())}, so it cannot fit the memory budget. Raise that with configure({ memoryBudget })`
+  return new LakeError('LIMIT', `${what} is larger than ${reason}`)
+}
 
 /** Keeps one range of a stream, or all of it if that is at most `wholeUpTo` bytes. */
 export class Body {
@@ -56,8 +70,13 @@ export class Body {
     return this.isComplete && this.#dropped === 0
   }
 
+  /** The stream is left once this much has arrived. */
+  get mostWanted(): number {
+    return 'suffix' in this.range ? Infinity : Math.max(this.range.end, this.wholeUpTo)
+  }
+
   get wantsMore(): boolean {
-    return 'suffix' in this.range || this.length < Math.max(this.range.end, this.wholeUpTo)
+    return this.length < this.mostWanted
   }
 
   push(chunk: Uint8Array): void {
@@ -110,16 +129,24 @@ export function rangeOf(keep: Keep): Range | undefined {
   return keep.kind === 'range' ? { start: keep.start, end: keep.end } : { suffix: keep.suffix }
 }
 
+/** Whether a reply was left unfinished for being over `largestBody`. */
+export function cannotFit(keep: Keep, status: number, body: Body): boolean {
+  if (body.isComplete) return false
+  if (keep.kind === 'whole') return keep.limit > largestBody()
+  return status === 206 && keep.kind === 'range' && keep.end - keep.start > largestBody()
+}
+
 /** One byte more than is wanted shows whether the body ends there. */
 export const collector =
   (keep: Keep) =>
   ({ status, headers }: Response): Body => {
     const length = Number(headers.get('content-length'))
-    if (keep.kind === 'whole') return Body.upTo(length > keep.limit ? 0 : keep.limit + 1)
+    const upTo = (wanted: number) => Body.upTo(length > largestBody() ? 0 : Math.min(wanted, largestBody()) + 1)
+    if (keep.kind === 'whole') return length > keep.limit ? Body.upTo(0) : upTo(keep.limit)
 
     if (status === 206) {
-      if (keep.kind === 'range') return Body.upTo(keep.end - keep.start + 1)
-      if (keep.kind === 'tail') return Body.upTo(keep.suffix + 1)
+      if (keep.kind === 'range') return upTo(keep.end - keep.start)
+      if (keep.kind === 'tail') return upTo(keep.suffix)
       const size = Number(/\/(\d+)/.exec(headers.get('content-range') ?? '')?.[1] ?? length)
       if (size > keep.largest) return Body.upTo(0)
     }

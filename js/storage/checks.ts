@@ -17,18 +17,19 @@ import {
   wholeFrom,
 } from '../options.js'
 import type { Access } from './access.js'
+import { callHook } from './hooks.js'
 import type { Transport } from './http.js'
 import { type Location, parseLocation } from './location.js'
 import type { Credentials, Encryption, RequestEvent, SignedRequest, StorageOptions, Token } from './options.js'
-import { callHook, Secret } from './secret.js'
+import { Secret } from './secret.js'
 import type { Store } from './store.js'
+import { Throttle } from './throttle.js'
 
 export interface Settings extends Transport {
   access: Access
   allow: Location[]
   store?: Store
   singleWriter?: boolean
-  concurrency: number
 }
 
 function matching(pattern: RegExp, what: string): Check<string> {
@@ -119,7 +120,11 @@ export const signedRequest: Check<SignedRequest> = (value, name) => {
 
 const sign: Check<Access['sign']> = (value, name) => {
   const hook = callback<NonNullable<StorageOptions['sign']>>()(value, name)
-  return async request => signedRequest(await callHook(name, () => hook(request)), `The result of ${name}`)
+  return async (request, operation) => {
+    // Each try gets a copy, as a failed one may have changed its own.
+    const signed = await callHook(name, () => hook({ ...request, headers: { ...request.headers } }), operation)
+    return signedRequest(signed, `The result of ${name}`)
+  }
 }
 
 const customerKey = matching(/^[A-Za-z\d+/]{43}=$/, '256 bits in base64')
@@ -184,13 +189,14 @@ export function checkStorage(storage: unknown): Settings {
     account,
     sign,
     headers,
+    concurrency = 64,
     ...rest
   } = checked
   return {
     timeoutMs: 30_000,
     maxRetries: 10,
-    concurrency: 64,
     ...rest,
+    throttle: new Throttle(concurrency),
     allow: allowedLocations(allow, rest.store !== undefined),
     access: {
       endpoint,

@@ -12,15 +12,25 @@ import {
   type Span,
   type Upload,
 } from './backend.js'
-import { bounds, concat, tooLarge } from './body.js'
+import { bounds, concat, largestBody, tooLarge } from './body.js'
 import type { Settings } from './checks.js'
 import { climbs } from './location.js'
-import { attempt, type Meter, type Operation, retrying, type Subject, Transient } from './operation.js'
+import {
+  attempt,
+  type Meter,
+  type Operation,
+  retrying,
+  type Subject,
+  THROWN_RETRIES,
+  Transient,
+  withTimeout,
+} from './operation.js'
 import { isOverRequestCap, requestCapError } from './services/workers.js'
 import type { Store, StoreUpload } from './store.js'
+import { isThrottling } from './throttle.js'
 
-/** An unknown error is more often a mistake in the store than a passing fault. */
-const THROWN_RETRIES = 4
+/** A request to such a store keeps its slot between tries, so the tries of a throttled burst are spread over this. */
+const THROTTLED_SPREAD_MS = 500
 
 const guarantees = new WeakMap<Store, Guarantee>()
 
@@ -40,17 +50,26 @@ const lacks = (method: string, path: string) =>
 export class Passing extends Error {}
 
 /** Parts that stay behind belong to no table. */
-async function giveUp(upload: StoreUpload): Promise<void> {
+async function giveUp(upload: StoreUpload, timeoutMs: number): Promise<void> {
   try {
-    await upload.abort()
+    await withTimeout('The end of an upload', timeoutMs, new AbortController().signal, () => upload.abort())
   } catch {}
 }
+
+/** By the members that the errors of the clouds' SDKs have. */
+function saysSlowDown(error: unknown): boolean {
+  const { status, statusCode, $metadata, code, name, message } = Object(error)
+  const texts = [code, name, message].filter(text => typeof text === 'string')
+  return isThrottling(status ?? statusCode ?? $metadata?.httpStatusCode, texts.join())
+}
+
+type Run<T> = (meter: Meter, signal: AbortSignal) => Promise<T>
 
 interface UploadStep<T> {
   method: Subject['method']
   /** The bytes that it sends. */
   sending?: number
-  run(meter: Meter): Promise<T>
+  run: Run<T>
 }
 
 export class Hosted {
@@ -75,14 +94,17 @@ export class Hosted {
   }
 
   read(path: string, span: Span, operation: Operation): Promise<Reply> {
-    const [range, limit] = 'limit' in span ? [undefined, span.limit] : [span, undefined]
-    return this.#retry({ method: 'GET', path, ...(range && { range }) }, 0, operation, async meter => {
-      const object = await this.#store.get(this.#keyOf(path), { range, limit, signal: meter.signal })
+    const range = 'limit' in span ? undefined : span
+    const ownLimit = 'limit' in span ? span.limit : undefined
+    return this.#retry({ method: 'GET', path, ...(range && { range }) }, 0, operation, async (meter, signal) => {
+      const limit = ownLimit === undefined ? undefined : Math.min(ownLimit, largestBody(), meter.bytesLeft)
+      const object = await this.#store.get(this.#keyOf(path), { range, limit, signal })
       meter.status = !object ? 404 : range ? 206 : 200
       if (!object) return { outcome: 'missing' }
       const { bytes, size, etag, modified } = object
-      if (limit !== undefined && size > limit) throw tooLarge(path, limit)
       const [start, end] = bounds(range, size)
+      if (end - start > Math.min(ownLimit ?? Infinity, largestBody())) throw tooLarge(path, ownLimit)
+      if (end - start > (limit ?? Infinity)) throw operation.call.traffic.overBytes()
       if (!ArrayBuffer.isView(bytes) || !Number.isSafeInteger(size) || bytes.length !== end - start) {
         throw invalid(`storage.store must give ${path} as { bytes, size }: the range asked for, and the whole size`)
       }
@@ -95,8 +117,8 @@ export class Hosted {
     const list = this.#store.list?.bind(this.#store)
     if (!list) return doubtful(lacks('list', folder))
     const prefix = this.#keyOf(`${folder}/`)
-    return this.#retry({ method: 'LIST', path: folder }, 0, operation, async meter => {
-      const page = await list(prefix, { recursive, after: after && prefix + after, cursor, signal: meter.signal })
+    return this.#retry({ method: 'LIST', path: folder }, 0, operation, async (meter, signal) => {
+      const page = await list(prefix, { recursive, after: after && prefix + after, cursor, signal })
       meter.status = 200
       const folders = new Set(page.folders?.map(key => key.replace(/\/$/, '')))
       const files: Reply['files'] = []
@@ -112,11 +134,11 @@ export class Hosted {
   async write(path: string, bytes: Uint8Array, { ifAbsent, etag }: Condition, operation: Operation): Promise<Reply> {
     const put = this.#store.put?.bind(this.#store)
     if (!put) throw lacks('put', path)
-    return this.#retry({ method: 'PUT', path }, bytes.length, operation, async meter => {
+    return this.#retry({ method: 'PUT', path }, bytes.length, operation, async (meter, signal) => {
       const written = await put(this.#keyOf(path), bytes, {
         ifAbsent,
         ifMatch: etag ?? undefined,
-        signal: meter.signal,
+        signal,
       })
       meter.status = written === null ? 412 : 200
       if (written !== null) return { etag: written?.etag }
@@ -156,17 +178,18 @@ export class Hosted {
     const begin = this.#store.upload?.bind(this.#store)
     if (!begin) return this.#gatheredUpload(path)
     const send = <T>(step: UploadStep<T>, current: Operation, isRepeatable = false) => {
-      const run = async (meter: Meter) => {
-        const result = await step.run(meter)
+      const run: Run<T> = async (meter, signal) => {
+        const result = await step.run(meter, signal)
         meter.status = 200
         return result
       }
       return this.#retry({ method: step.method, path }, step.sending ?? 0, current, run, isRepeatable)
     }
-    const start = async ({ signal }: Meter) => {
+    const { timeoutMs } = this.#settings
+    const start: Run<StoreUpload> = async (_, signal) => {
       const begun = await begin(this.#keyOf(path))
       // After an abort or a time-out, nobody waits for it any more.
-      if (signal.aborted) await giveUp(begun)
+      if (signal.aborted) await giveUp(begun, timeoutMs)
       return begun
     }
 
@@ -184,7 +207,7 @@ export class Hosted {
         )
       },
       complete: current => send({ method: 'POST', run: () => upload.complete() }, current, isRepeatable),
-      abort: () => giveUp(upload),
+      abort: () => giveUp(upload, timeoutMs),
     }
   }
 
@@ -206,20 +229,17 @@ export class Hosted {
     return key
   }
 
-  #retry<T>(
-    subject: Subject,
-    sending: number,
-    operation: Operation,
-    run: (meter: Meter) => Promise<T>,
-    repeatable = true,
-  ) {
-    const guarded = (meter: Meter) =>
-      run(meter).catch(cause => {
+  #retry<T>(subject: Subject, sending: number, operation: Operation, run: Run<T>, repeatable = true) {
+    const guarded: Run<T> = (meter, signal) =>
+      run(meter, signal).catch(cause => {
         if (cause instanceof LakeError) throw cause
         if (isOverRequestCap(cause)) throw new Transient(requestCapError(cause), { unsure: true, maxRetries: 0 })
         const message = `The store failed on ${subject.method} ${subject.path}; this error's cause says why`
-        const maxRetries = cause instanceof Passing ? undefined : THROWN_RETRIES
-        throw new Transient(new LakeError('NETWORK', message, { cause }), { unsure: true, maxRetries })
+        const isBusy = saysSlowDown(cause)
+        meter.isThrottled = isBusy || cause instanceof Passing
+        const maxRetries = meter.isThrottled ? undefined : THROWN_RETRIES
+        const afterMs = isBusy ? Math.random() * THROTTLED_SPREAD_MS : 0
+        throw new Transient(new LakeError('NETWORK', message, { cause }), { unsure: true, maxRetries, afterMs })
       })
     return retrying(
       operation,

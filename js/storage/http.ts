@@ -5,6 +5,7 @@ import { attempt, type Meter, type Operation, type Policy, type Subject, Transie
 import type { StorageOptions } from './options.js'
 import { isBrowser } from './runtime.js'
 import { isOverRequestCap, requestCapError } from './services/workers.js'
+import { isThrottling } from './throttle.js'
 
 export interface Transport extends Policy {
   fetch?: StorageOptions['fetch']
@@ -80,18 +81,26 @@ async function send(request: HttpRequest, transport: Transport, signal: AbortSig
   }
 }
 
-async function receive(response: Response, body: Body, meter: Meter): Promise<void> {
+async function receive({ response, ok, headers, body }: Answer, meter: Meter, signal: AbortSignal): Promise<void> {
   const reader = response.body?.getReader()
-  while (body.wantsMore && !meter.signal.aborted) {
-    const chunk = (await reader?.read())?.value
-    if (!chunk) {
-      body.isComplete = true
-      return
+  try {
+    if (signal.aborted) return
+    const announced = Number(headers.get('content-length'))
+    if (ok && announced > 0) meter.expect(Math.min(announced, body.mostWanted))
+    while (body.wantsMore) {
+      const chunk = (await reader?.read())?.value
+      // After a time-out the engine may be using what has come, which must then stay as it is.
+      if (signal.aborted) return
+      if (!chunk) {
+        body.isComplete = true
+        return
+      }
+      meter.count(chunk.length)
+      body.push(chunk)
     }
-    meter.count(chunk.length)
-    body.push(chunk)
+  } finally {
+    if (!body.isComplete) void reader?.cancel().catch(() => {})
   }
-  void reader?.cancel().catch(() => {})
 }
 
 /** Leaves out the runtime's own message, which may quote a URL with a token. */
@@ -109,7 +118,7 @@ function unreachable({ method }: HttpRequest, origin: string, path: string, erro
 }
 
 /** Throws `Transient` if no whole reply comes. */
-export function exchange(
+export async function exchange(
   request: HttpRequest,
   transport: Transport,
   subject: Subject,
@@ -117,21 +126,32 @@ export function exchange(
   operation: Operation,
 ): Promise<Answer> {
   const { origin } = new URL(request.url)
-  return attempt(operation, transport, subject, request.body?.length ?? 0, async meter => {
+  let answer: Answer | undefined
+  const run = async (meter: Meter, signal: AbortSignal) => {
     try {
-      const { response, lostSecrets } = await send(request, transport, meter.signal)
+      const { response, lostSecrets } = await send(request, transport, signal)
       const { ok, headers } = response
       const status = response.type === 'opaqueredirect' ? 302 : response.status
       meter.status = status
       transport.reached.add(origin)
+
       const body = ok ? collect(response) : Body.upTo(ERROR_BYTES)
-      await receive(response, body, meter)
-      return { response, status, ok, headers, body, lostSecrets }
+      answer = { response, status, ok, headers, body, lostSecrets }
+      await receive(answer, meter, signal)
+      meter.isThrottled = isThrottling(status, status === 400 ? body.text : '')
+      return answer
     } catch (error) {
       if (error instanceof LakeError) throw error
       if (isOverRequestCap(error)) throw requestCapError(error)
       const maxRetries = transport.reached.has(origin) ? undefined : FIRST_CONTACT_RETRIES
       throw new Transient(unreachable(request, origin, subject.path, error), { unsure: true, maxRetries })
     }
-  })
+  }
+
+  try {
+    return await attempt(operation, transport, subject, request.body?.length ?? 0, run)
+  } catch (failure) {
+    if (failure instanceof Transient) failure.broken = answer
+    throw failure
+  }
 }

@@ -3,7 +3,7 @@
 import { type Access, isSigned, Secrets } from './access.js'
 import { type Address, addressOf } from './address.js'
 import { CREATE_AND_SWAP, type Guarantee } from './backend.js'
-import { collector, type Keep, rangeOf } from './body.js'
+import { cannotFit, collector, type Keep, rangeOf, tooLarge } from './body.js'
 import { type Answer, exchange, type HttpRequest, type Transport } from './http.js'
 import type { Location, Place } from './location.js'
 import type { Operation, Subject } from './operation.js'
@@ -116,7 +116,10 @@ export class Remote {
     const { method, path, files } = outgoing.subject
     const range = rangeOf(keep)
     const subject: Subject = { method, path, ...(range && { range }), ...(files !== null && { files }) }
-    return exchange(request, this.#transport, subject, collector(keep), operation)
+    const answer = await exchange(request, this.#transport, subject, collector(keep), operation)
+    // An error here says that nothing changed, so the engine judges the reply to a write.
+    if (init.method === 'GET' && answer.ok && cannotFit(keep, answer.status, answer.body)) throw tooLarge(path)
+    return answer
   }
 
   /** The URL and headers after the caller's or a catalog's signer, if there is one. */
@@ -126,7 +129,7 @@ export class Remote {
     const { sign, headers: given = {} } = this.#manner
     if (!sign) return { url, headers }
 
-    const toSign = { method, url, headers: { ...headers }, path: outgoing.subject.path }
+    const toSign = { method, url, headers, path: outgoing.subject.path }
     const signed = await sign(toSign, operation, outgoing.region ?? undefined)
     if (signed.url && new URL(signed.url).origin !== origin) {
       for (const name of [...Object.keys(given), 'authorization']) delete headers[name]

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 
 use super::{Fetched, Io, Object, Span, path};
 use crate::error::{Code, Result};
-use crate::{bail, err};
+use crate::{bail, err, limits};
 
 /// Fetching a gap this small costs less than another request.
 const MERGE_GAP: u64 = 64 << 10;
@@ -28,7 +28,12 @@ impl Io {
 
     /// A file that may not exist, past HTTP caches. A bare 403 or an HTML page counts as missing.
     pub(crate) async fn find(&self, path: &str) -> Result<Option<Object>> {
-        match self.store()?.read(&path::normalize(path), Span::Whole).await? {
+        self.find_up_to(path, limits::METADATA_BYTES).await
+    }
+
+    /// A file that may not exist. One of more than `limit` bytes fails with `LIMIT`, by its size where the store tells that.
+    pub async fn find_up_to(&self, path: &str, limit: usize) -> Result<Option<Object>> {
+        match self.store()?.read_up_to(&path::normalize(path), limit).await? {
             Fetched::Found { object, .. } => Ok(Some(object)),
             Fetched::Missing => Ok(None),
             Fetched::Doubtful(error) => {
@@ -44,14 +49,19 @@ impl Io {
     pub async fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
         let length = length_of(path, &range)?;
         let end = range.end;
-        if length == 0 {
-            return Ok(Bytes::new());
-        }
-        let bytes = self.read(path, Span::Range(range)).await?.bytes;
+        let bytes = self.get_range_or_less(path, range).await?;
         if bytes.len() != length {
             bail!(Corrupt, "{path} is cut short: the table's metadata says that it has at least {end} bytes");
         }
         Ok(bytes)
+    }
+
+    /// These bytes of a file, or as many of them as it has.
+    pub async fn get_range_or_less(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        if length_of(path, &range)? == 0 {
+            return Ok(Bytes::new());
+        }
+        Ok(self.read(path, Span::Range(range)).await?.bytes)
     }
 
     /// The bytes of each range, in the order given. Near ranges share a request.

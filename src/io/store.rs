@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::path;
+use crate::err;
 use crate::error::{Error, Result};
 
 /// Names one state of a file.
@@ -155,11 +156,22 @@ pub enum Guarantee {
 
 /// Files by path. Paths arrive normalised, and the store makes its own retries.
 ///
-/// Without the feature `write`, it has only `read` and `list`.
+/// Without the feature `write`, it only reads and lists.
 #[async_trait(?Send)]
 pub trait Store {
     /// Reads a file, or a part of it.
     async fn read(&self, path: &str, span: Span) -> Result<Fetched>;
+    /// Reads a whole file, or fails with `LIMIT` if it has more than `limit` bytes.
+    ///
+    /// A store that learns a file's size before its bytes should refuse it then.
+    async fn read_up_to(&self, path: &str, limit: usize) -> Result<Fetched> {
+        match self.read(path, Span::Whole).await? {
+            Fetched::Found { object, .. } if object.bytes.len() > limit => {
+                Err(err!(Limit, "{path} is larger than the limit of {} MB for such a file", limit >> 20))
+            }
+            fetched => Ok(fetched),
+        }
+    }
     /// Lists one page of a folder. A folder that does not exist is empty.
     async fn list(&self, request: PageRequest<'_>) -> Result<Page>;
     /// Writes a whole file. An error means that nothing was written; when in doubt, give [`Written::Unknown`].

@@ -189,12 +189,10 @@ impl Transport for Fetch {
         };
         let reply = self.host.ask(message, &[]).await?;
         if reply.outcome != Outcome::Done {
-            return Ok(Attempt::Lost { error: reply.error(), max_retries: reply.max_retries });
+            let broken = reply.value.is_object().then(|| received(&reply.value));
+            return Ok(Attempt::Lost { error: reply.error(), max_retries: reply.max_retries, broken });
         }
-        let answer: Answer = reply.value.unchecked_into();
-        let received =
-            FetchResponse { response: answer.response(), body: answer.body(), lost_secrets: answer.lost_secrets() };
-        Ok(Attempt::Answered(Rc::new(received)))
+        Ok(Attempt::Answered(received(&reply.value)))
     }
 
     async fn sleep(&self, ms: u64) -> Result<()> {
@@ -255,6 +253,11 @@ fn request_init(request: &Request<'_>) -> RequestInit {
         init.set_body(body);
     }
     init
+}
+
+fn received(answer: &JsValue) -> Rc<dyn Received> {
+    let answer: &Answer = answer.unchecked_ref();
+    Rc::new(FetchResponse { response: answer.response(), body: answer.body(), lost_secrets: answer.lost_secrets() })
 }
 
 struct FetchResponse {

@@ -15,15 +15,19 @@ use crate::io::{Condition, Guarantee, Multipart, Written};
 use crate::io::{Entry, Fetched, Object, Page, PageRequest, Span, Store, Tag};
 use crate::limits;
 
-#[async_trait(?Send)]
-impl Store for JsHost {
-    async fn read(&self, path: &str, span: Span) -> Result<Fetched> {
+impl JsHost {
+    /// Reads from the store that holds `path`. A whole file may have `limit` bytes.
+    async fn read_stored(&self, path: &str, span: Span, limit: usize) -> Result<Fetched> {
         let path = &self.session().resolve(path);
         if let Some(remote) = self.session().remote(path, false) {
-            return self.http_store(remote).read(path, span).await;
+            let store = self.http_store(remote);
+            return match span {
+                Span::Whole => store.read_whole(path, limit as u64).await,
+                part => store.read(path, part).await,
+            };
         }
         let request = match span {
-            Span::Whole => Request::Read { path, limit: limits::METADATA_BYTES },
+            Span::Whole => Request::Read { path, limit },
             Span::Range(range) => Request::ReadRange { path, start: range.start, end: range.end },
             Span::Tail(suffix) => Request::ReadTail { path, suffix },
         };
@@ -37,6 +41,17 @@ impl Store for JsHost {
             Outcome::Missing => Fetched::Missing,
             _ => Fetched::Doubtful(reply.error()),
         })
+    }
+}
+
+#[async_trait(?Send)]
+impl Store for JsHost {
+    async fn read(&self, path: &str, span: Span) -> Result<Fetched> {
+        self.read_stored(path, span, limits::METADATA_BYTES).await
+    }
+
+    async fn read_up_to(&self, path: &str, limit: usize) -> Result<Fetched> {
+        self.read_stored(path, Span::Whole, limit).await
     }
 
     async fn list(&self, request: PageRequest<'_>) -> Result<Page> {

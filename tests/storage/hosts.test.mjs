@@ -109,7 +109,11 @@ test('a reply that breaks off is fetched again', async () => {
 test('a metadata file without end is refused', async () => {
   const megabyte = new Uint8Array(1 << 20)
   const endless = () => new Response(new ReadableStream({ pull: controller => controller.enqueue(megabyte) }))
-  await assertRefused(openTable(`${url}/t/v1.metadata.json`, { storage: { fetch: endless } }), 'LIMIT', /128 MB/)
+  await assertRefused(
+    openTable(`${url}/t/v1.metadata.json`, { storage: { fetch: endless } }),
+    'LIMIT',
+    /v1.metadata.json.*48 MB/,
+  )
 })
 
 test('a static host takes no writes', async () => {

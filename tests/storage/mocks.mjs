@@ -71,6 +71,16 @@ function answerForObject({ method, key, headers, body }, objects, refusal) {
   return new Response(method === 'PUT' ? '' : object.bytes, { headers: { etag: object.etag } })
 }
 
+/** What a store that honours `Range` answers for an object. The mocks themselves always send all of it. */
+export function rangeOf({ bytes, etag }, request) {
+  const [isRange, first, last] = /^bytes=(\d*)-(\d*)$/.exec(request.headers.range) ?? []
+  const start = first ? Number(first) : Math.max(0, last ? bytes.length - last : 0)
+  const end = first && last ? Math.min(bytes.length, Number(last) + 1) : bytes.length
+  const headers = new Headers({ etag, 'content-length': end - start })
+  if (isRange) headers.set('content-range', `bytes ${start}-${end - 1}/${bytes.length}`)
+  return { status: isRange ? 206 : 200, headers, bytes: bytes.subarray(start, end) }
+}
+
 /** A page of an S3 listing. `ending` says what follows. */
 export function s3Page(entries, ending = '<IsTruncated>false</IsTruncated>') {
   const element = ({ name, object, isFolder }) =>

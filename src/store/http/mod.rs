@@ -9,6 +9,7 @@ mod reading;
 mod refusals;
 mod request;
 mod response;
+mod resuming;
 mod s3;
 mod sending;
 pub mod signing;

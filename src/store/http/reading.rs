@@ -55,25 +55,17 @@ enum Got {
     Instead(Fetched),
 }
 
-/// What `Content-Range` says, if CORS shows it.
-#[derive(Default)]
-struct ContentRange {
-    start: Option<u64>,
-    size: Option<u64>,
-}
-
 impl HttpStore {
     pub async fn read(&self, path: &str, span: Span) -> Result<Fetched> {
         match (&span, self.whole_files.get(path)) {
-            (Span::Whole, _) => self.read_whole(path).await,
+            (Span::Whole, _) => self.read_whole(path, limits::METADATA_BYTES as u64).await,
             (_, Some(file)) => part_of(&*file, &span),
             (Span::Range(range), None) => self.read_range(path, range.clone()).await,
             (Span::Tail(suffix), None) => self.read_tail(path, *suffix).await,
         }
     }
 
-    async fn read_whole(&self, path: &str) -> Result<Fetched> {
-        let limit = limits::METADATA_BYTES as u64;
+    pub async fn read_whole(&self, path: &str, limit: u64) -> Result<Fetched> {
         let response = match self.get(path, Keep::Whole { limit }).await? {
             Got::Content(response) => response,
             Got::Instead(fetched) => return Ok(fetched),
@@ -110,7 +102,7 @@ impl HttpStore {
                 return Ok(web_page(path));
             }
 
-            let sent = content_range(&response);
+            let sent = response.content_range();
             if sent.start.is_some_and(|first| first != start) || !response.received.is_complete() {
                 return Err(wrong_bytes(path));
             }
@@ -136,7 +128,7 @@ impl HttpStore {
             if response.status == 200 {
                 return self.take_from_whole(path, &response, &Span::Tail(suffix));
             }
-            let sent = content_range(&response);
+            let sent = response.content_range();
             if sent.start == Some(0) && response.is_web_page() {
                 return Ok(web_page(path));
             }
@@ -160,7 +152,7 @@ impl HttpStore {
             return Ok(found(Vec::new(), Some(0)));
         }
         // `Content-Length` is the one header with the size that CORS never hides.
-        let size = content_range(&response).size.unwrap_or_else(|| response.number("content-length"));
+        let size = response.content_range().size.unwrap_or_else(|| response.number("content-length"));
         if response.status != 206 || (response.received.is_complete() && response.received.length() >= size) {
             return self.take_from_whole(path, &response, &Span::Tail(suffix));
         }
@@ -226,17 +218,6 @@ fn is_cached_miss(response: &Response) -> bool {
         status.contains("hit") || status.contains("stale")
     };
     matches!(response.status, 403 | 404 | 410) && (response.number("age") > 0 || CACHE_HEADERS.iter().any(says_cached))
-}
-
-/// Reads `bytes START-END/SIZE`, in which either side of the slash may be `*`.
-fn content_range(response: &Response) -> ContentRange {
-    let header = response.header("content-range");
-    let Some((range, size)) = header.strip_prefix("bytes ").and_then(|rest| rest.split_once('/')) else {
-        return ContentRange::default();
-    };
-    // JavaScript counts no further.
-    let number = |digits: &str| digits.parse().ok().filter(|_| digits.len() <= 15);
-    ContentRange { start: range.split_once('-').and_then(|(start, _)| number(start)), size: number(size) }
 }
 
 /// From a body that starts at the first byte of the file.

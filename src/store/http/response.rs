@@ -21,6 +21,13 @@ pub struct Response {
     pub code: String,
 }
 
+/// What `Content-Range` says, if CORS shows it.
+#[derive(Default)]
+pub struct ContentRange {
+    pub start: Option<u64>,
+    pub size: Option<u64>,
+}
+
 impl Response {
     pub fn new(received: Rc<dyn Received>) -> Response {
         let mut response = Response { status: received.status(), received, text: String::new(), code: String::new() };
@@ -42,6 +49,17 @@ impl Response {
     /// Zero for a header that holds no whole number.
     pub fn number(&self, name: &str) -> u64 {
         self.header(name).parse().unwrap_or(0)
+    }
+
+    /// Reads `bytes START-END/SIZE`, in which either side of the slash may be `*`.
+    pub fn content_range(&self) -> ContentRange {
+        let header = self.header("content-range");
+        let Some((range, size)) = header.strip_prefix("bytes ").and_then(|rest| rest.split_once('/')) else {
+            return ContentRange::default();
+        };
+        // JavaScript counts no further.
+        let number = |digits: &str| digits.parse().ok().filter(|_| digits.len() <= 15);
+        ContentRange { start: range.split_once('-').and_then(|(start, _)| number(start)), size: number(size) }
     }
 
     /// All that was kept of the body.

@@ -4,8 +4,10 @@ use futures::FutureExt;
 
 use super::request::{Action, Operation};
 use super::response::{Response, closes_element};
+use super::resuming::{Resumed, Resumption};
 use super::transport::{Attempt, Endpoint, Lesson, Request, Secrets, Service};
 use super::{HttpStore, azure, s3};
+use crate::err;
 use crate::error::{Error, Result};
 
 const FIRST_DELAY_MS: u64 = 25;
@@ -21,6 +23,7 @@ pub struct Tries {
     retries: u32,
     has_moved: bool,
     has_renewed: bool,
+    resumption: Resumption,
 }
 
 /// A failure that another try may not meet.
@@ -28,6 +31,14 @@ struct Transient {
     error: Error,
     max_retries: Option<u32>,
     retry_after_ms: u64,
+}
+
+/// What one try comes to.
+enum Verdict {
+    Final(Response),
+    /// The next try is made in another way, and at once.
+    Adapted,
+    Retry(Transient),
 }
 
 impl HttpStore {
@@ -51,28 +62,28 @@ impl HttpStore {
         let endpoint = self.transport.endpoint();
         let secrets = self.transport.secrets().await?;
 
-        let transient = match self.fetch(operation, &endpoint, &secrets).await? {
-            Attempt::Lost { error, max_retries } => {
+        let rest = tries.resumption.rest_of(operation);
+        let transient = match self.fetch(rest.as_ref().unwrap_or(operation), &endpoint, &secrets).await? {
+            Attempt::Lost { error, max_retries, broken } => {
                 tries.may_have_landed = true;
+                if let Some(broken) = broken {
+                    tries.resumption.keep(operation, &Response::new(broken));
+                }
                 Transient { error, max_retries, retry_after_ms: 0 }
             }
             Attempt::Answered(received) => {
-                let mut response = Response::new(received);
-                if response.is_ok() {
-                    if !is_false_success(operation.action, endpoint.service, &mut response) {
-                        return Ok(Some(response));
-                    }
-                } else if !response.is_passing() {
-                    let goes_on = self.adapt(operation, &endpoint, &secrets, &response, tries).await?;
-                    return Ok((!goes_on).then_some(response));
+                match self.judge(Response::new(received), operation, &endpoint, &secrets, tries).await? {
+                    Verdict::Final(response) => return Ok(Some(response)),
+                    Verdict::Adapted => return Ok(None),
+                    Verdict::Retry(transient) => transient,
                 }
-
-                tries.may_have_landed |= response.is_ok() || response.status >= 500;
-                let error = self.refusal(&response, operation.subject);
-                Transient { error, max_retries: None, retry_after_ms: retry_after_ms(&response) }
             }
         };
 
+        // Only tries that bring nothing new count, so a link that breaks after every megabyte carries any file.
+        if tries.resumption.has_advanced() {
+            tries.retries = 0;
+        }
         let max_retries = endpoint.max_retries.min(operation.max_retries);
         if tries.retries >= max_retries.min(transient.max_retries.unwrap_or(u32::MAX)) {
             return Err(transient.error);
@@ -80,6 +91,35 @@ impl HttpStore {
         self.transport.sleep(self.delay_ms(transient, tries.retries)?).await?;
         tries.retries += 1;
         Ok(None)
+    }
+
+    async fn judge(
+        &self,
+        response: Response,
+        operation: &Operation<'_>,
+        endpoint: &Endpoint,
+        secrets: &Secrets,
+        tries: &mut Tries,
+    ) -> Result<Verdict> {
+        let Resumed::Reply(mut response) = tries.resumption.finish(response) else {
+            let error =
+                err!(Network, "Cannot read {}: its reply broke off, and the rest did not come", operation.subject.path);
+            return Ok(Verdict::Retry(Transient { error, max_retries: None, retry_after_ms: 0 }));
+        };
+
+        if response.is_ok() {
+            if !is_false_success(operation.action, endpoint.service, &mut response) {
+                return Ok(Verdict::Final(response));
+            }
+            tries.resumption.keep(operation, &response);
+        } else if !response.is_passing() {
+            let goes_on = self.adapt(operation, endpoint, secrets, &response, tries).await?;
+            return Ok(if goes_on { Verdict::Adapted } else { Verdict::Final(response) });
+        }
+
+        tries.may_have_landed |= response.is_ok() || response.status >= 500;
+        let error = self.refusal(&response, operation.subject);
+        Ok(Verdict::Retry(Transient { error, max_retries: None, retry_after_ms: retry_after_ms(&response) }))
     }
 
     async fn fetch(&self, operation: &Operation<'_>, endpoint: &Endpoint, secrets: &Secrets) -> Result<Attempt> {

@@ -207,6 +207,8 @@ pub enum Attempt {
         error: Error,
         /// Set for a fault that more tries than this are unlikely to mend.
         max_retries: Option<u32>,
+        /// The start of the reply, if its body broke off.
+        broken: Option<Rc<dyn Received>>,
     },
 }
 
