@@ -3,6 +3,10 @@
 /// One metadata file as stored: a commit, a manifest, a footer, a log file.
 pub const METADATA_BYTES: usize = 128 << 20;
 
+/// An Iceberg metadata file or manifest, which is read in parts, and its text after decompression.
+#[allow(dead_code)]
+pub const STREAMED_METADATA_BYTES: u64 = 512 << 20;
+
 /// One Parquet page after decompression.
 pub const DECOMPRESSED_BYTES: usize = 256 << 20;
 

@@ -22,12 +22,21 @@ pub(crate) enum Share {
     /// What must stay free for optional reading ahead to go on.
     FreeOfReadAhead,
 
-    /// One metadata file after decompression.
+    /// One block of a manifest after decompression.
     InflatedMetadata,
     /// Commits or manifests that are fetched at once.
     MetadataWave,
-    /// A Delta checkpoint that is fetched whole and cached.
+    /// A Delta checkpoint that is fetched whole and cached, and the commits or manifests that one plan caches.
     CachedCheckpoint,
+    /// The cached partition values and bounds of a Delta table's files.
+    #[allow(dead_code)]
+    FileIndex,
+    /// A manifest that is fetched whole.
+    #[allow(dead_code)]
+    WholeManifest,
+    /// The snapshots of an Iceberg table that are kept in memory.
+    #[allow(dead_code)]
+    SnapshotHistory,
 
     /// Data that is fetched for the files after the one being read.
     ReadAhead,
@@ -47,7 +56,7 @@ pub(crate) enum Share {
     AvroWindow,
     /// One decoded batch.
     Batch,
-    /// What is reserved up front for the deletes of one file.
+    /// The equality deletes of a scan, and what is reserved up front for the other deletes of one file.
     Deletes,
     /// Decoded delete files that no file is using at the moment.
     IdleDeletes,
@@ -95,7 +104,9 @@ impl Share {
             Everything => 1,
             Overdraft | FreeOfReadAhead | InflatedMetadata | Deletes => 2,
             Cache | Headroom | ReadAhead | Sort | Groups | ChangeHashes | RowGroup | OpenFiles | Growth | Crowd => 4,
-            CachedCheckpoint | WholeRowGroup | FreeOfCrowd => 6,
+            SnapshotHistory => 4,
+            WholeManifest => 5,
+            FileIndex | CachedCheckpoint | WholeRowGroup | FreeOfCrowd => 6,
             SmallCall | MetadataWave | SmallRowGroup | IdleDeletes | InputTape | WriterSpare | Uploads => 8,
             RowGroupWindows => 10,
             WholeFile | Candidates | ChangeRows => 12,
