@@ -17,7 +17,7 @@ use crate::io::Io;
 use crate::model::{DataFile, FileKind, Schema, Slice, Value};
 use crate::query::bind_filter;
 use crate::read::ParquetFile;
-use crate::rewrite::{Order, write_sorted};
+use crate::rewrite::{Order, Rewriter, write_sorted};
 use crate::write::{OutputKind, Presorted};
 
 /// The footer key that names the order which a compaction gave a file.
@@ -103,6 +103,10 @@ impl Change for Compact {
 
         let table_order = || (!layout.sort.is_empty()).then(|| Order { keys: layout.sort.clone(), clustered: false });
         let order = asked_order.or_else(table_order);
+        let only_folds_overlays = |bin: &Bin| matches!(&bin.slices[..], [slice] if !slice.overlays.is_empty());
+        if order.is_none() && layout.edits.compacts_in_place() && bins.iter().all(only_folds_overlays) {
+            return Rewriter::new(table, staged, false).copy(slices).await;
+        }
         staged.writer.presorted = order.as_ref().map(|order| Presorted {
             is_layout_order: !order.clustered && order.keys == layout.sort,
             footer_entry: order_name.map(|name| (ORDER_KEY.to_owned(), name)),

@@ -90,6 +90,7 @@ impl<'a> Rewriter<'a> {
         if self.records_changes {
             self.staged.writer.write_changes("insert", batch).await?;
         }
+        self.strategy.note_inserts(batch)?;
         self.staged.insert(batch).await
     }
 
@@ -189,14 +190,23 @@ impl<'a> Rewriter<'a> {
         let mut filled_partitions = HashSet::new();
         let mut to_fill = Vec::new();
         for slice in &plan.slices {
-            let has_room = !removed.contains(slice.path()) && self.strategy.would_fill(&self.staged.writer, slice);
-            if has_room && filled_partitions.insert(Value::key(&slice.partition)) {
+            if removed.contains(slice.path()) {
+                continue;
+            }
+            let has_room = self.strategy.would_fill(&self.staged.writer, slice);
+            let is_filled = has_room && filled_partitions.insert(Value::key(&slice.partition));
+            if is_filled || self.strategy.hides_new_key(slice).await? {
                 to_fill.push(slice.clone());
             }
         }
 
         self.staged.reads.require_live(selection, &to_fill);
-        let targets = Targets { slices: to_fill, may_change: Rc::default() };
+        self.copy(to_fill).await
+    }
+
+    /// Has the strategy store the rows of these slices again, as they are.
+    pub async fn copy(&mut self, slices: Vec<Rc<Slice>>) -> Result<()> {
+        let targets = Targets { slices, may_change: Rc::default() };
         self.rewrite(targets, &|batch| Ok(Edit::unchanged(batch))).await
     }
 

@@ -49,6 +49,21 @@ pub trait EditStrategy {
     fn would_fill(&self, _writer: &DataWriter, _slice: &Slice) -> bool {
         false
     }
+
+    /// Sees each batch of rows that an upsert inserts.
+    fn note_inserts(&self, _batch: &RecordBatch) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the slice must be copied, as its file still holds a deleted row whose key is being inserted.
+    async fn hides_new_key(&self, _slice: &Slice) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether a compaction that only folds overlays in should edit each slice, and so give it a successor.
+    fn compacts_in_place(&self) -> bool {
+        false
+    }
 }
 
 /// The rows of a slice that a strategy is given.
