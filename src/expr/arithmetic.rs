@@ -62,7 +62,9 @@ impl Arithmetic {
         result.ok_or_else(|| err!(InvalidArgument, "{a} {symbol} {b} overflows"))
     }
 
-    fn floating(self, a: f64, b: f64) -> f64 {
+    /// For two doubles, of which a divisor is not zero.
+    #[inline(always)]
+    pub fn floating(self, a: f64, b: f64) -> f64 {
         match self.operator {
             Operator::Add => a + b,
             Operator::Subtract => a - b,

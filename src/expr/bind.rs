@@ -3,167 +3,17 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use super::functions::Function;
 use super::lex::Dialect;
 use super::like::Pattern;
+pub use super::typed::{Typed, check_depth, check_terms};
 use super::{Comparison, Expr, scalar};
 use crate::error::{Code, Result};
-use crate::model::{Field, Type, Value, decimal, time};
+use crate::model::{Type, Value, decimal, time};
 use crate::{bail, err, limits};
 
 /// Stands for every exact number that is not known to be an integer.
 pub const ANY_DECIMAL: Type = Type::Decimal { precision: 38, scale: 0 };
-
-/// An expression while it is being built, with what the binder knows of it.
-pub struct Typed {
-    pub expr: Expr,
-    pub ty: Type,
-    /// A bare literal, which takes its type from its surroundings.
-    adapts: bool,
-    /// It comes from a double past 2^53, which may be an integer that JavaScript has rounded.
-    is_rounded: bool,
-    depth: usize,
-    /// Its size, as `limits::FILTER_TERMS` counts it.
-    pub terms: usize,
-    /// How many of its parts use Spark's session time zone.
-    pub zone_uses: usize,
-}
-
-/// Bounds the recursion of everything that walks the tree.
-pub fn check_depth(depth: usize) -> Result<()> {
-    if depth > limits::FILTER_DEPTH {
-        bail!(Limit, "the filter is nested more than {} deep", limits::FILTER_DEPTH);
-    }
-    Ok(())
-}
-
-/// Bounds the memory of the tree.
-pub fn check_terms(terms: usize) -> Result<()> {
-    if terms > limits::FILTER_TERMS {
-        bail!(Limit, "the filter has more than {} terms", limits::FILTER_TERMS);
-    }
-    Ok(())
-}
-
-fn type_bytes(ty: &Type) -> usize {
-    ty.children().iter().map(|field| size_of::<Field>() + field.name.len() + type_bytes(&field.ty)).sum()
-}
-
-impl Typed {
-    /// A column, or a literal whose type is settled.
-    pub fn leaf(expr: Expr, ty: &Type) -> Typed {
-        let bytes = if let Expr::Literal(value) = &expr { value.as_bytes().map_or(0, <[u8]>::len) } else { 0 };
-        let terms = 1 + (bytes + type_bytes(ty)) / size_of::<Expr>();
-        Typed { expr, ty: ty.clone(), adapts: false, is_rounded: false, depth: 1, terms, zone_uses: 0 }
-    }
-
-    /// A bare `NULL`.
-    pub fn null() -> Typed {
-        Typed::untyped(Value::Null)
-    }
-
-    /// A copy, for a form that uses its operand twice.
-    pub fn repeat(&self) -> Result<Typed> {
-        let mut members = 0;
-        self.expr.walk(&mut |part| match part {
-            Expr::In(_, values) => members += values.iter().map(Value::memory_size).sum::<usize>() / size_of::<Expr>(),
-            Expr::Like(_, pattern) => members += pattern.length() / 8,
-            _ => {}
-        });
-        if self.terms + members > limits::REPEATED_TERMS {
-            bail!(
-                Limit,
-                "the filter compares an expression of more than {} terms several times",
-                limits::REPEATED_TERMS
-            );
-        }
-        Ok(Typed { expr: self.expr.clone(), ty: self.ty.clone(), terms: self.terms + members, ..*self })
-    }
-
-    /// A bare literal, which may yet [`Typed::adapt`].
-    pub fn untyped(value: Value) -> Typed {
-        let ty = match value {
-            Value::Bool(_) => Type::Boolean,
-            Value::Int(_) => Type::Long,
-            Value::Decimal(..) => ANY_DECIMAL,
-            Value::Float(_) => Type::Double,
-            Value::Str(_) => Type::String,
-            _ => Type::Void,
-        };
-        Typed { adapts: true, ..Typed::leaf(Expr::Literal(value), &ty) }
-    }
-
-    /// A node over `parts`. One over literals alone is evaluated now, so that it can prune.
-    pub fn node(parts: Vec<Typed>, ty: Type, build: &dyn Fn(Vec<Expr>) -> Expr) -> Result<Typed> {
-        let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
-        let terms = 1 + parts.iter().map(|part| part.terms).sum::<usize>();
-        check_depth(depth)?;
-        let constant = parts.iter().all(|part| part.literal().is_some());
-        let adapts = ty.is_number() && parts.iter().all(|part| part.adapts);
-        let zone_uses = parts.iter().map(|part| part.zone_uses).sum();
-        // Beside a float from a row, a rounded number is just another float.
-        let has_real_float =
-            parts.iter().any(|part| part.ty.is_float() && part.literal().is_none() && !part.is_rounded);
-        let is_rounded = ty.is_float() && !has_real_float && parts.iter().any(|part| part.is_rounded);
-
-        let expr = build(parts.into_iter().map(|part| part.expr).collect());
-        if constant {
-            // It keeps its depth, or a chain of `||` could copy a long text without end.
-            let value = scalar::evaluate(&expr, &|_| Value::Null)?;
-            return Ok(Typed { adapts, is_rounded, depth, zone_uses, ..Typed::leaf(Expr::Literal(value), &ty) });
-        }
-        Ok(Typed { expr, ty, adapts: false, is_rounded, depth, terms, zone_uses })
-    }
-
-    /// [`Typed::node`] with this as its only part.
-    pub fn wrap(self, ty: Type, build: &dyn Fn(Box<Expr>) -> Expr) -> Result<Typed> {
-        Typed::node(vec![self], ty, &|mut parts| build(pop(&mut parts)))
-    }
-
-    /// The same, with a type that its surroundings no longer change.
-    pub fn into_fixed(self) -> Typed {
-        Typed { adapts: false, ..self }
-    }
-
-    /// Its value, if it is a literal in the text and not one that was computed from others.
-    pub fn written_literal(&self) -> Option<&Value> {
-        self.literal().filter(|_| self.depth == 1)
-    }
-
-    /// Refuses a rounded number where `ty` tells apart the integers that it may stand for.
-    pub fn check_storable_as(&self, ty: &Type) -> Result<()> {
-        if self.is_rounded && matches!(ty, Type::Long | Type::Decimal { .. }) {
-            let kind = if *ty == Type::Long { "long" } else { "decimal" };
-            bail!(
-                InvalidArgument,
-                "a number past 2^53 may have been rounded, so it cannot stand for a {kind}; give a bigint or a string"
-            );
-        }
-        Ok(())
-    }
-
-    /// Its value, if it is the same for every row.
-    pub fn literal(&self) -> Option<&Value> {
-        if let Expr::Literal(value) = &self.expr { Some(value) } else { None }
-    }
-
-    /// Refuses anything but a boolean or a null.
-    pub fn into_condition(self) -> Result<Typed> {
-        if !matches!(self.ty, Type::Boolean | Type::Void) {
-            bail!(InvalidArgument, "expected a condition but found a value of type {}", self.ty);
-        }
-        Ok(self)
-    }
-
-    /// Lets a bare literal take the type `due`. A number stays exact unless that is a float.
-    pub fn adapt(self, due: &Type) -> Result<Typed> {
-        let value = match self.literal().filter(|_| self.adapts) {
-            Some(Value::Str(text)) if !matches!(due, Type::String | Type::Void) => read_literal(text, due)?,
-            Some(number) if self.ty.is_number() && due.is_float() => read_literal(&number.to_string(), due)?,
-            _ => return Ok(self),
-        };
-        Ok(Typed { is_rounded: self.is_rounded, ..Typed::leaf(Expr::Literal(value), due) })
-    }
-}
 
 /// Refuses operands of which one is a rounded number and another a `long` or a `decimal`.
 pub fn refuse_rounded(operands: &[&Typed]) -> Result<()> {
@@ -171,12 +21,13 @@ pub fn refuse_rounded(operands: &[&Typed]) -> Result<()> {
     operands.iter().filter(|other| !other.adapts).try_for_each(|other| rounded.check_storable_as(&other.ty))
 }
 
-fn pop(parts: &mut Vec<Expr>) -> Box<Expr> {
+/// Takes the last of a node's parts.
+pub fn pop(parts: &mut Vec<Expr>) -> Box<Expr> {
     Box::new(parts.pop().unwrap_or(Expr::Literal(Value::Null)))
 }
 
 /// Unlike a stored value, a literal need not fit the column: `small > '1000'` is merely false.
-fn read_literal(text: &str, ty: &Type) -> Result<Value> {
+pub fn read_literal(text: &str, ty: &Type) -> Result<Value> {
     let value = match ty {
         Type::Float => Value::parse(text, ty).ok().filter(|value| value.as_float().is_some_and(f64::is_normal)),
         _ if ty.is_number() && !ty.is_float() => exact_number(text),
@@ -216,7 +67,9 @@ pub fn typed_literal(keyword: &str, text: &str) -> Result<Typed> {
     };
     // This is how the `sql` tag spells a number that is no safe integer, which is otherwise a bare number.
     if ty == Type::Double && value.is_unsafe_integer() {
-        return Ok(Typed { is_rounded: true, ..Typed::untyped(value) });
+        let mut rounded = Typed::untyped(value);
+        rounded.is_rounded = true;
+        return Ok(rounded);
     }
     Ok(Typed::leaf(Expr::Literal(value), &ty))
 }
@@ -357,7 +210,7 @@ pub fn is_in(subject: Typed, items: Vec<Typed>) -> Result<Typed> {
 }
 
 /// `subject LIKE pattern ESCAPE escape`, of which the last two must be literals.
-pub fn like(subject: Typed, pattern: Typed, escape: Option<Typed>, dialect: Dialect) -> Result<Typed> {
+pub fn like(mut subject: Typed, pattern: Typed, escape: Option<Typed>, dialect: Dialect) -> Result<Typed> {
     if !matches!(subject.ty, Type::String | Type::Void) {
         bail!(InvalidArgument, "LIKE needs a string, not a value of type {}", subject.ty);
     }
@@ -376,7 +229,7 @@ pub fn like(subject: Typed, pattern: Typed, escape: Option<Typed>, dialect: Dial
             Err(err!(Limit, "a LIKE pattern has more than {} characters", limits::PATTERN_CHARACTERS))
         }
         Some(Value::Str(text)) => {
-            let subject = Typed { zone_uses: subject.zone_uses + pattern.zone_uses, ..subject };
+            subject.zone_uses += pattern.zone_uses;
             let pattern = Pattern::new(text, escape);
             subject.wrap(Type::Boolean, &|subject| Expr::Like(subject, pattern.clone()))
         }
@@ -384,9 +237,25 @@ pub fn like(subject: Typed, pattern: Typed, escape: Option<Typed>, dialect: Dial
     }
 }
 
-/// `CAST(inner AS ty)`: within a family of types, or to or from text.
+/// `startswith(subject, prefix)`. With a literal it is a `LIKE`, which prunes.
+pub fn starts_with(subject: Typed, prefix: Typed) -> Result<Typed> {
+    match prefix.literal() {
+        Some(Value::Str(text)) if subject.ty == Type::String && text.len() < limits::PATTERN_CHARACTERS => {
+            let pattern = Pattern::starting_with(text);
+            subject.wrap(Type::Boolean, &|subject| Expr::Like(subject, pattern.clone()))
+        }
+        _ => Function::StartsWith.bind(vec![subject, prefix]),
+    }
+}
+
+/// `CAST(inner AS ty)`: within a family of types, from a boolean to a number, or to or from text.
 pub fn cast(inner: Typed, ty: Type) -> Result<Typed> {
     let through_text = (inner.ty == Type::String && ty.is_ordered()) || (ty == Type::String && inner.ty.is_ordered());
+    if inner.ty == Type::Boolean && ty.is_number() {
+        let number = |number| Typed::untyped(Value::Int(number));
+        let is_false = not(inner.repeat()?)?;
+        return cast(case(vec![inner, number(1), is_false, number(0), Typed::null()])?, ty);
+    }
     if !through_text && !comparable(&inner.ty, &ty) {
         bail!(InvalidArgument, "cannot cast {} to {ty}", inner.ty);
     }
@@ -418,6 +287,12 @@ pub fn unify(results: &mut [&mut Typed]) -> Result<Type> {
 
 /// Conditions and results in turn, then the fallback.
 pub fn case(mut parts: Vec<Typed>) -> Result<Typed> {
+    let ty = unify(&mut case_results(&mut parts)?)?;
+    Typed::node(parts, ty, &Expr::Case)
+}
+
+/// Checks the conditions among the parts of a `CASE`, and gives the results.
+pub fn case_results(parts: &mut [Typed]) -> Result<Vec<&mut Typed>> {
     let last = parts.len() - 1;
     let mut results = Vec::new();
     for (index, part) in parts.iter_mut().enumerate() {
@@ -427,6 +302,5 @@ pub fn case(mut parts: Vec<Typed>) -> Result<Typed> {
             *part = std::mem::replace(part, Typed::null()).into_condition()?;
         }
     }
-    let ty = unify(&mut results)?;
-    Typed::node(parts, ty, &Expr::Case)
+    Ok(results)
 }

@@ -1,5 +1,5 @@
 //! What the parser asks of a dialect: the types of literals, and how operands of different types meet.
-//! Both dialects build the same tree, which one evaluator runs.
+//! All dialects build the same tree, which one evaluator runs.
 
 use super::Comparison;
 use super::arithmetic::{Arithmetic, Operator};
@@ -72,16 +72,28 @@ impl Binder for Standard {
 
     fn arithmetic(&self, left: Typed, operator: Operator, right: Typed) -> Result<Typed> {
         bind::refuse_rounded(&[&left, &right])?;
+        if left.ty == Type::Date && right.ty.is_integer() && matches!(operator, Operator::Add | Operator::Subtract) {
+            let days = if operator == Operator::Add { right } else { Function::Negate.bind(vec![right])? };
+            return Function::AddDays.bind(vec![left, days]);
+        }
         let arithmetic = Arithmetic { operator, refuses_zero: self.refuses_zero_divisor, scale: None };
         Function::Arithmetic(arithmetic).bind(vec![left, right])
     }
 
-    fn call(&self, function: Function, arguments: Vec<Typed>) -> Result<Typed> {
+    fn call(&self, function: Function, mut arguments: Vec<Typed>) -> Result<Typed> {
+        if function == Function::StartsWith && arguments.len() == 2 {
+            return bind::starts_with(arguments.remove(0), arguments.remove(0));
+        }
         function.bind(arguments)
     }
 
     fn type_named(&self, text: &str) -> Result<Type> {
-        Type::parse(text)
+        match text.trim().to_ascii_uppercase().as_str() {
+            "VARCHAR" | "TEXT" => Ok(Type::String),
+            "REAL" => Ok(Type::Float),
+            "DECIMAL" => Type::decimal(10, 0),
+            _ => Type::parse(text),
+        }
     }
 
     fn cast(&self, inner: Typed, ty: Type) -> Result<Typed> {
@@ -124,9 +136,25 @@ impl dyn Binder + '_ {
                 let is_equal = self.compare(value.repeat()?, Comparison::EQUAL, arguments.remove(0))?;
                 self.case(vec![is_equal, Typed::null(), value])
             }
-            ("IF" | "DATE" | "TO_DATE" | "NVL" | "IFNULL" | "NULLIF", count) => {
+            ("TO_TIMESTAMP", 1) => self.cast(arguments.remove(0), Type::TIMESTAMP),
+            ("MOD", 2) => self.arithmetic(arguments.remove(0), Operator::Remainder, arguments.remove(0)),
+            ("DATE_ADD" | "DATE_SUB" | "ADD_MONTHS", 2) => {
+                let date = self.cast(arguments.remove(0), Type::Date)?;
+                let amount =
+                    if name == "DATE_SUB" { self.call(Function::Negate, arguments)? } else { arguments.remove(0) };
+                self.call(
+                    if name == "ADD_MONTHS" { Function::AddMonths } else { Function::AddDays },
+                    vec![date, amount],
+                )
+            }
+            ("IF" | "DATE" | "TO_DATE" | "NVL" | "IFNULL" | "NULLIF" | "TO_TIMESTAMP" | "MOD" | "DATE_SUB", count) => {
                 Err(err!(InvalidArgument, "{name} cannot take {count} arguments"))
             }
+            // Each page of a scan, and each attempt of a write, would see another time.
+            ("NOW" | "CURRENT_TIMESTAMP" | "CURRENT_DATE", _) => Err(err!(
+                InvalidArgument,
+                "{name} is not supported; give the time as a value, as in sql`${{new Date()}}`"
+            )),
             _ => {
                 let function = Function::named(name).ok_or_else(|| err!(InvalidArgument, "unknown function {name}"))?;
                 self.call(function, arguments)

@@ -68,6 +68,12 @@ impl Evidence for Metadata<'_> {
     }
 }
 
+/// What a slice's constants, statistics and partition together say of a field.
+pub fn slice_bounds(slice: &Slice, id: i32) -> Bounds {
+    let results: Vec<Bounds> = slice.partition.iter().map(Bounds::exactly).collect();
+    Metadata { columns: &slice.bounds, spec: &slice.spec, results: &results, constants: &slice.constants }.bounds(id)
+}
+
 impl Predicate {
     /// By bounds on columns, and bounds on the results of each field of `spec`.
     pub fn judge(&self, columns: &ColumnBounds, spec: &[PartitionField], results: &[Bounds]) -> Verdict {
@@ -193,7 +199,7 @@ fn by_constants(expr: &Expr, evidence: &dyn Evidence) -> Option<Possible> {
 }
 
 /// The value of every row, if the bounds leave only one.
-fn sole_value(bounds: Bounds, ty: &Type) -> Option<Value> {
+pub fn sole_value(bounds: Bounds, ty: &Type) -> Option<Value> {
     match (bounds.may_be_ordinary, bounds.may_be_null) {
         _ if bounds.may_be_nan && ty.is_float() => None,
         (false, true) => Some(Value::Null),

@@ -24,10 +24,11 @@ pub enum Token<'a> {
     End,
 }
 
-const SYMBOLS: [&str; 19] =
-    ["<=>", "<=", ">=", "<>", "!=", "==", "||", "=", "<", ">", "+", "-", "*", "/", "%", "(", ")", ",", "."];
+const SYMBOLS: [&str; 21] =
+    ["<=>", "<=", ">=", "<>", "!=", "==", "||", "::", "=", "<", ">", "+", "-", "*", "/", "%", "(", ")", ",", ".", ";"];
 
 /// A cursor that looks one token ahead.
+#[derive(Clone)]
 pub struct Lexer<'a> {
     text: &'a str,
     dialect: Dialect,
@@ -109,6 +110,13 @@ impl<'a> Lexer<'a> {
     /// Whether the current token is this symbol, or this keyword in any case.
     pub fn sees(&self, expected: &str) -> bool {
         matches!(self.token, Token::Word(text) | Token::Symbol(text) if text.eq_ignore_ascii_case(expected))
+    }
+
+    /// The same cursor, one token on.
+    pub fn ahead(&self) -> Result<Lexer<'a>> {
+        let mut ahead = self.clone();
+        ahead.advance()?;
+        Ok(ahead)
     }
 
     /// Moves past the current token if it is `expected`, and says whether it was.

@@ -8,7 +8,7 @@ enum Piece {
 }
 
 /// A parsed pattern, in which `%` stands for any run of characters and `_` for one.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Pattern(Vec<Piece>);
 
 impl Pattern {
@@ -25,6 +25,24 @@ impl Pattern {
             });
         }
         Pattern(pieces)
+    }
+
+    /// The pattern of all texts that start with `prefix`.
+    pub fn starting_with(prefix: &str) -> Pattern {
+        Pattern(prefix.chars().map(Piece::Character).chain([Piece::AnyRun]).collect())
+    }
+
+    /// The texts before, between and after its `%`. `None` if it has a `_`.
+    pub fn segments(&self) -> Option<Vec<String>> {
+        let mut segments = vec![String::new()];
+        for piece in &self.0 {
+            match piece {
+                Piece::Character(character) => segments.last_mut()?.push(*character),
+                Piece::AnyRun => segments.push(String::new()),
+                Piece::AnyOne => return None,
+            }
+        }
+        Some(segments)
     }
 
     /// Whether each escape comes before a wildcard or another escape, which is all that Spark allows.

@@ -1,34 +1,44 @@
 //! Filters and SQL expressions. One tree serves both to judge bounds, at every level from a manifest
 //! to a page, and to test rows, so the two cannot disagree.
 //!
-//! Text goes through `lex` and `parse`, which asks a `binder` to type each node. `judge` evaluates the tree over
-//! bounds, `rows` over a batch, and `scalar` over one row.
+//! Text goes through `lex` and `parse`, which asks a `binder` to type each node. `select` does so for a whole
+//! query. `judge` evaluates the tree over bounds, `vector` over a batch, and `scalar` over one row.
+
+#![allow(dead_code)]
 
 mod arithmetic;
 mod bind;
 mod binder;
-#[cfg(feature = "write")]
-mod edit;
+mod expression;
+mod forms;
 mod functions;
+mod interval;
 mod judge;
 mod lex;
 mod like;
+mod limits;
 mod parse;
-mod rows;
 mod scalar;
+mod select;
 pub mod spark;
 mod terms;
 #[cfg(feature = "write")]
 mod transforms;
+mod typed;
+mod vector;
 
 use std::cmp::Ordering;
+use std::slice;
 
 use arrow_array::RecordBatch;
 use arrow_buffer::BooleanBuffer;
 
-#[cfg(feature = "write")]
-pub use edit::Expression;
+pub use expression::Expression;
 pub use judge::{Evidence, Verdict};
+#[allow(unused_imports)]
+pub use judge::{slice_bounds, sole_value};
+#[allow(unused_imports)]
+pub use select::{Aggregate, AggregateFunction, Grouping, OrderKey, Output, Select};
 #[cfg(feature = "write")]
 pub use terms::parse_column_path;
 pub use terms::resolve_column;
@@ -60,6 +70,31 @@ enum Expr {
     Call(Function, Vec<Expr>),
     /// Conditions and results in turn, then the result when none holds.
     Case(Vec<Expr>),
+    /// A query's aggregate, by its index. It becomes a column of the grouped rows before anything is evaluated.
+    Aggregate(usize),
+}
+
+/// Whether two trees are alike, node for node.
+impl PartialEq for Expr {
+    fn eq(&self, other: &Expr) -> bool {
+        let same = |a: &Value, b: &Value| a == b || (a.is_nan() && b.is_nan());
+        match (self, other) {
+            (Expr::Literal(a), Expr::Literal(b)) => same(a, b),
+            (Expr::Column(a, _), Expr::Column(b, _)) => a == b,
+            (Expr::Not(a), Expr::Not(b)) | (Expr::IsNull(a), Expr::IsNull(b)) => a == b,
+            (Expr::And(a), Expr::And(b)) | (Expr::Or(a), Expr::Or(b)) | (Expr::Case(a), Expr::Case(b)) => a == b,
+            (Expr::Compare(a, test, c), Expr::Compare(b, other_test, d)) => test == other_test && a == b && c == d,
+            (Expr::In(a, these), Expr::In(b, those)) => {
+                a == b && these.len() == those.len() && these.iter().zip(those).all(|(a, b)| same(a, b))
+            }
+            (Expr::Like(a, pattern), Expr::Like(b, other_pattern)) => a == b && pattern == other_pattern,
+            (Expr::Cast(a, ty), Expr::Cast(b, other_ty)) => ty == other_ty && a == b,
+            (Expr::SparkCast(a, cast), Expr::SparkCast(b, other_cast)) => cast == other_cast && a == b,
+            (Expr::Call(function, a), Expr::Call(other_function, b)) => function == other_function && a == b,
+            (Expr::Aggregate(a), Expr::Aggregate(b)) => a == b,
+            _ => false,
+        }
+    }
 }
 
 /// Which orderings of left against right make a comparison true.
@@ -89,26 +124,42 @@ impl Comparison {
 }
 
 impl Expr {
-    /// Calls `visit` on every node, parents first.
-    fn walk(&self, visit: &mut dyn FnMut(&Expr)) {
-        visit(self);
-        match self {
-            Expr::Literal(_) | Expr::Column(..) => {}
+    /// The nodes right below it, from left to right.
+    fn operands(&self) -> impl Iterator<Item = &Expr> {
+        let (first, last) = match self {
+            Expr::Literal(_) | Expr::Column(..) | Expr::Aggregate(_) => (&[][..], None),
             Expr::Not(inner)
             | Expr::In(inner, _)
             | Expr::IsNull(inner)
             | Expr::Like(inner, _)
             | Expr::Cast(inner, _)
-            | Expr::SparkCast(inner, _) => {
-                inner.walk(visit);
-            }
-            Expr::Compare(left, _, right) => {
-                left.walk(visit);
-                right.walk(visit);
-            }
-            Expr::And(parts) | Expr::Or(parts) | Expr::Call(_, parts) | Expr::Case(parts) => {
-                parts.iter().for_each(|part| part.walk(visit));
-            }
+            | Expr::SparkCast(inner, _) => (slice::from_ref(&**inner), None),
+            Expr::Compare(left, _, right) => (slice::from_ref(&**left), Some(&**right)),
+            Expr::And(parts) | Expr::Or(parts) | Expr::Call(_, parts) | Expr::Case(parts) => (&parts[..], None),
+        };
+        first.iter().chain(last)
+    }
+
+    /// [`Expr::operands`], to change.
+    fn operands_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Expr::Literal(_) | Expr::Column(..) | Expr::Aggregate(_) => Vec::new(),
+            Expr::Not(inner)
+            | Expr::In(inner, _)
+            | Expr::IsNull(inner)
+            | Expr::Like(inner, _)
+            | Expr::Cast(inner, _)
+            | Expr::SparkCast(inner, _) => vec![inner],
+            Expr::Compare(left, _, right) => vec![left, right],
+            Expr::And(parts) | Expr::Or(parts) | Expr::Call(_, parts) | Expr::Case(parts) => parts.iter_mut().collect(),
+        }
+    }
+
+    /// Calls `visit` on every node, parents first.
+    fn walk(&self, visit: &mut dyn FnMut(&Expr)) {
+        visit(self);
+        for operand in self.operands() {
+            operand.walk(visit);
         }
     }
 
@@ -127,7 +178,7 @@ impl Expr {
         let (subject, values) = match self {
             Expr::In(subject, values) => (subject, &values[..]),
             Expr::Compare(subject, Comparison::EQUAL, right) => match &**right {
-                Expr::Literal(value) if !value.is_null() => (subject, std::slice::from_ref(value)),
+                Expr::Literal(value) if !value.is_null() => (subject, slice::from_ref(value)),
                 _ => return None,
             },
             _ => return None,
@@ -163,12 +214,35 @@ impl Predicate {
     /// Parses a filter.
     pub fn parse(text: &str, schema: &Schema) -> Result<Predicate> {
         let typed = parse::parse(text, schema, &Standard { refuses_zero_divisor: false }, true)?;
-        Ok(Predicate::new(typed.expr))
+        Ok(Predicate::new(typed.into_expr()))
+    }
+
+    /// `column IN (values)`, for values of the column's type.
+    #[cfg(feature = "write")]
+    pub fn one_of(schema: &Schema, id: i32, values: Vec<Value>) -> Result<Predicate> {
+        let field = schema.field(id).ok_or_else(|| crate::err!(Corrupt, "no column has the id {id}"))?;
+        Ok(Predicate::new(bind::member_of(Expr::Column(id, field.ty.clone()), values)))
+    }
+
+    /// The `AND` of the parts.
+    pub fn all_of(parts: Vec<Predicate>) -> Predicate {
+        Predicate::new(Expr::And(parts.into_iter().map(|part| part.root).collect()))
     }
 
     /// The ids of the fields that it reads.
     pub fn columns(&self) -> &[i32] {
         &self.columns
+    }
+
+    /// The same test, which counts these fields among those that it reads, so that a plan keeps their bounds.
+    pub fn with_columns(&self, ids: &[i32]) -> Predicate {
+        let mut wider = self.clone();
+        for id in ids {
+            if !wider.columns.contains(id) {
+                wider.columns.push(*id);
+            }
+        }
+        wider
     }
 
     /// Whether it is the literal `TRUE`, as no filter is.
@@ -191,7 +265,7 @@ impl Predicate {
 
     /// The rows for which it is true, in a batch of `schema`.
     pub fn matches(&self, batch: &RecordBatch, schema: &Schema) -> Result<BooleanBuffer> {
-        rows::Rows { batch, schema }.truth(&self.root).map(|truth| truth.yes)
+        vector::Rows { batch, schema }.truth(&self.root).map(|truth| truth.yes)
     }
 }
 

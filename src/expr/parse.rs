@@ -3,22 +3,24 @@
 //! ```text
 //! expression  negations, joined by AND and then by OR
 //! negation    NOT negation | test
-//! test        sum, then perhaps a comparison, IS, IN, BETWEEN or LIKE
-//! sum         products, joined by + - ||
+//! test        sum, then perhaps a comparison, IS, IN, BETWEEN, LIKE or ILIKE
+//! sum         products and intervals, joined by + - ||
 //! product     signed values, joined by * / %
-//! signed      - signed | primary
+//! signed      - signed | primary, then perhaps :: type
 //! primary     ( expression ) | literal | column | call | CAST | CASE
 //! ```
 
+use super::Comparison;
 use super::arithmetic::Operator;
 use super::bind::{self, Typed};
 use super::binder::Binder;
 use super::functions::Function;
+use super::interval::Interval;
 use super::lex::{Dialect, Lexer, Token};
-use super::{Comparison, Expr};
+use super::select::Scope;
+use crate::err;
 use crate::error::Result;
-use crate::model::{Schema, Type, Value};
-use crate::{err, limits};
+use crate::model::{Schema, Value};
 
 const COMPARISONS: [(&str, Comparison); 8] = [
     ("=", Comparison::EQUAL),
@@ -36,29 +38,66 @@ const PRODUCTS: [Operator; 3] = [Operator::Multiply, Operator::Divide, Operator:
 
 /// Parses and types all of `text`. With `condition`, the expression must be true, false or null.
 pub fn parse(text: &str, schema: &Schema, binder: &dyn Binder, condition: bool) -> Result<Typed> {
-    let mut parser = Parser { lexer: Lexer::new(text, binder.dialect())?, schema, binder, depth: 0, terms: 0 };
+    let mut parser = Parser::new(text, schema, binder)?;
     let typed = parser.expression()?;
     parser.lexer.require_end()?;
     if condition { parser.at(0, typed.into_condition()) } else { Ok(typed) }
 }
 
-struct Parser<'a> {
-    lexer: Lexer<'a>,
-    schema: &'a Schema,
-    binder: &'a dyn Binder,
+/// A rule of the grammar.
+type Rule<'a> = fn(&mut Parser<'a>) -> Result<Typed>;
+
+/// Reads expressions, and has `binder` type each node as it is found. `forms` and `select` have more of its rules.
+pub struct Parser<'a> {
+    pub lexer: Lexer<'a>,
+    pub schema: &'a Schema,
+    pub binder: &'a dyn Binder,
+    /// What names mean in a query. Elsewhere it is empty.
+    pub scope: Scope,
     depth: usize,
     /// In all that has been built, whether or not it is part of a tree yet.
-    terms: usize,
+    pub terms: usize,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    /// Starts at the first token of `text`.
+    pub fn new(text: &'a str, schema: &'a Schema, binder: &'a dyn Binder) -> Result<Parser<'a>> {
+        let lexer = Lexer::new(text, binder.dialect())?;
+        Ok(Parser { lexer, schema, binder, scope: Scope::default(), depth: 0, terms: 0 })
+    }
+
     /// Points a binding error at its place in the text.
-    fn at(&self, offset: usize, result: Result<Typed>) -> Result<Typed> {
+    pub fn at(&self, offset: usize, result: Result<Typed>) -> Result<Typed> {
         result.map_err(|error| self.lexer.locate(error, offset))
     }
 
+    /// Records how many terms have been built, within the limit.
+    pub fn count_terms(&mut self, terms: usize) -> Result<()> {
+        self.terms = terms;
+        self.scope.check_terms(terms)
+    }
+
+    /// What Spark calls an expression that has no alias. It is made only for the results of a query.
+    pub fn label(&self, make: &dyn Fn() -> String) -> String {
+        if self.scope.names_results() { make() } else { String::new() }
+    }
+
+    /// `typed`, with [`Parser::label`].
+    pub fn labelled(&self, typed: Typed, make: &dyn Fn() -> String) -> Typed {
+        typed.with_label(self.label(make))
+    }
+
+    /// An expression that has no label yet takes its text from `start` on.
+    fn labelled_as_written(&self, typed: Typed, start: usize) -> Typed {
+        if typed.label.is_empty() {
+            self.labelled(typed, &|| self.lexer.since(start).trim_end().to_owned())
+        } else {
+            typed
+        }
+    }
+
     /// Applies a rule that may recurse, within the limit on depth.
-    fn nested(&mut self, rule: fn(&mut Self) -> Result<Typed>) -> Result<Typed> {
+    fn nested(&mut self, rule: Rule<'a>) -> Result<Typed> {
         self.depth += 1;
         bind::check_depth(self.depth)?;
         let typed = rule(self)?;
@@ -66,12 +105,15 @@ impl Parser<'_> {
         Ok(typed)
     }
 
-    fn expression(&mut self) -> Result<Typed> {
-        self.nested(|parser| parser.junction("OR", |parser| parser.junction("AND", Parser::negation)))
+    /// A whole expression.
+    pub fn expression(&mut self) -> Result<Typed> {
+        let start = self.lexer.start;
+        let typed = self.nested(|parser| parser.junction("OR", |parser| parser.junction("AND", Parser::negation)))?;
+        Ok(self.labelled_as_written(typed, start))
     }
 
     /// Operands joined by `keyword`, which is `AND` or `OR`.
-    fn junction(&mut self, keyword: &str, operand: fn(&mut Self) -> Result<Typed>) -> Result<Typed> {
+    fn junction(&mut self, keyword: &str, operand: Rule<'a>) -> Result<Typed> {
         let mut parts = Vec::new();
         loop {
             let start = self.lexer.start;
@@ -92,8 +134,7 @@ impl Parser<'_> {
         if !self.lexer.eat("NOT")? {
             let before = self.terms;
             let test = self.test()?;
-            self.terms = before + test.terms;
-            bind::check_terms(self.terms)?;
+            self.count_terms(before + test.terms)?;
             return Ok(test);
         }
         let inner = self.nested(Parser::negation)?;
@@ -103,11 +144,15 @@ impl Parser<'_> {
     fn test(&mut self) -> Result<Typed> {
         let subject = self.sum()?;
         let start = self.lexer.start;
-        if let Some((_, comparison)) = COMPARISONS.into_iter().find(|(symbol, _)| self.lexer.sees(symbol)) {
+        if let Some((symbol, comparison)) = COMPARISONS.into_iter().find(|(symbol, _)| self.lexer.sees(symbol)) {
             self.lexer.advance()?;
             let start = self.lexer.start;
             let other = self.sum()?;
-            return self.at(start, self.binder.compare(subject, comparison, other));
+            let label = self.label(&|| match comparison {
+                Comparison::NOT_EQUAL => format!("(NOT ({} = {}))", subject.label, other.label),
+                _ => format!("({} {symbol} {})", subject.label, other.label),
+            });
+            return self.at(start, self.binder.compare(subject, comparison, other)).map(|test| test.with_label(label));
         }
         if self.lexer.eat("<=>")? {
             let other = self.sum()?;
@@ -135,10 +180,8 @@ impl Parser<'_> {
             let low = self.sum()?;
             self.lexer.require("AND")?;
             self.binder.between(subject, low, self.sum()?)
-        } else if self.lexer.eat("LIKE")? {
-            let pattern = self.sum()?;
-            let escape = if self.lexer.eat("ESCAPE")? { Some(self.primary()?) } else { None };
-            bind::like(subject, pattern, escape, self.binder.dialect())
+        } else if self.lexer.sees("LIKE") || self.lexer.sees("ILIKE") {
+            Ok(self.like(subject, start)?)
         } else if negated {
             return Err(self.lexer.unexpected("IN, BETWEEN or LIKE"));
         } else {
@@ -147,19 +190,38 @@ impl Parser<'_> {
         self.at(start, if negated { bound.and_then(bind::not) } else { bound })
     }
 
-    fn sum(&mut self) -> Result<Typed> {
-        let mut left = self.product()?;
+    /// Products, joined by `+`, `-` and `||`.
+    pub fn sum(&mut self) -> Result<Typed> {
+        let start = self.lexer.start;
+        let mut left = match self.interval()? {
+            None => self.product()?,
+            Some(interval) if self.lexer.eat("+")? => {
+                let moment = self.product()?;
+                self.at(start, interval.add_to(moment))?
+            }
+            Some(_) => return self.at(start, Err(err!(InvalidArgument, "add the interval to a date or a timestamp"))),
+        };
         loop {
             let start = self.lexer.start;
-            let bound = if let Some(operator) = self.eat_operator(&SUMS)? {
-                self.binder.arithmetic(left, operator, self.product()?)
+            if let Some(operator) = self.eat_operator(&SUMS)? {
+                left = match self.interval()? {
+                    Some(interval) if operator == Operator::Add => self.at(start, interval.add_to(left))?,
+                    Some(interval) => self.at(start, interval.negated().add_to(left))?,
+                    None => self.arithmetic(left, operator, Parser::product, start)?,
+                };
             } else if self.lexer.eat("||")? {
-                self.binder.call(Function::Concat, vec![left, self.product()?])
+                let right = self.product()?;
+                let label = self.label(&|| format!("concat({}, {})", left.label, right.label));
+                left = self.at(start, self.binder.call(Function::Concat, vec![left, right]))?.with_label(label);
             } else {
                 return Ok(left);
-            };
-            left = self.at(start, bound)?;
+            }
         }
+    }
+
+    /// Spark adds an interval in its session's time zone, so a table's rule cannot have one.
+    fn interval(&mut self) -> Result<Option<Interval>> {
+        if self.binder.dialect() == Dialect::Spark { Ok(None) } else { Interval::parse(&mut self.lexer) }
     }
 
     fn product(&mut self) -> Result<Typed> {
@@ -167,9 +229,15 @@ impl Parser<'_> {
         loop {
             let start = self.lexer.start;
             let Some(operator) = self.eat_operator(&PRODUCTS)? else { return Ok(left) };
-            let right = self.signed()?;
-            left = self.at(start, self.binder.arithmetic(left, operator, right))?;
+            left = self.arithmetic(left, operator, Parser::signed, start)?;
         }
+    }
+
+    /// Reads the right operand of the operator at `start`.
+    fn arithmetic(&mut self, left: Typed, operator: Operator, operand: Rule<'a>, start: usize) -> Result<Typed> {
+        let right = operand(self)?;
+        let label = self.label(&|| format!("({} {} {})", left.label, operator.symbol(), right.label));
+        self.at(start, self.binder.arithmetic(left, operator, right)).map(|result| result.with_label(label))
     }
 
     fn eat_operator(&mut self, operators: &[Operator]) -> Result<Option<Operator>> {
@@ -182,24 +250,30 @@ impl Parser<'_> {
     fn signed(&mut self) -> Result<Typed> {
         let start = self.lexer.start;
         let is_spark = self.binder.dialect() == Dialect::Spark;
-        if self.lexer.eat("-")? {
-            // In Spark the sign is part of a literal, and so has a say in its type.
-            if let (Token::Number(digits), true) = (&self.lexer.token, is_spark) {
-                let number = self.binder.number(&format!("-{digits}"));
-                self.lexer.advance()?;
-                return self.at(start, number);
+        let mut value = if !self.lexer.eat("-")? {
+            // Spark's unary plus changes the type of a text, and makes a literal count as a computed value.
+            if !is_spark {
+                self.lexer.eat("+")?;
             }
+            self.primary()?
+        } else if let Token::Number(digits) = self.lexer.token {
+            // The sign is part of a literal, and so has a say in its type.
+            self.lexer.advance()?;
+            self.at(start, self.binder.number(&format!("-{digits}")))?
+        } else {
             let inner = self.nested(Parser::signed)?;
-            return self.at(start, self.binder.call(Function::Negate, vec![inner]));
+            let label = self.label(&|| format!("(- {})", inner.label));
+            self.at(start, self.binder.call(Function::Negate, vec![inner]))?.with_label(label)
+        };
+        value = self.labelled_as_written(value, start);
+        while !is_spark && self.lexer.eat("::")? {
+            value = self.cast_to_named_type(value, start)?;
         }
-        // Spark's unary plus changes the type of a text, and makes a literal count as a computed value.
-        if !is_spark {
-            self.lexer.eat("+")?;
-        }
-        self.primary()
+        Ok(value)
     }
 
-    fn primary(&mut self) -> Result<Typed> {
+    /// A parenthesis, a literal, a column, a call, a `CAST` or a `CASE`.
+    pub fn primary(&mut self) -> Result<Typed> {
         let start = self.lexer.start;
         if self.lexer.eat("(")? {
             let inner = self.expression()?;
@@ -211,7 +285,10 @@ impl Parser<'_> {
         }
         let name = match self.lexer.advance()? {
             Token::Number(text) => return self.at(start, self.binder.number(text)),
-            Token::Text(text) => return Ok(Typed::untyped(Value::Str(text))),
+            Token::Text(text) => {
+                let label = self.label(&|| text.clone());
+                return Ok(Typed::untyped(Value::Str(text)).with_label(label));
+            }
             Token::QuotedName(name) => name,
             Token::Word(word) => match self.after_word(word, start)? {
                 Some(typed) => return Ok(typed),
@@ -220,77 +297,7 @@ impl Parser<'_> {
             _ => String::new(),
         };
         let names = self.lexer.path_from(name)?;
-        let column =
-            self.schema.resolve(&names).map(|field| Typed::leaf(Expr::Column(field.id, field.ty.clone()), &field.ty));
+        let column = self.column(&names);
         self.at(start, column)
-    }
-
-    /// What a word starts, unless it is a column's name.
-    fn after_word(&mut self, word: &str, start: usize) -> Result<Option<Typed>> {
-        let keyword = word.to_ascii_uppercase();
-        let bound = match (keyword.as_str(), &self.lexer.token) {
-            ("NULL", _) => Ok(Typed::null()),
-            ("TRUE" | "FALSE", _) => Ok(Typed::untyped(Value::Bool(keyword == "TRUE"))),
-            ("CASE", _) if self.lexer.sees("WHEN") => return self.case(start).map(Some),
-            (
-                "X" | "DATE" | "TIME" | "TIMESTAMP" | "TIMESTAMP_NTZ" | "DOUBLE" | "FLOAT" | "UUID",
-                Token::Text(text),
-            ) => {
-                let literal = self.binder.typed_literal(&keyword, text);
-                self.lexer.advance()?;
-                literal
-            }
-            ("CAST", Token::Symbol("(")) => {
-                self.lexer.advance()?;
-                let inner = self.expression()?;
-                self.lexer.require("AS")?;
-                let ty = self.type_name()?;
-                self.lexer.require(")")?;
-                self.binder.cast(inner, ty)
-            }
-            (_, Token::Symbol("(")) => {
-                self.lexer.advance()?;
-                let arguments = self.arguments()?;
-                self.binder.call_named(&keyword, arguments)
-            }
-            _ => return Ok(None),
-        };
-        self.at(start, bound).map(Some)
-    }
-
-    fn case(&mut self, start: usize) -> Result<Typed> {
-        let mut parts = Vec::new();
-        while self.lexer.eat("WHEN")? {
-            parts.push(self.expression()?);
-            self.lexer.require("THEN")?;
-            parts.push(self.expression()?);
-        }
-        parts.push(if self.lexer.eat("ELSE")? { self.expression()? } else { Typed::null() });
-        self.lexer.require("END")?;
-        self.at(start, self.binder.case(parts))
-    }
-
-    fn type_name(&mut self) -> Result<Type> {
-        let start = self.lexer.start;
-        self.lexer.name()?;
-        if self.lexer.eat("(")? {
-            self.arguments()?;
-        }
-        self.binder.type_named(self.lexer.since(start)).map_err(|error| self.lexer.locate(error, start))
-    }
-
-    /// A list after its opening parenthesis.
-    fn arguments(&mut self) -> Result<Vec<Typed>> {
-        let mut items = Vec::new();
-        while !self.lexer.eat(")")? {
-            if !items.is_empty() && !self.lexer.eat(",")? {
-                return Err(self.lexer.unexpected(", or )"));
-            }
-            if items.len() == limits::IN_LIST_VALUES {
-                return Err(err!(Limit, "a list has more than {} values", limits::IN_LIST_VALUES));
-            }
-            items.push(self.expression()?);
-        }
-        Ok(items)
     }
 }

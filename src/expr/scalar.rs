@@ -1,5 +1,6 @@
-//! The meaning of every expression, one row at a time. `rows` has faster paths for the common ones.
+//! The meaning of every expression, one row at a time. `vector` has faster paths for the common ones.
 
+use super::functions::check_text_bytes;
 use super::{Expr, Function};
 use crate::error::{Code, Error, Result};
 use crate::model::{Type, Value, decimal, time};
@@ -24,14 +25,21 @@ fn contains(sorted: &[Value], value: &Value) -> bool {
 
 /// The value for one row. `column` gives the row's value for a field id.
 pub fn evaluate(expr: &Expr, column: &dyn Fn(i32) -> Value) -> Result<Value> {
-    let of = |expr: &Expr| evaluate(expr, column);
+    match expr {
+        Expr::Column(id, _) => Ok(column(*id)),
+        _ => evaluate_node(expr, &|operand| evaluate(operand, column)),
+    }
+}
+
+/// The value of one node that is not a column. `of` gives the value of an operand, if that is needed.
+pub fn evaluate_node(expr: &Expr, of: &dyn Fn(&Expr) -> Result<Value>) -> Result<Value> {
     let unless_null = |value: Value, test: &dyn Fn(&Value) -> bool| match value {
         Value::Null => Value::Null,
         _ => Value::Bool(test(&value)),
     };
     Ok(match expr {
         Expr::Literal(value) => value.clone(),
-        Expr::Column(id, _) => column(*id),
+        Expr::Column(..) | Expr::Aggregate(_) => Value::Null,
         Expr::Not(inner) => unless_null(of(inner)?, &|value| *value == Value::Bool(false)),
         Expr::And(parts) | Expr::Or(parts) => {
             let decisive = matches!(expr, Expr::Or(_));
@@ -59,7 +67,7 @@ pub fn evaluate(expr: &Expr, column: &dyn Fn(i32) -> Value) -> Result<Value> {
         Expr::Call(Function::Coalesce, arguments) => {
             arguments.iter().map(of).find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))?
         }
-        Expr::Call(function, arguments) => call(*function, arguments, &of)?,
+        Expr::Call(function, arguments) => call(*function, arguments, of)?,
         Expr::Case(parts) => {
             for branch in parts.chunks(2) {
                 match branch {
@@ -76,11 +84,14 @@ pub fn evaluate(expr: &Expr, column: &dyn Fn(i32) -> Value) -> Result<Value> {
 /// As in Spark, a null argument makes the result null before a later one can fail, and a divisor comes first.
 fn call(function: Function, arguments: &[Expr], of: &dyn Fn(&Expr) -> Result<Value>) -> Result<Value> {
     let is_reversed = matches!(function, Function::Arithmetic(arithmetic) if arithmetic.operator.has_divisor());
-    let stops_at_null = !matches!(function, Function::IsNan | Function::Concat);
+    let stops_at_null = !function.takes_nulls() && function != Function::Concat;
+    let mut text_bytes = 0;
     let mut values = vec![Value::Null; arguments.len()];
     for step in 0..arguments.len() {
         let index = if is_reversed { arguments.len() - 1 - step } else { step };
         values[index] = of(&arguments[index])?;
+        text_bytes += values[index].as_str().map_or(0, str::len);
+        check_text_bytes(text_bytes)?;
         if stops_at_null && values[index].is_null() {
             return Ok(Value::Null);
         }

@@ -18,7 +18,6 @@ pub use schema::{Field, Matching, Schema, Type, find_by_name, same_but_for_case}
 pub use slice::{DataFile, FileKind, Inherited, Overlay, Slice};
 pub use type_text::quote_name;
 pub use value::Value;
-pub(crate) use value::compare_floats;
 
 #[cfg(test)]
 mod tests;

@@ -2,13 +2,13 @@
 //! nothing is left to the lenient rules of our own filters.
 
 use super::cast::{self, Cast};
-use super::literals;
+use super::literals::{self, narrow_literal};
 use super::types::{self, Digits, is_datetime, is_decimal};
 use crate::error::Result;
 use crate::expr::arithmetic::{Arithmetic, Operator};
 use crate::expr::bind::{self, Typed};
 use crate::expr::binder::Binder;
-use crate::expr::functions::Function;
+use crate::expr::functions::{DatePart, Function};
 use crate::expr::lex::Dialect;
 use crate::expr::{Comparison, Expr};
 use crate::model::{Type, Value};
@@ -102,14 +102,15 @@ impl Binder for Spark {
             Function::Length => (vec![Type::String], Type::Int),
             Function::Substring if arguments.len() == 2 => (vec![Type::String, Type::Int], Type::String),
             Function::Substring => (vec![Type::String, Type::Int, Type::Int], Type::String),
-            Function::Extract(0..=2) => (vec![Type::Date], Type::Int),
-            Function::Extract(_) if first.ty == Type::TIMESTAMP_NTZ => (vec![Type::TIMESTAMP_NTZ], Type::Int),
-            Function::Extract(_) => (vec![Type::TIMESTAMP], Type::Int),
+            Function::Extract(DatePart::Year | DatePart::Month | DatePart::Day) => (vec![Type::Date], Type::Int),
+            Function::Extract(DatePart::Hour | DatePart::Minute | DatePart::Second) => {
+                (vec![if first.ty == Type::TIMESTAMP_NTZ { Type::TIMESTAMP_NTZ } else { Type::TIMESTAMP }], Type::Int)
+            }
             Function::DateDiff => (vec![Type::Date; 2], Type::Int),
             Function::DateFormat => (vec![Type::TIMESTAMP, Type::String], Type::String),
             Function::DateTrunc => (vec![Type::String, Type::TIMESTAMP], Type::TIMESTAMP_NTZ),
             Function::Trunc => (vec![Type::Date, Type::String], Type::Date),
-            _ => bail!(InvalidArgument, "{} is not a function", function.name()),
+            _ => bail!(InvalidArgument, "{} is not supported in a table's rule", function.name()),
         };
         if arguments.len() != due.len() {
             bail!(InvalidArgument, "{} takes {} arguments, not {}", function.name(), due.len(), arguments.len());
@@ -245,17 +246,6 @@ impl Spark {
 
 fn common_type(a: &Type, b: &Type) -> Result<Type> {
     types::common_type(a, b).ok_or_else(|| err!(InvalidArgument, "Spark SQL has no common type for {a} and {b}"))
-}
-
-/// Beside a decimal, an integer literal counts as a decimal of just its digits (`DecimalPrecision`).
-fn narrow_literal(operand: &mut Typed, other: &Typed) {
-    if is_decimal(&other.ty)
-        && operand.ty != Type::Byte
-        && let Some(Value::Int(number)) = operand.written_literal()
-        && let Some(ty) = literals::decimal_type(&number.to_string())
-    {
-        *operand = literals::literal(Value::Decimal((*number).into(), 0), &ty);
-    }
 }
 
 /// The casts that Spark allows in ANSI mode, less those whose results we do not match.

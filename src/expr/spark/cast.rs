@@ -11,7 +11,7 @@ use crate::{bail, err};
 const PORTABLE_DIGITS: u8 = 15;
 
 /// A cast that takes instants and wall clocks as they are: the binder moves between the two.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Cast {
     pub to: Type,
     /// The session zone's offset in seconds, for a text that has none.

@@ -1,6 +1,7 @@
 //! Literals and type names as Spark's parser (`AstBuilder`) reads them.
 
 use super::cast;
+use super::types::is_decimal;
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::expr::bind::Typed;
@@ -49,6 +50,17 @@ pub fn decimal_type(text: &str) -> Option<Type> {
     // Of a very long number, `parse` drops trailing zeros, which count here.
     let scale = usize::from(scale).max(places);
     Type::decimal(written.max(1) as i64, scale as i64).ok()
+}
+
+/// Beside a decimal, an integer literal counts as a decimal of just its digits (`DecimalPrecision`).
+pub fn narrow_literal(operand: &mut Typed, other: &Typed) {
+    if is_decimal(&other.ty)
+        && operand.ty != Type::Byte
+        && let Some(Value::Int(number)) = operand.written_literal()
+        && let Some(ty) = decimal_type(&number.to_string())
+    {
+        *operand = literal(Value::Decimal((*number).into(), 0), &ty);
+    }
 }
 
 /// `offset` is the session zone's, in seconds.

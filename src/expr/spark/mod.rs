@@ -1,16 +1,15 @@
 //! Spark SQL, in which Delta tables declare constraints and generated columns.
 //!
-//! Reading a table needs only `cast` and [`columns_named`]. The rest evaluates the rules on rows that are written.
+//! Reading a table needs `cast` and [`columns_named`], and a query takes its types from `types` and `literals`.
+//! The rest evaluates the rules on rows that are written.
 
 #[cfg(feature = "write")]
 mod binder;
 mod cast;
-#[cfg(feature = "write")]
-mod literals;
+pub(super) mod literals;
 #[cfg(feature = "write")]
 mod rule;
-#[cfg(feature = "write")]
-mod types;
+pub(super) mod types;
 
 pub use cast::{Cast, from_text, has_offset};
 #[cfg(feature = "write")]

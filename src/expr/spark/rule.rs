@@ -13,7 +13,7 @@ use super::binder::Spark;
 use super::unsupported;
 use crate::error::Result;
 use crate::expr::lex::{Dialect, Lexer, Token};
-use crate::expr::{Expr, Predicate, parse, rows, scalar};
+use crate::expr::{Expr, Predicate, parse, scalar, vector};
 use crate::model::{Schema, Value};
 use crate::{bail, limits};
 
@@ -67,13 +67,13 @@ impl SparkExpression {
         let uses_zone = first.zone_uses > 0;
         let columns = first.expr.columns();
 
-        let mut trees = vec![first.expr];
+        let mut trees = vec![first.into_expr()];
         if uses_zone && zone == SessionZone::Unknown {
             if text.len() > ZONED_TEXT_BYTES {
                 bail!(Limit, "it depends on Spark's time zone, and is longer than {ZONED_TEXT_BYTES} bytes");
             }
             for minutes in &ZONE_OFFSETS[1..] {
-                trees.push(bind_at(i32::from(*minutes) * 60)?.expr);
+                trees.push(bind_at(i32::from(*minutes) * 60)?.into_expr());
             }
         }
         Ok(SparkExpression { trees, columns, uses_zone })
@@ -115,7 +115,7 @@ impl SparkExpression {
     pub fn surely_true(&self, batch: &RecordBatch, schema: &Schema) -> BooleanBuffer {
         let mut surely = BooleanBuffer::new_set(batch.num_rows());
         for tree in &self.trees {
-            match (rows::Rows { batch, schema }).truth(tree) {
+            match (vector::Rows { batch, schema }).truth(tree) {
                 Ok(truth) => surely = &surely & &truth.yes,
                 Err(_) => return BooleanBuffer::new_unset(batch.num_rows()),
             }
@@ -128,7 +128,7 @@ impl Predicate {
     /// Parses a condition as Spark in UTC reads it; anything that we cannot evaluate is `UNSUPPORTED`.
     pub fn parse_spark(text: &str, schema: &Schema) -> Result<Predicate> {
         let typed = parse::parse(text, schema, &Spark { offset: 0 }, true).map_err(unsupported)?;
-        Ok(Predicate::new(typed.expr))
+        Ok(Predicate::new(typed.into_expr()))
     }
 }
 
