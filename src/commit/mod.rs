@@ -5,6 +5,7 @@ mod publish;
 mod reads;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::rc::Rc;
 
@@ -24,6 +25,7 @@ use crate::io::Io;
 use crate::write::{DataWriter, Layout, OutputKind};
 use crate::{bail, err};
 use publish::{Attempt, Base, Tries, TryOutcome};
+use turns::Turn;
 
 /// After staging for this long, look at the table again: its log may have been cleaned meanwhile, and
 /// a commit on a cleaned version would collide with nothing.
@@ -160,7 +162,8 @@ pub async fn commit(
 ) -> Result<Committed> {
     options.note().check_size()?;
     let base = table.snapshot.clone();
-    CommitLoop { table, writer, change, options, base, tries: Tries::new(options), reruns: 0 }.run().await
+    let turn = Turn::new(&table.io, base.info());
+    CommitLoop { table, writer, change, options, base, turn, tries: Tries::new(options), reruns: 0 }.run().await
 }
 
 struct CommitLoop<'a> {
@@ -170,6 +173,7 @@ struct CommitLoop<'a> {
     options: &'a WriteOptions,
     /// The newest snapshot that has been seen.
     base: Rc<dyn Snapshot>,
+    turn: Turn,
     tries: Tries,
     /// How many times the change has had to start again.
     reruns: u32,
@@ -186,11 +190,20 @@ impl CommitLoop<'_> {
     async fn run(mut self) -> Result<Committed> {
         let io = &self.table.io;
         loop {
+            // Files are staged side by side until that has proved to be wasted work.
+            self.turn.follow(self.base.info());
+            if self.reruns > 0 || self.writer.writes_collide() {
+                self.turn.take().await?;
+            }
+
             // A change that reads nothing saves a round trip by not waiting for the newest version.
             let depends_on_version = self.options.txn.is_some() || self.options.if_version.is_some();
-            let is_base_stale = self.reruns == 0 && !depends_on_version && self.change.stages_before_refresh();
+            let needs_newest = self.reruns > 0 || depends_on_version || self.turn.is_behind();
+            let is_base_stale = !needs_newest && self.change.stages_before_refresh();
+            self.turn.note_refresh();
             if !is_base_stale {
                 self.base = catch_up(io, &self.base).await?;
+                self.turn.follow(self.base.info());
             }
 
             let started_ms = io.now_ms();
@@ -232,13 +245,31 @@ impl CommitLoop<'_> {
         match join!(self.stage(), refreshing) {
             (Ok(ReadyAttempt { attempt, on }), Ok(newest)) => {
                 self.base = if is_base_stale { newest } else { on.clone() };
-                let refresh_first = io.now_ms() - started_ms > MAX_BASE_AGE_MS;
-                attempt.publish_on(on, &mut self.base, refresh_first, self.options, &mut self.tries).await
+                if !attempt.is_empty()
+                    && let Err(error) = self.take_turn_to_publish(started_ms).await
+                {
+                    return Err(attempt.fail(error).await);
+                }
+                let committed = attempt.publish_on(on, &mut self.base, self.options, &mut self.tries).await?;
+                self.turn.note_result(&committed.snapshot);
+                Ok(committed)
             }
             (Ok(ready), Err(error)) => Err(ready.attempt.fail(error).await),
             (Err(error), Ok(newest)) => Err(self.conflict_if_stale(error, &declared_on, newest).await),
             (Err(error), Err(_)) => Err(error),
         }
+    }
+
+    /// Waits for the turn, and then looks at the table again if a commit on the base is likely to be lost.
+    async fn take_turn_to_publish(&mut self, started_ms: i64) -> Result<()> {
+        let io = &self.table.io;
+        self.turn.take().await?;
+        if let Some(theirs) = self.turn.missed() {
+            self.base = self.writer.refresh_after(io, &self.base, &theirs).await?;
+        } else if io.now_ms() - started_ms > MAX_BASE_AGE_MS {
+            self.base = self.base.clone().refresh(io).await?;
+        }
+        Ok(())
     }
 
     /// Turns a failure to stage into a conflict, if a newer snapshot may not have it.

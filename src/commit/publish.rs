@@ -118,7 +118,6 @@ impl Attempt {
         mut self,
         mut checked: Rc<dyn Snapshot>,
         base: &mut Rc<dyn Snapshot>,
-        mut refresh_first: bool,
         options: &WriteOptions,
         tries: &mut Tries,
     ) -> Result<Committed> {
@@ -128,7 +127,7 @@ impl Attempt {
         }
 
         let error = loop {
-            match self.revalidate(&checked, base, std::mem::take(&mut refresh_first), options).await {
+            match self.revalidate(&checked, base, options).await {
                 Ok(true) => checked = base.clone(),
                 Ok(false) => {
                     self.roll_back().await;
@@ -152,14 +151,10 @@ impl Attempt {
     async fn revalidate(
         &self,
         checked: &Rc<dyn Snapshot>,
-        base: &mut Rc<dyn Snapshot>,
-        refresh: bool,
+        base: &Rc<dyn Snapshot>,
         options: &WriteOptions,
     ) -> Result<bool> {
         let io = &self.staged.io;
-        if refresh {
-            *base = base.clone().refresh(io).await?;
-        }
         if base.pin() != checked.pin() {
             if options.was_applied(io, base).await? {
                 return Ok(false);
@@ -172,7 +167,7 @@ impl Attempt {
     }
 
     /// Whether there is nothing to commit.
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         use Operation::*;
         matches!(self.intent.operation, Append | Overwrite | Delete | Update | Upsert | Compact)
             && self.staged.changes.is_empty()

@@ -19,6 +19,23 @@ pub trait FormatWriter {
     /// is uploaded.
     async fn begin(&self, io: &Io, base: &Rc<dyn Snapshot>, intent: &Intent) -> Result<Box<dyn Transaction>>;
 
+    /// Whether writes that overlap in time get in each other's way before they publish, even if they only append.
+    /// Writers in one thread then take turns at the whole of a write.
+    fn writes_collide(&self) -> bool {
+        false
+    }
+
+    /// As [`Snapshot::refresh`] of `own`. `theirs` is what another handle in this thread has just committed, which may
+    /// save fetching the commits between the two. Nothing proves that it is of the same store.
+    async fn refresh_after(
+        &self,
+        io: &Io,
+        own: &Rc<dyn Snapshot>,
+        _theirs: &Rc<dyn Snapshot>,
+    ) -> Result<Rc<dyn Snapshot>> {
+        own.clone().refresh(io).await
+    }
+
     /// What must stay once `expiry` is applied, whether or not it has been committed yet. `listing` has every
     /// file under the root. Any doubt is an error.
     async fn retained(

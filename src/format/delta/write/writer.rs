@@ -10,7 +10,7 @@ use super::transaction::DeltaTransaction;
 use super::{define, ownership, vacuum};
 use crate::bail;
 use crate::error::Result;
-use crate::format::delta::log::Log;
+use crate::format::delta::log::{Fingerprint, Log, LogSegment};
 use crate::format::delta::reader::Delta;
 use crate::format::delta::snapshot::DeltaSnapshot;
 use crate::format::delta::table_config::TableConfig;
@@ -46,6 +46,28 @@ impl FormatWriter for Delta {
             _ => {}
         }
         Ok(Box::new(transaction))
+    }
+
+    async fn refresh_after(
+        &self,
+        io: &Io,
+        own: &Rc<dyn Snapshot>,
+        theirs: &Rc<dyn Snapshot>,
+    ) -> Result<Rc<dyn Snapshot>> {
+        let own = own.downcast::<DeltaSnapshot>()?;
+        // A refresh starts by comparing the content of that commit with what our own store has under its name.
+        if let Ok(theirs) = theirs.downcast::<DeltaSnapshot>()
+            && theirs.version > own.version
+            && theirs.table.metadata.id == own.table.metadata.id
+            && matches!(theirs.segment().fingerprint, Some(Fingerprint::Content(_)))
+        {
+            let segment = LogSegment::clone(&theirs.segment());
+            let assumed = DeltaSnapshot::new(own.log.clone(), theirs.table.clone(), segment, theirs.timestamp_ms);
+            if let Ok(newest) = assumed.newest(io).await {
+                return Ok(newest);
+            }
+        }
+        Ok(own.newest(io).await?)
     }
 
     async fn retained(

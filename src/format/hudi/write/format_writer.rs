@@ -31,6 +31,11 @@ impl FormatWriter for Hudi {
         begin(io, base.downcast()?, intent).await
     }
 
+    /// They compete for instant times, and fill the same small file groups.
+    fn writes_collide(&self) -> bool {
+        true
+    }
+
     async fn retained(
         &self,
         io: &Io,
