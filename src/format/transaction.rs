@@ -115,12 +115,7 @@ pub struct OverlaidSlice {
 }
 
 impl OverlaidSlice {
-    /// The positions that this commit hides.
-    pub async fn added_positions(&self, io: &Io) -> Result<RoaringTreemap> {
-        hidden_positions(io, self.added.clone()).await
-    }
-
-    /// Those, and the ones that were hidden before.
+    /// The positions that this commit hides, and those that were hidden before.
     pub async fn all_positions(&self, io: &Io) -> Result<RoaringTreemap> {
         hidden_positions(io, [&self.slice.overlays[..], &self.added].concat()).await
     }

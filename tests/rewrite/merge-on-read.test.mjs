@@ -69,7 +69,7 @@ for (const [kind, { format, ...options }] of Object.entries(KINDS)) {
       const site = localSite(format)
       const table = await create(site)
       const { version } = await table.delete('id = 1', ON_READ)
-      await table.delete('id IN (2, 3)', ON_READ)
+      await table.delete('id IN (3, 5)', ON_READ)
       await table.restore({ version })
       const live = rows(...range(20).filter(id => id !== 1))
 
@@ -81,6 +81,15 @@ for (const [kind, { format, ...options }] of Object.entries(KINDS)) {
       await table.vacuum(EVERYTHING_OLD)
       assert.deepEqual(overlayFiles(site.location), [])
       await assertSameRows(oracle.read(format, site.location), live)
+    })
+
+    test('many deletes in one file leave it one overlay', async () => {
+      const site = localSite(format)
+      const table = await create(site)
+      for (const id of [1, 3, 5, 7]) await table.delete(`id = ${id}`, ON_READ)
+      await table.vacuum(EVERYTHING_OLD)
+      assert.equal(overlayFiles(site.location).length, 1)
+      await assertSameRows(oracle.read(format, site.location), rows(...range(20).filter(id => id > 7 || id % 2 === 0)))
     })
 
     test('a file whose last rows change is removed with its overlay, and a copy brings no hidden row back', async () => {

@@ -9,15 +9,44 @@ use roaring::RoaringTreemap;
 use super::{EditStrategy, EditedRows, RewriteFile, RowsNeeded, SliceOutcome};
 use crate::codec::bitmap;
 use crate::error::Result;
+use crate::io::Io;
 use crate::model::{Overlay, Slice};
+use crate::read::hidden_positions;
 use crate::write::{DataWriter, OutputKind};
 
 /// Hides the deleted and the updated rows, and writes the updated ones anew. Its overlay is an
 /// [`Overlay::InlineVector`] of the newly hidden positions, which the format stores in its own way when it commits.
-#[derive(Default)]
 pub struct HidePositions {
+    io: Io,
     /// Those of the slice at hand.
     hidden: RefCell<RoaringTreemap>,
+}
+
+impl HidePositions {
+    /// For one commit.
+    pub fn new(io: &Io) -> HidePositions {
+        HidePositions { io: io.clone(), hidden: RefCell::default() }
+    }
+
+    /// Whether hiding this many more rows leaves none.
+    async fn leaves_no_row(&self, slice: &Slice, more: u64) -> Result<bool> {
+        if let Some(live) = slice.live_rows() {
+            return Ok(live == more);
+        }
+
+        // Delete files may overlap, or name other data files too, so their counts are only an upper bound.
+        let at_most = |overlay: &Overlay| match overlay {
+            Overlay::Vector { cardinality, .. } | Overlay::InlineVector { cardinality, .. } => *cardinality,
+            Overlay::Positions { file, .. } => file.rows.unwrap_or(u64::MAX),
+            _ => 0,
+        };
+        let Some(stored) = slice.file.as_ref().and_then(|file| file.rows) else { return Ok(false) };
+        if slice.overlays.iter().map(at_most).fold(more, u64::saturating_add) < stored {
+            return Ok(false);
+        }
+        let earlier = hidden_positions(&self.io, slice.overlays.clone()).await?;
+        Ok(earlier.range_cardinality(..stored) + more == stored)
+    }
 }
 
 /// A file that this very commit wrote has no token, and no record to attach an overlay to. Delta requires the number
@@ -48,7 +77,7 @@ impl EditStrategy for HidePositions {
 
         let hidden = self.hidden.take();
         let cardinality = hidden.len();
-        if !can_overlay(slice) || slice.live_rows() == Some(cardinality) {
+        if !can_overlay(slice) || self.leaves_no_row(slice, cardinality).await? {
             return Ok(SliceOutcome::Removed);
         }
         if hidden.is_empty() {

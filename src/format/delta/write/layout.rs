@@ -13,7 +13,7 @@ use crate::format::delta::protocol::{DELETION_VECTORS, MATERIALIZED_PARTITIONS};
 use crate::format::delta::schema::ColumnMapping;
 use crate::format::delta::table_config::TableConfig;
 use crate::format::{Intent, Operation, WriteMode};
-use crate::io::path;
+use crate::io::{Io, path};
 use crate::model::{Field, Slice, Type, Value, time};
 use crate::write::{FieldIds, FileNaming, FileRole, FileStamp, HidePositions, Layout, WrittenFile};
 
@@ -24,7 +24,7 @@ pub const CHANGE_FOLDER: &str = "_change_data";
 const FOLDER_NAME_BYTES: usize = 200;
 
 /// How the engine must write the data files of this commit.
-pub fn layout(table: &TableConfig, intent: &Intent) -> Result<Layout> {
+pub fn layout(io: &Io, table: &TableConfig, intent: &Intent) -> Result<Layout> {
     use Operation::*;
     let operation = &intent.operation;
     let mut layout = Layout::new(table.schema.clone(), table.partitioning.spec.clone(), &table.properties);
@@ -44,7 +44,7 @@ pub fn layout(table: &TableConfig, intent: &Intent) -> Result<Layout> {
                  {ENABLE_DELETION_VECTORS} to 'true', if all its readers support them"
             );
         }
-        layout.edits = Rc::new(HidePositions::default());
+        layout.edits = Rc::new(HidePositions::new(io));
     }
 
     // A write is refused only for rules that bear on it: a delete makes no new rows, and an alter no files.

@@ -77,7 +77,7 @@ impl DeltaTransaction {
         intent: &Intent,
         source: Option<Rc<DeltaSnapshot>>,
     ) -> Result<DeltaTransaction> {
-        let layout = Rc::new(layout::layout(&table, intent)?);
+        let layout = Rc::new(layout::layout(io, &table, intent)?);
         let naming = Rc::new(Naming::new(log.root.clone(), table.clone(), io.uuid()));
         Ok(DeltaTransaction {
             log,

@@ -121,7 +121,7 @@ impl IcebergTransaction {
         let only_new_rows = matches!(intent.operation, Operation::Create | Operation::Append);
         let mut layout = data_files::layout(&target, only_new_rows)?;
         if intent.mode == Some(WriteMode::MergeOnRead) {
-            layout.edits = Rc::new(HidePositions::default());
+            layout.edits = Rc::new(HidePositions::new(io));
         }
         let layout = Rc::new(layout);
         Ok(IcebergTransaction {

@@ -164,7 +164,8 @@ pub async fn encode_vectors(io: &Io, path: &str, targets: &[Target<'_>]) -> Resu
 }
 
 /// Stores a position delete file for each target, under names that start with `stem`, noting each in `stored` first.
-/// One file for each data file is what lets a planner match the two without reading either.
+/// One file for each data file is what lets a planner match the two without reading either. It includes the earlier
+/// positions, as Spark's does, so that reads cost no more after many commits than after one.
 pub async fn store_position_deletes(
     io: &Io,
     table: &TableState,
@@ -220,7 +221,7 @@ async fn store_positions(
 async fn write_positions(io: &Io, sink: &mut ParquetSink, schema: &Schema, target: &Target<'_>) -> Result<()> {
     let arrow_schema = arrow::arrow_schema(schema);
     let data_file = Value::Str(target.file.path.clone());
-    let mut positions = target.edited.added_positions(io).await?.into_iter().map(u64::cast_signed).peekable();
+    let mut positions = target.edited.all_positions(io).await?.into_iter().map(u64::cast_signed).peekable();
     while positions.peek().is_some() {
         let column: Vec<i64> = positions.by_ref().take(POSITIONS_IN_A_BATCH).collect();
         let rows = column.len();

@@ -88,7 +88,7 @@ impl ManifestRewrite {
             rewrite.search_all_manifests(io, table, manifests).await?;
         }
 
-        rewrite.drop_replaced_vectors(io, table, manifests, update).await?;
+        rewrite.drop_replaced_deletes(io, table, manifests, update).await?;
 
         let merged = if update.compacts {
             let writes_a_manifest = !update.added.is_empty() || !rewrite.manifests.is_empty();
@@ -132,8 +132,9 @@ impl ManifestRewrite {
         Ok(())
     }
 
-    /// A data file has at most one deletion vector, so its old one goes when it gets a new one ("Deletion Vectors").
-    async fn drop_replaced_vectors(
+    /// A data file's new delete includes its earlier ones, so those that apply to no other file go. For a vector that
+    /// is required ("Deletion Vectors").
+    async fn drop_replaced_deletes(
         &mut self,
         io: &Io,
         table: &TableState,
@@ -142,9 +143,11 @@ impl ManifestRewrite {
     ) -> Result<()> {
         let mut replaced = HashSet::new();
         for overlay in update.overlaid.iter().flat_map(|edited| &edited.slice.overlays) {
-            if let Overlay::Vector { path, offset, .. } = overlay {
-                replaced.insert(FileKey { path: path.clone(), offset: Some(*offset) });
-            }
+            replaced.extend(match overlay {
+                Overlay::Vector { path, offset, .. } => Some(FileKey { path: path.clone(), offset: Some(*offset) }),
+                Overlay::Positions { file, .. } => Some(FileKey { path: file.path.clone(), offset: None }),
+                _ => None,
+            });
         }
         if replaced.is_empty() {
             return Ok(());
@@ -153,11 +156,12 @@ impl ManifestRewrite {
         let of_deletes = manifests.iter().filter(|manifest| manifest.holds_deletes && manifest.may_be_live());
         let mut entries = EntryReader::without_metrics(table, io, of_deletes.cloned().collect());
         while let Some(entry) = entries.next_live().await? {
-            if replaced.contains(&FileKey::of(table, &entry.file)?) {
+            let key = FileKey::of(table, &entry.file)?;
+            if entry.file.referenced_data_file.is_some() && replaced.contains(&key) {
                 self.manifests.insert(entry.manifest.path.clone());
+                self.dropped.insert(key);
             }
         }
-        self.dropped.extend(replaced);
         Ok(())
     }
 
