@@ -13,6 +13,11 @@ const KINDS = [
   { name: 'iceberg v3', format: 'iceberg', properties: `'format-version' = '3', ${ICEBERG_MODES}`, hasLineage: true },
 ]
 
+const NEWEST_COMMIT = {
+  delta: "return str(spark.sql('DESCRIBE HISTORY t LIMIT 1').first())",
+  iceberg: "return str(spark.sql('SELECT * FROM lake.db.t.snapshots ORDER BY committed_at DESC').first())",
+}
+
 /** The rows that the steps below leave. */
 function finalRows() {
   const changed = { 3: 110, 4: 10, 5: 7, 50: 7 }
@@ -45,12 +50,7 @@ describe('Spark reads the rows that we hid, and hides more of the same files', {
       // Spark answers these from the statistics where it believes them to be tight.
       const [totals] = await spark.sql('SELECT count(*) AS n, min(id) AS least FROM t')
       assert.deepEqual(totals, { n: 37n, least: 3n })
-      const shown = await spark.sql(
-        format === 'delta'
-          ? 'SELECT concat(userMetadata, to_json(operationParameters)) AS text FROM (DESCRIBE HISTORY t LIMIT 1)'
-          : 'SELECT to_json(summary) AS text FROM lake.db.t.snapshots ORDER BY committed_at DESC LIMIT 1',
-      )
-      assert.match(shown[0].text, /^(?=.*A correction)(?=.*"ada")/)
+      assert.match(await spark.python(NEWEST_COMMIT[format]), /^(?=.*A correction)(?=.*'ada')/)
 
       await spark.sql('UPDATE t SET n = n + 100 WHERE id = 3', 'DELETE FROM t WHERE id = 6')
       await agree()
