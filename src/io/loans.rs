@@ -48,6 +48,14 @@ impl Io {
         loans.push(Rc::downgrade(&loan));
         loan
     }
+
+    /// Drops what this call has read ahead, and gives whether that freed any memory.
+    pub(crate) fn recall_read_ahead(&self) -> bool {
+        let memory = &self.call.memory;
+        let before = memory.reserved();
+        memory.recall(&self.call, 0, i64::MIN);
+        memory.reserved() < before
+    }
 }
 
 impl Memory {

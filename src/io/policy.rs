@@ -50,6 +50,12 @@ pub(crate) enum Share {
     RowGroupWindows,
     /// In place of both, for a caller who may stop early.
     FirstWindows,
+    /// The pages that one round trip fetches for a row group with many or large columns.
+    PageWave,
+    /// What the dictionaries, pages and stripe of a row group leave of the room that is free,
+    BesideDecoding,
+    /// unless they would have less than this.
+    LeastDecoding,
     /// Page indexes and bloom filters that are fetched at once.
     IndexWave,
     /// One stretch of an Avro data file.
@@ -108,6 +114,9 @@ impl Share {
             WholeManifest => 5,
             FileIndex | CachedCheckpoint | WholeRowGroup | FreeOfCrowd => 6,
             SmallCall | MetadataWave | SmallRowGroup | IdleDeletes | InputTape | WriterSpare | Uploads => 8,
+            BesideDecoding => 3,
+            LeastDecoding => 4,
+            PageWave => 8,
             RowGroupWindows => 10,
             WholeFile | Candidates | ChangeRows => 12,
             IndexWave | AvroWindow | Batch | FirstWindows => 16,

@@ -100,6 +100,16 @@ impl Io {
         (bytes <= spare && !self.has_waiters() && reservation.try_resize(bytes)).then_some(reservation)
     }
 
+    /// What a large call could take at once.
+    pub(crate) fn spare_bytes(&self) -> usize {
+        self.ceiling(&self.call, usize::MAX).saturating_sub(self.call.memory.reserved())
+    }
+
+    /// What this call could still take if it were alone.
+    pub(crate) fn bytes_left_to_call(&self) -> usize {
+        self.budget().saturating_sub(self.call.reserved.get())
+    }
+
     /// Whether another call is waiting for room.
     pub(crate) fn has_waiters(&self) -> bool {
         let memory = &self.call.memory;

@@ -98,6 +98,11 @@ impl Turn {
         }
     }
 
+    /// Whether the consumer waits for this job.
+    pub fn is_first(&self) -> bool {
+        self.distance() == 0
+    }
+
     /// Adds to the call's metrics before the job's turn. A job that starts again does not count the same thing twice.
     pub fn count(&self, io: &Io, add: &dyn Fn(&mut Metrics)) {
         let Place { counts_met, counts_made, .. } = &*self.place;

@@ -42,9 +42,10 @@ impl JsHost {
         HttpStore::new(Rc::new(Fetch { host: self.clone(), remote }), self.bridge.whole_files.clone())
     }
 
-    /// Hands a part of the answer to JavaScript, and resolves when that wants the next.
-    pub(super) async fn send(&self, part: Part, bytes: &[&[u8]]) -> Result<()> {
-        self.ask(Request::Send { part }, bytes).await.map(drop)
+    /// Copies a part of the answer to JavaScript at once, and resolves when that wants the next.
+    pub(super) fn send<'a>(&'a self, part: Part, bytes: &[&[u8]]) -> impl Future<Output = Result<()>> + use<'a> {
+        let sent = self.ask(Request::Send { part }, bytes);
+        async { sent.await.map(drop) }
     }
 
     pub(super) fn ask<'a>(

@@ -1,148 +1,439 @@
-//! Turns the pages of a row group's leaves into batches of a bounded size.
+//! Turns the pages of a row group's leaves into batches, each sized by the rows before it.
+//!
+//! The reader never waits for memory while it holds some. When it lacks room, or another call recalls what it has, it
+//! closes every column and starts again at the first row that it has not handed on.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::rc::Rc;
 
-use futures::future::try_join_all;
+use bytes::Bytes;
 
-use super::column::{Feed, Window};
-use super::decode::{LeafDecoder, assemble};
+use super::column::Column;
+use super::decode::assemble;
+use super::feed::{Fed, HEADER_BYTES};
 use super::prune::GroupPlan;
-use super::{FileScan, Held};
-use crate::err;
+use super::requests::{Requests, SMALL_GAP};
+use super::room::{Claim, Halt, PURPOSE, Room};
+use super::runs::{row_count, take_front};
+use super::sizing::{self, Allowances, BYTES_PER_ARRAY, BYTES_PER_LEAF, LeafCost, Windows};
+use super::stripe::{PendingBatch, Stripe};
+use super::{FileScan, Held, page};
 use crate::error::Result;
-use crate::io::{Reservation, Share};
+use crate::io::Share;
 use crate::read::projection::Projection;
-use crate::read::{BATCH_BYTES, BATCH_ROWS, Positioned};
+use crate::read::{BATCH_ROWS, Positioned};
+
+/// A batch may come out this many times larger than it was meant to be, and have this many times the rows of the last.
+const TOLERANCE: usize = 4;
+
+/// A stripe asks for a little of very many chunks, so it fetches larger gaps to make fewer requests.
+const STRIPE_GAP: u64 = 256 << 10;
+
+/// While other calls wait, a reader that holds much memory goes to the back of their line this often.
+const TIME_SLICE_MS: i64 = 500;
+
+/// After starting again, a reader fetches no windows ahead for this many stripes, and its stripes grow gradually.
+const STRIPES_TO_RECOVER: u32 = 4;
+
+/// The allowances of a reader that does not fit even alone are halved this often before it fails.
+const MOST_HALVINGS: u32 = 6;
+
+/// What was fetched before a row group's turn came, and its memory.
+pub struct Fetched {
+    pub held: Held,
+    /// Whether `held` has all the planned pages. Else it has the first window of each leaf, or nothing.
+    pub is_whole: bool,
+    pub room: Room,
+}
 
 /// The planned rows of one row group, under one projection.
-pub struct Batches<'a> {
-    scan: &'a FileScan,
-    group: usize,
-    projection: &'a Projection,
-    held: &'a Held,
-    /// One of each for every leaf of the projection.
-    feeds: Vec<Feed>,
-    decoders: Vec<LeafDecoder>,
-    /// Still to decode.
+pub struct Batches {
+    scan: Rc<FileScan>,
+    plan: GroupPlan,
+    projection: Rc<Projection>,
+    fetched: Fetched,
+    /// One for each leaf of the projection.
+    columns: Vec<Column>,
+    _columns_claim: Claim,
+    /// Those that have not been handed on.
     pub rows: VecDeque<Range<u64>>,
-    /// Set once the first pages have been seen.
-    size: Option<BatchSize>,
-    reserved: Reservation,
+    rows_left: u64,
+    stripe: Stripe,
+    /// For the batch that the consumer has.
+    last_batch: Option<Claim>,
+
+    allowances: Allowances,
+    windows: Windows,
+    most_rows: usize,
+    /// Whether every column has been decoded once, so that its sizes are known.
+    is_measured: bool,
+    stripes_since_restart: u32,
+    halvings: u32,
+    was_recalled: bool,
+    has_room_since_ms: i64,
 }
 
-#[derive(Clone, Copy)]
-struct BatchSize {
-    rows: usize,
-    /// An estimate.
-    bytes: usize,
+/// Bytes that a column has asked for.
+struct Asked {
+    column: usize,
+    range: Range<u64>,
+    request: usize,
 }
 
-impl<'a> Batches<'a> {
-    /// `windows` has those of each leaf, and `held` those that have been fetched already.
+impl Batches {
     pub fn new(
-        scan: &'a FileScan,
+        scan: &Rc<FileScan>,
         plan: &GroupPlan,
-        projection: &'a Projection,
-        windows: Vec<Vec<Window>>,
-        held: &'a Held,
-    ) -> Result<Batches<'a>> {
-        let footer = &scan.file.footer;
-        let most_bytes = scan.io.share(Share::Everything);
-        let mut feeds = Vec::new();
-        let mut decoders = Vec::new();
-        for (&leaf, windows) in projection.leaves.iter().zip(windows) {
-            let feed = Feed::new(scan, plan.group, leaf, windows)?;
-            let column = footer.chunk(plan.group, leaf).column_descr();
-            decoders.push(LeafDecoder::new(feed.pages.clone(), column, footer.leaf_types[leaf].clone(), most_bytes)?);
-            feeds.push(feed);
+        projection: &Rc<Projection>,
+        fetched: Fetched,
+    ) -> Result<Batches> {
+        let gauge = &fetched.room.gauge;
+        let mut columns = Vec::with_capacity(projection.leaves.len());
+        for leaf in &projection.leaves {
+            columns.push(Column::new(scan, plan, *leaf, gauge)?);
         }
         Ok(Batches {
-            scan,
-            group: plan.group,
-            projection,
-            held,
-            feeds,
-            decoders,
+            scan: scan.clone(),
+            plan: plan.clone(),
+            projection: projection.clone(),
+            _columns_claim: gauge.claim(columns.len() * BYTES_PER_LEAF),
+            fetched,
+            columns,
             rows: plan.rows.clone().into(),
-            size: None,
-            reserved: scan.io.reservation("decoding a row group"),
+            rows_left: row_count(&plan.rows),
+            stripe: Stripe::default(),
+            last_batch: None,
+            allowances: Allowances::now(scan, 0),
+            windows: Windows::new(0, 0, 0),
+            most_rows: BATCH_ROWS,
+            is_measured: false,
+            stripes_since_restart: STRIPES_TO_RECOVER,
+            halvings: 0,
+            was_recalled: false,
+            has_room_since_ms: scan.io.now_ms(),
         })
+    }
+
+    /// For reading the same pages under another projection.
+    pub fn into_fetched(self) -> Fetched {
+        self.fetched
     }
 
     /// The next batch. Its positions count from the start of the row group.
     pub async fn next(&mut self) -> Result<Option<Positioned>> {
-        let Some(first) = self.rows.front().map(|rows| rows.start) else { return Ok(None) };
-        let size = match self.size {
-            Some(size) => size,
-            None => {
-                self.fill(first + 1).await?;
-                *self.size.insert(self.choose_size()?)
+        self.last_batch = None;
+        while self.rows_left > 0 {
+            if self.stripe.batches.is_empty() && self.has_had_its_time() {
+                self.give_back();
             }
-        };
+            if self.fetched.room.reserved.bytes() == 0 {
+                self.wait_for_room(0).await?;
+            }
 
-        self.scan.io.pace(size.bytes).await?;
-        let positions = self.take_rows(size.rows);
-        let rows = row_count(&positions) as usize;
-        self.fill(positions.last().map_or(first, |range| range.end)).await?;
-        let needed = self.feeds.iter().map(Feed::decoder_bytes).fold(size.bytes, usize::saturating_add);
-        self.scan.io.resize(&mut self.reserved, needed, "decoding a row group").await?;
+            match self.decode_batch().await {
+                Ok(rows) => return Ok(Some(rows)),
+                Err(Halt::Failed(error)) => return Err(error),
+                Err(Halt::NeedsDictionary) => self.restart(),
+                Err(Halt::TooManyRows) => {
+                    let rows = self.stripe.batches.front().map_or(1, |batch| batch.rows);
+                    self.most_rows = (rows / (2 * TOLERANCE)).max(1);
+                    self.restart();
+                }
+                Err(Halt::NoRoom(needed)) => {
+                    self.give_back();
+                    self.wait_for_room(needed).await?;
+                }
+            }
+        }
+        Ok(None)
+    }
 
-        let fields = &self.scan.file.footer.arrow;
-        let decoded = assemble(fields, &self.projection.leaves, &mut self.decoders, &positions, rows)?;
+    /// After the last batch, only that still takes memory.
+    pub fn shrink_if_done(&mut self) {
+        if self.rows_left == 0 {
+            self.fetched.held = Held::default();
+            self.fetched.room.shrink();
+        }
+    }
+
+    /// Gives all memory to a call that needs it, between two batches. From then on it asks for less.
+    pub fn recall(&mut self) {
+        self.was_recalled = true;
+        self.give_back();
+    }
+
+    fn give_back(&mut self) {
+        self.restart();
+        self.last_batch = None;
+        self.fetched.held = Held::default();
+        self.fetched.is_whole = false;
+        self.fetched.room.reserved.try_resize(0);
+        self.scan.file.held.give_back();
+    }
+
+    fn restart(&mut self) {
+        self.columns.iter_mut().for_each(Column::close);
+        self.stripe.batches.clear();
+        self.stripes_since_restart = 0;
+    }
+
+    fn has_had_its_time(&self) -> bool {
+        let io = &self.scan.io;
+        self.fetched.room.reserved.bytes() > io.share(Share::SmallCall)
+            && io.has_waiters()
+            && io.now_ms() - self.has_room_since_ms >= TIME_SLICE_MS
+    }
+
+    /// Holding nothing, waits for the `needed` bytes that it last lacked, or for a guess.
+    async fn wait_for_room(&mut self, mut needed: usize) -> Result<()> {
+        let io = self.scan.io.clone();
+        if needed > io.bytes_left_to_call() {
+            io.recall_read_ahead();
+        }
+        let most = io.bytes_left_to_call();
+        if needed > most && self.halvings < MOST_HALVINGS {
+            self.halvings += 1;
+            needed = 0;
+        }
+        self.update_allowances();
+
+        let stored_bytes = self.columns.iter().map(|column| column.stored_bytes).sum::<u64>();
+        let fetching =
+            if self.fetched.is_whole { 0 } else { stored_bytes.min(self.allowances.windows as u64) as usize };
+        let guess = sizing::decoding_bytes(&self.scan, &self.plan, &self.projection, self.allowances) + fetching;
+        // More than it lacked, since the rest of the batch is still to come.
+        let wanted = guess.max(needed.saturating_add(needed / 2)).min(most).max(needed).max(1);
+        self.fetched.room.reserved = io.reserve(wanted, PURPOSE).await?;
+        self.has_room_since_ms = io.now_ms();
+        Ok(())
+    }
+
+    fn update_allowances(&mut self) {
+        let mut allowances = Allowances::now(&self.scan, self.fetched.room.reserved.bytes());
+        if self.was_recalled {
+            allowances.decoding = self.scan.io.share(Share::LeastDecoding);
+        }
+        self.allowances = allowances.divided_by(1 << self.halvings);
+
+        let stored_bytes = self.columns.iter().map(|column| column.stored_bytes).sum();
+        self.windows = Windows::new(stored_bytes, self.columns.len(), self.allowances.windows);
+    }
+
+    async fn decode_batch(&mut self) -> Result<Positioned, Halt> {
+        if self.stripe.batches.is_empty() {
+            self.plan_stripe();
+        }
+        self.decode_columns().await?;
+        self.is_measured = true;
+        if !self.fetched.is_whole {
+            // The columns have taken their first windows.
+            self.fetched.held = Held::default();
+        }
+
+        let batch = self.stripe.batches.pop_front().ok_or_else(page::damaged)?;
+        let PendingBatch { positions, rows, leaves, claim, .. } = batch;
+        let leaves: Vec<_> = leaves.into_iter().flatten().collect();
+        for (column, leaf) in self.columns.iter_mut().zip(&leaves) {
+            column.row_bytes = column.decoder.array_bytes(leaf).div_ceil(rows) as u64;
+        }
+        take_front(&mut self.rows, rows as u64);
+        self.rows_left -= rows as u64;
+        self.most_rows = (rows * TOLERANCE).min(BATCH_ROWS);
+        self.last_batch = Some(claim);
         self.count_pages();
-        Ok(Some(Positioned { batch: self.projection.assemble(&decoded, rows)?, positions }))
+
+        let decoders: Vec<_> = self.columns.iter().map(|column| &column.decoder).collect();
+        let decoded = assemble(&self.scan.file.footer.arrow, &self.projection.leaves, &decoders, leaves, rows)?;
+        let batch = self.projection.assemble(&decoded, rows)?;
+        // The consumer's work on the batch counts too.
+        self.scan.io.pace(rows * (self.projection.filled_bytes + 16)).await?;
+        Ok(Positioned { batch, positions })
     }
 
-    /// Removes up to `most` rows from the front of those still to decode.
-    fn take_rows(&mut self, most: usize) -> Vec<Range<u64>> {
-        let mut positions = Vec::new();
-        let mut room = most as u64;
-        while let Some(range) = self.rows.front_mut().filter(|_| room > 0) {
-            let end = range.end.min(range.start + room);
-            positions.push(range.start..end);
-            room -= end - range.start;
-            range.start = end;
-            self.rows.pop_front_if(|range| range.is_empty());
+    /// Chooses the next batches, and which columns stay open for them.
+    fn plan_stripe(&mut self) {
+        self.update_allowances();
+        let filled_bytes = self.projection.filled_bytes as u64;
+        let row_bytes = self.columns.iter().fold(filled_bytes + 1, |sum, column| sum.saturating_add(column.row_bytes));
+        let most_rows = (self.allowances.batch as u64 / row_bytes).clamp(1, self.most_rows as u64);
+        let batches_left = self.rows_left.div_ceil(most_rows);
+        let rows = self.rows_left.div_ceil(batches_left);
+
+        let cost_of = |column: &Column| LeafCost {
+            open_bytes: column.open_bytes as u64,
+            // A string's buffer is an eighth larger than its guess.
+            batch_bytes: (rows.saturating_mul(column.row_bytes) / 8).saturating_mul(9) + BYTES_PER_ARRAY as u64,
+        };
+        let costs: Vec<LeafCost> = self.columns.iter().map(cost_of).collect();
+        let open_bytes = self.columns.iter().map(|column| column.open_bytes).sum();
+        let needs_stripes = self.is_measured && !self.has_room_to_decode(open_bytes);
+
+        let mut batches = 1;
+        if needs_stripes {
+            let is_recovering = self.stripes_since_restart < STRIPES_TO_RECOVER;
+            let most =
+                if is_recovering { batches_left.min(4u64.pow(self.stripes_since_restart)) } else { batches_left };
+            batches = sizing::longest_stripe(&costs, self.allowances.decoding as u64 / 8 * 7, most);
         }
-        positions
-    }
+        self.stripes_since_restart += 1;
 
-    /// Queues every leaf's pages of the rows before `end`.
-    async fn fill(&mut self, end: u64) -> Result<()> {
-        let room = Cell::new(self.scan.io.share(Share::Everything));
-        try_join_all(self.feeds.iter_mut().map(|feed| feed.fill(self.scan, self.held, end, &room))).await.map(drop)
-    }
-
-    /// Divides the rows evenly into batches that are near the target size.
-    fn choose_size(&self) -> Result<BatchSize> {
-        let row_bytes = self.estimate_row_bytes();
-        let target = BATCH_BYTES.min(self.scan.io.fair_share(Share::Batch)) as u64;
-        let most_rows = (target / row_bytes).clamp(1, BATCH_ROWS as u64);
-        let wanted = row_count(&self.rows);
-        let rows = wanted.div_ceil(wanted.div_ceil(most_rows));
-        let bytes = usize::try_from(row_bytes.saturating_mul(rows));
-        Ok(BatchSize { rows: rows as usize, bytes: bytes.map_err(|_| err!(Limit, "a row is larger than memory"))? })
-    }
-
-    fn estimate_row_bytes(&self) -> u64 {
-        let footer = &self.scan.file.footer;
-        let group_rows = footer.group_rows(self.group);
-        let mut usual = self.projection.filled_bytes as u64 + 1;
-        let mut worst = 0u64;
-        for (leaf, feed) in self.projection.leaves.iter().zip(&self.feeds) {
-            let chunk = footer.chunk(self.group, *leaf);
-            let values = (chunk.num_values() as u64).div_ceil(group_rows);
-            let arrow_width = footer.leaf_types[*leaf].primitive_width().unwrap_or(4);
-            let width = arrow_width.max(chunk.column_descr().type_length().max(0) as usize);
-            let string_bytes = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
-            let stored = string_bytes.max(chunk.uncompressed_size()).max(0) as u64;
-            usual = usual.saturating_add(values.saturating_mul(width as u64).max(stored / group_rows));
-            worst = worst.saturating_add(values.saturating_mul(feed.longest_entry as u64));
+        // A column that stays open has only the first batch's rows, but its place in each.
+        let mut planned_bytes = batches * (self.columns.len() * BYTES_PER_ARRAY) as u64;
+        for (column, cost) in self.columns.iter_mut().zip(&costs) {
+            column.is_striped = needs_stripes && cost.is_striped(batches);
+            let bytes = cost.batch_bytes.saturating_mul(if column.is_striped { batches } else { 1 });
+            planned_bytes = planned_bytes.saturating_add(bytes);
         }
-        // A dictionary can expand far beyond its size; assume that it does so by a fair part of the worst case.
-        usual.saturating_add(worst / 4)
+        self.stripe.planned_bytes = planned_bytes.min(self.allowances.decoding as u64) as usize;
+        self.stripe.most_batch_bytes = TOLERANCE * self.allowances.batch;
+
+        let mut coming: VecDeque<_> = self.rows.iter().take((batches * rows) as usize).cloned().collect();
+        while (self.stripe.batches.len() as u64) < batches && !coming.is_empty() {
+            let positions = take_front(&mut coming, rows);
+            self.stripe.batches.push_back(PendingBatch::new(positions, self.columns.len(), &self.fetched.room));
+        }
+    }
+
+    /// Reading ahead gives way before a column must be closed.
+    fn has_room_to_decode(&mut self, bytes: usize) -> bool {
+        if bytes > self.allowances.decoding && self.scan.io.recall_read_ahead() {
+            self.update_allowances();
+        }
+        bytes <= self.allowances.decoding
+    }
+
+    /// Completes the stripe's first batch. Each round trip fetches for as many columns as a wave has room for.
+    async fn decode_columns(&mut self) -> Result<(), Halt> {
+        self.fetched.room.make(0)?;
+        let first = self.stripe.batches.front().ok_or_else(page::damaged)?;
+        let is_last = first.rows as u64 == self.rows_left;
+        // Striped columns go first, as those that are still open then make room for the others.
+        let mut to_do = VecDeque::new();
+        for is_striped in [true, false] {
+            let is_due =
+                |place: &usize| first.leaves[*place].is_none() && self.columns[*place].is_striped == is_striped;
+            to_do.extend((0..self.columns.len()).filter(is_due));
+        }
+
+        let mut open_bytes = 0;
+        while !to_do.is_empty() {
+            let wave = self.allowances.wave.max(1);
+            let mut requests = Requests::new(wave as u64 / 3);
+            let mut asked = Vec::new();
+            let mut waiting = Vec::new();
+            while requests.bytes() < wave
+                && let Some(place) = to_do.pop_front()
+            {
+                let was_open = self.columns[place].is_open;
+                match self.decode_column(place).await? {
+                    None => open_bytes += self.keep_or_close(place, open_bytes, is_last).await,
+                    Some(missing) => {
+                        self.ask(place, missing, was_open, &mut requests, &mut asked);
+                        waiting.push(place);
+                    }
+                }
+            }
+
+            self.fetched.room.make(requests.bytes())?;
+            let fetched = requests.fetch(&self.scan, &self.fetched.room.gauge).await?;
+            self.hand_out(fetched, &asked, is_last)?;
+            waiting.into_iter().rev().for_each(|place| to_do.push_front(place));
+        }
+        Ok(())
+    }
+
+    /// Decodes a column as far as its bytes go. Gives how many it lacks at least, or `None` once it is done.
+    async fn decode_column(&mut self, place: usize) -> Result<Option<usize>, Halt> {
+        let io = &self.scan.io;
+        let Fetched { held, room, .. } = &mut self.fetched;
+        let first_needed = self.rows.front().map_or(0, |rows| rows.start);
+        let column = &mut self.columns[place];
+        column.open(first_needed)?;
+
+        while column.decoder.row() < self.stripe.end_for(column) {
+            if column.decoder.row() < column.feed.ready_rows {
+                io.pace(self.stripe.decode(place, column, room)?).await?;
+                continue;
+            }
+            match column.feed.queue_page(first_needed, room, io.share(Share::Everything))? {
+                Fed::Page(bytes) => io.pace(bytes).await?,
+                Fed::Missing(bytes) => {
+                    if !column.refill(&self.scan, held).await? {
+                        return Ok(Some(bytes));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// For a column that is done, beside others that hold `open_bytes`. Gives what it goes on holding.
+    async fn keep_or_close(&mut self, place: usize, open_bytes: usize, is_last: bool) -> usize {
+        let column = &mut self.columns[place];
+        if self.windows.are_too_small() || column.is_striped {
+            column.feed.compact(&self.fetched.room.gauge);
+        }
+        column.measure();
+        let bytes = column.open_bytes;
+        let is_needed = !column.is_striped && !is_last;
+
+        let stripe_bytes = if self.stripe.batches.len() > 1 { self.stripe.planned_bytes } else { 0 };
+        let stripe_bytes = stripe_bytes.saturating_sub(self.allowances.batch);
+        if !is_needed || !self.has_room_to_decode(stripe_bytes + open_bytes + bytes) {
+            self.columns[place].close();
+            return 0;
+        }
+
+        let is_steady = self.stripes_since_restart > STRIPES_TO_RECOVER;
+        if is_steady && !self.scan.query.may_stop_early && !self.windows.are_too_small() {
+            let Fetched { held, room, .. } = &mut self.fetched;
+            let column = &mut self.columns[place];
+            column.fetch_ahead(&self.scan, held, self.windows.size(column.stored_bytes), room).await;
+        }
+        bytes
+    }
+
+    /// Adds the next bytes of a column that lacks `missing` to a wave.
+    fn ask(&mut self, place: usize, missing: usize, was_open: bool, requests: &mut Requests, asked: &mut Vec<Asked>) {
+        let column = &mut self.columns[place];
+        // The next page's header comes along, so that its size is known.
+        let mut bytes = (missing + HEADER_BYTES) as u64;
+        if !column.is_striped {
+            bytes = bytes.max(self.windows.size(column.stored_bytes));
+        }
+        if column.is_striped || self.windows.are_too_small() {
+            let to_reach = column.bytes_to_reach(&self.plan, self.stripe.end_for(column));
+            bytes = bytes.max(to_reach.min(self.allowances.wave.saturating_sub(requests.bytes()) as u64));
+        }
+
+        let gap = match (column.is_striped, was_open) {
+            (true, _) => STRIPE_GAP,
+            (false, false) => SMALL_GAP,
+            (false, true) => 0,
+        };
+        for range in column.feed.unrequested.take(bytes) {
+            asked.push(Asked { column: place, request: requests.add(range.clone(), gap), range });
+        }
+    }
+
+    /// Gives each column what it asked for.
+    fn hand_out(&mut self, fetched: Held, asked: &[Asked], is_last: bool) -> Result<(), Halt> {
+        let room = &mut self.fetched.room;
+        let by_request = asked.chunk_by(|one, next| one.request == next.request);
+        for ((start, reply), sharers) in fetched.0.into_iter().zip(by_request) {
+            for Asked { column, range, .. } in sharers {
+                let column = &mut self.columns[*column];
+                let mut bytes = reply.slice((range.start - start) as usize..(range.end - start) as usize);
+                // A column that stays open must not keep its neighbours' bytes alive.
+                if sharers.len() > 1 && !column.is_striped && !is_last {
+                    room.make(bytes.len())?;
+                    bytes = room.gauge.track(Bytes::copy_from_slice(&bytes));
+                }
+                column.feed.receive(bytes);
+            }
+        }
+        Ok(())
     }
 
     fn count_pages(&self) {
@@ -150,14 +441,9 @@ impl<'a> Batches<'a> {
             return;
         }
         let mut metrics = self.scan.io.metrics();
-        for counts in self.feeds.iter().map(Feed::take_page_counts) {
+        for counts in self.columns.iter().map(|column| column.feed.pages.take_counts()) {
             metrics.pages_read += counts.decoded;
             metrics.pages_skipped += counts.skipped;
         }
     }
-}
-
-/// How many rows these ranges hold.
-pub fn row_count<'a>(ranges: impl IntoIterator<Item = &'a Range<u64>>) -> u64 {
-    ranges.into_iter().map(|range| range.end - range.start).sum()
 }

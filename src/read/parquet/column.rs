@@ -1,279 +1,176 @@
-//! One column chunk, fed to the decoder. The decoder cannot wait, so before each batch the feed
-//! queues every page that the batch's rows lie in.
+//! One leaf of a row group: its feed, its decoder, and the bytes that it asks for. It can be closed at any time, which
+//! frees its dictionary and its pages, and be opened again at any row that has not been handed on.
 
-use std::cell::{Cell, RefCell, RefMut};
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
-use bytes::Bytes;
 use futures::future::{LocalBoxFuture, MaybeDone, maybe_done};
 use futures::{FutureExt, poll};
-use parquet::basic::Type as Physical;
-use parquet::column::page::Page;
 
-use super::decode::Hybrid;
-use super::page::{self, Header, Kind, Sections, damaged};
-use super::{FileScan, Held};
+use super::decode::LeafDecoder;
+use super::feed::{Feed, HEADER_BYTES, Mark};
+use super::pages::Pages;
+use super::prune::GroupPlan;
+use super::requests::Requests;
+use super::room::{Claim, Gauge, Room};
+use super::runs::Runs;
+use super::sizing::Guess;
+use super::{FileScan, Held, page};
 use crate::bail;
-use crate::codec::compression::Codec;
 use crate::error::Result;
+use crate::io::Share;
 
-/// Bytes that are requested together.
-#[derive(Clone)]
-pub struct Window {
-    pub bytes: Range<u64>,
-    /// After skipped pages, the row that its first page starts at.
-    pub resumes_at: Option<u64>,
+/// A window that is fetched before it is needed.
+struct Coming {
+    ranges: Vec<Range<u64>>,
+    fetch: MaybeDone<LocalBoxFuture<'static, Result<Held>>>,
 }
 
-impl Window {
-    /// In bytes.
-    pub fn length(&self) -> u64 {
-        self.bytes.end - self.bytes.start
-    }
+/// See the module.
+pub struct Column {
+    leaf: usize,
+    pub feed: Feed,
+    pub decoder: LeafDecoder,
+    pub is_open: bool,
+    /// Whether it is decoded for a whole stripe and then closed, rather than kept open.
+    pub is_striped: bool,
+    coming: Option<Coming>,
+    dictionary: Claim,
+    guess: Guess,
+    /// Of all its planned pages.
+    pub stored_bytes: u64,
+    /// What a row of the last batch took.
+    pub row_bytes: u64,
+    /// What it held after the last batch.
+    pub open_bytes: usize,
 }
 
-enum Queued {
-    /// Stands for pages that were not fetched, with this many rows.
-    Skipped(u64),
-    Stored(Header, Bytes),
-    Decompressed(Page),
-}
-
-struct Queue {
-    pages: VecDeque<Queued>,
-    codec: Codec,
-    repeated: bool,
-    /// No more pages will come.
-    complete: bool,
-    counts: PageCounts,
-}
-
-/// What became of the data pages that were fetched.
-#[derive(Clone, Copy, Default)]
-pub struct PageCounts {
-    pub decoded: u64,
-    pub skipped: u64,
-}
-
-/// What is known of the next page without decompressing it.
-pub enum NextPage {
-    /// It holds exactly this many whole rows.
-    Rows(u64),
-    /// It is a dictionary, or it holds lists, whose rows may cross pages.
-    Unknown,
-    /// The column has no more pages.
-    End,
-}
-
-/// The decoder's end of a feed.
-#[derive(Clone)]
-pub struct Pages(Rc<RefCell<Queue>>);
-
-/// Fetches a column chunk's windows, and cuts them into pages.
-pub struct Feed {
-    pub pages: Pages,
-    windows: VecDeque<Window>,
-    /// The request for the first of `windows`.
-    coming: Option<MaybeDone<LocalBoxFuture<'static, Result<Bytes>>>>,
-    unparsed: Bytes,
-    /// Rows that start in the pages queued so far.
-    rows: u64,
-    max_repetition: i16,
-    holds_bytes: bool,
-    dictionary_bytes: usize,
-    largest_page: usize,
-    /// The longest string of the dictionary.
-    pub longest_entry: usize,
-}
-
-impl Feed {
-    /// For a leaf of a row group, of which `windows` are wanted.
-    pub fn new(scan: &FileScan, group: usize, leaf: usize, windows: Vec<Window>) -> Result<Feed> {
-        let chunk = scan.file.footer.chunk(group, leaf);
+impl Column {
+    /// It starts closed.
+    pub fn new(scan: &FileScan, plan: &GroupPlan, leaf: usize, gauge: &Gauge) -> Result<Column> {
+        let footer = &scan.file.footer;
+        let chunk = footer.chunk(plan.group, leaf);
         if chunk.file_path().is_some() {
             bail!(Unsupported, "Parquet columns that are stored in another file are not supported");
         }
-        let max_repetition = chunk.column_descr().max_rep_level();
-        let queue = Queue {
-            pages: VecDeque::new(),
-            codec: page::codec(chunk.compression_codec())?,
-            repeated: max_repetition > 0,
-            complete: false,
-            counts: PageCounts::default(),
-        };
-        let mut feed = Feed {
-            pages: Pages(Rc::new(RefCell::new(queue))),
-            windows: windows.into(),
+        let descriptor = chunk.column_descr();
+        let pages = Pages::new(page::codec(chunk.compression_codec())?, gauge.clone());
+        let most_bytes = scan.io.share(Share::Everything);
+        let runs = Runs::of(scan, plan, leaf);
+        let guess = Guess::of(scan, plan.group, leaf);
+        Ok(Column {
+            leaf,
+            stored_bytes: runs.bytes(),
+            decoder: LeafDecoder::new(pages.clone(), descriptor, footer.leaf_types[leaf].clone(), most_bytes)?,
+            feed: Feed::new(pages, descriptor.max_rep_level(), runs.runs),
+            is_open: false,
+            is_striped: false,
             coming: None,
-            unparsed: Bytes::new(),
-            rows: 0,
-            max_repetition,
-            holds_bytes: chunk.column_type() == Physical::BYTE_ARRAY,
-            dictionary_bytes: 0,
-            largest_page: 0,
-            longest_entry: 0,
-        };
-        feed.note_what_follows()?;
-        Ok(feed)
+            dictionary: gauge.claim(0),
+            row_bytes: guess.row_bytes,
+            open_bytes: 0,
+            guess,
+        })
     }
 
-    /// What the decoder may hold for this column, beside the batch.
-    pub fn decoder_bytes(&self) -> usize {
-        self.dictionary_bytes.saturating_add(self.largest_page)
-    }
-
-    /// The counts since this was last called.
-    pub fn take_page_counts(&self) -> PageCounts {
-        std::mem::take(&mut self.pages.queue().counts)
-    }
-
-    /// Queues the pages of the rows before `end`. `room` is what all columns may yet decompress to do so.
-    pub async fn fill(&mut self, scan: &FileScan, held: &Held, end: u64, room: &Cell<usize>) -> Result<()> {
-        // A repeated value ends only where the next one starts.
-        while self.rows < end + u64::from(self.max_repetition > 0) && !self.pages.queue().complete {
-            let header = Header::parse(&self.unparsed);
-            let needed = header.map_or(self.unparsed.len(), |header| header.stored_bytes.max(header.decoded_bytes));
-            if needed > room.get() {
-                bail!(
-                    Limit,
-                    "a Parquet page of {needed} bytes does not fit the memory budget. Read fewer columns, or raise \
-                     it with configure({{ memoryBudget }})"
-                );
-            }
-            match header.filter(|header| header.length + header.stored_bytes <= self.unparsed.len()) {
-                Some(header) => {
-                    let body = self.unparsed.split_to(header.length + header.stored_bytes).split_off(header.length);
-                    self.queue(header, body)?;
-                    if let Some(Queued::Decompressed(_)) = self.pages.queue().pages.back() {
-                        room.set(room.get() - needed);
-                    }
-                    self.note_what_follows()?;
-                }
-                None => {
-                    let more = self.next_window(scan, held).await?;
-                    self.unparsed =
-                        if self.unparsed.is_empty() { more } else { [&self.unparsed[..], &more].concat().into() };
-                }
-            }
-        }
-        if !scan.query.may_stop_early {
-            self.request(scan, held).await;
+    /// Makes it ready to read from `row` on.
+    pub fn open(&mut self, row: u64) -> Result<()> {
+        if !self.is_open {
+            self.is_open = true;
+            self.decoder.keeps_dictionary = self.feed.keeps_dictionary();
+            self.feed.open(row)?;
         }
         Ok(())
     }
 
-    /// Starts to fetch the next window.
-    async fn request(&mut self, scan: &FileScan, held: &Held) {
-        if let (None, Some(window)) = (&self.coming, self.windows.front()) {
-            let io = scan.io.clone();
-            let file = scan.file.clone();
-            let range = window.bytes.clone();
-            let at_hand = held.get(&range);
-            let fetch = async move {
-                match at_hand.or_else(|| file.held.get(&range)) {
-                    Some(bytes) => Ok(bytes),
-                    None => io.get_range(&file.path, range).await,
-                }
+    pub fn close(&mut self) {
+        self.is_open = false;
+        self.coming = None;
+        self.feed.close();
+        self.decoder.rewind();
+        self.dictionary.resize(0);
+    }
+
+    /// Call it after decoding, which may have loaded or dropped the dictionary.
+    pub fn charge_dictionary(&mut self) {
+        self.dictionary.resize(self.decoder.dictionary_bytes());
+    }
+
+    /// What staying open takes, without a window that is coming.
+    pub fn measure(&mut self) {
+        self.open_bytes = self.dictionary.bytes() + self.feed.decoded_page_bytes + self.feed.buffered_bytes();
+    }
+
+    /// Hands the feed its next bytes if they are on their way or in memory. Else they must be requested.
+    pub async fn refill(&mut self, scan: &FileScan, held: &Held) -> Result<bool> {
+        if let Some(Coming { ranges, fetch }) = self.coming.take() {
+            let fetched = match fetch {
+                MaybeDone::Future(fetch) => fetch.await?,
+                MaybeDone::Done(result) => result?,
+                MaybeDone::Gone => Held::default(),
             };
-            let _ = poll!(self.coming.insert(maybe_done(fetch.boxed_local())));
+            for range in &ranges {
+                self.feed.receive(fetched.get(range).ok_or_else(page::damaged)?);
+            }
+            return Ok(true);
         }
+
+        let next = self.feed.unrequested.front().ok_or_else(page::damaged)?;
+        let Some(bytes) = at_hand(scan, held, next) else { return Ok(false) };
+        self.feed.unrequested.take(bytes.len() as u64);
+        self.feed.receive_shared(bytes);
+        Ok(true)
     }
 
-    async fn next_window(&mut self, scan: &FileScan, held: &Held) -> Result<Bytes> {
-        self.request(scan, held).await;
-        let window = self.windows.pop_front().filter(|window| window.resumes_at.is_none() || self.unparsed.is_empty());
-        match window.and(self.coming.take()) {
-            Some(MaybeDone::Future(fetch)) => fetch.await,
-            Some(MaybeDone::Done(result)) => result,
-            _ => Err(damaged()),
-        }
-    }
-
-    /// On taking a page, the decoder asks whether a row ends with it, so that must be known by then.
-    fn note_what_follows(&mut self) -> Result<()> {
-        match self.windows.front().map(|window| window.resumes_at) {
-            _ if !self.unparsed.is_empty() => {}
-            None => self.pages.queue().complete = true,
-            Some(Some(row)) if row != self.rows => {
-                self.pages.queue().pages.push_back(Queued::Skipped(row.checked_sub(self.rows).ok_or_else(damaged)?));
-                self.rows = row;
+    /// How many more bytes it probably takes to read the rows before `end`.
+    pub fn bytes_to_reach(&self, plan: &GroupPlan, end: u64) -> u64 {
+        let offset = match plan.pages_of(self.leaf) {
+            Some(pages) => {
+                pages.get(pages.partition_point(|page| page.rows.end < end)).map_or(0, |page| page.bytes.end)
             }
-            Some(_) => {}
-        }
-        Ok(())
-    }
-
-    fn queue(&mut self, header: Header, body: Bytes) -> Result<()> {
-        let mut queue = self.pages.queue();
-        let queued = match header.kind {
-            Kind::Other => return Ok(()),
-            Kind::Dictionary => {
-                let page = header.decompress(body, queue.codec)?;
-                self.dictionary_bytes = self.dictionary_bytes.saturating_add(page.buffer().len());
-                let entries = page::plain_entries(if self.holds_bytes { page.buffer() } else { &[] });
-                self.longest_entry = entries.map(<[u8]>::len).max().unwrap_or(0);
-                queue.pages.push_back(Queued::Decompressed(page));
-                return Ok(());
-            }
-            _ if header.values()? == 0 => return Ok(()),
-            Kind::Data if queue.repeated => {
-                let page = header.decompress(body, queue.codec)?;
-                // A version 1 page does not say how many rows start in it.
-                let levels = Sections::of(&page, self.max_repetition, 0)?.repetition;
-                let levels = Hybrid::of_levels(levels, self.max_repetition as u8).ok_or_else(damaged)?;
-                let started = levels.count_zeros(page.num_values() as usize);
-                self.rows += started.ok_or_else(damaged)? as u64;
-                Queued::Decompressed(page)
-            }
-            _ => {
-                self.rows += u64::from(if queue.repeated { header.rows()? } else { header.values()? });
-                Queued::Stored(header, body)
-            }
+            None => self.guess_offset(end),
         };
-        self.largest_page = self.largest_page.max(header.decoded_bytes);
-        queue.pages.push_back(queued);
-        Ok(())
+        self.feed.unrequested.bytes_before(offset)
+    }
+
+    /// Where the page ends that has the last row before `end`, for a chunk without an offset index.
+    fn guess_offset(&self, end: u64) -> u64 {
+        let known = self.feed.mark_after(end).unwrap_or(Mark { offset: self.guess.data_offset, row: 0 });
+        if known.row >= end {
+            return known.offset;
+        }
+        let seen_page_bytes = self.feed.stored_page_bytes;
+        let page_bytes = if seen_page_bytes > 0 { seen_page_bytes as f64 } else { self.guess.stored_page_bytes };
+        let pages = ((end - known.row) as f64 * self.guess.stored_row_bytes / page_bytes).ceil();
+        // Pages differ a little, and falling short costs a round trip.
+        known.offset.saturating_add((pages * page_bytes * 1.02) as u64).saturating_add(HEADER_BYTES as u64)
+    }
+
+    /// Starts to fetch the next window, unless it has one in reserve or there is no room. Keeps that request going.
+    pub async fn fetch_ahead(&mut self, scan: &Rc<FileScan>, held: &Held, window: u64, room: &mut Room) {
+        let is_due = self.coming.is_none()
+            && !self.feed.has_reserve()
+            && self.feed.unrequested.front().is_some_and(|next| at_hand(scan, held, next).is_none());
+        let bytes = window.max(self.feed.bytes_missing_of_next_page() as u64 + HEADER_BYTES as u64);
+        if is_due && room.make_if_spare(usize::try_from(bytes).unwrap_or(usize::MAX)) {
+            let ranges = self.feed.unrequested.take(bytes);
+            let mut requests = Requests::new(bytes);
+            for range in &ranges {
+                requests.add(range.clone(), 0);
+            }
+            let scan = scan.clone();
+            let gauge = room.gauge.clone();
+            let fetch = maybe_done(async move { requests.fetch(&scan, &gauge).await }.boxed_local());
+            self.coming = Some(Coming { ranges, fetch });
+        }
+        if let Some(coming) = &mut self.coming {
+            let _ = poll!(&mut coming.fetch);
+        }
     }
 }
 
-impl Pages {
-    /// Looks at the next page.
-    pub fn peek(&self) -> NextPage {
-        let queue = self.queue();
-        match queue.pages.front() {
-            Some(Queued::Skipped(rows)) => NextPage::Rows(*rows),
-            Some(Queued::Stored(header, _)) if !queue.repeated => {
-                header.values().map_or(NextPage::Unknown, |values| NextPage::Rows(values.into()))
-            }
-            None if queue.complete => NextPage::End,
-            _ => NextPage::Unknown,
-        }
-    }
-
-    /// The next page, decompressed.
-    pub fn take(&self) -> Result<Page> {
-        let mut queue = self.queue();
-        let page = match queue.pages.pop_front() {
-            Some(Queued::Stored(header, body)) => header.decompress(body, queue.codec)?,
-            Some(Queued::Decompressed(page)) => page,
-            None if queue.complete => bail!(Corrupt, "a row group has fewer rows than the footer says"),
-            _ => bail!(Corrupt, "a column's pages do not hold the rows that their headers count"),
-        };
-        queue.counts.decoded += u64::from(page.is_data_page());
-        Ok(page)
-    }
-
-    /// Drops the next page.
-    pub fn skip(&self) {
-        let mut queue = self.queue();
-        if let Some(Queued::Stored(..)) = queue.pages.pop_front() {
-            queue.counts.skipped += 1;
-        }
-    }
-
-    fn queue(&self) -> RefMut<'_, Queue> {
-        self.0.borrow_mut()
-    }
+/// The start of a range, if it was fetched with the row group or with the file's footer.
+fn at_hand(scan: &FileScan, held: &Held, range: &Range<u64>) -> Option<bytes::Bytes> {
+    let is_some = |bytes: &bytes::Bytes| !bytes.is_empty();
+    held.start_of(range).filter(is_some).or_else(|| scan.file.held.start_of(range).filter(is_some))
 }

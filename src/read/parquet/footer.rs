@@ -1,7 +1,8 @@
 //! Fetches and checks a footer, so that the rest of the reader can trust its offsets and counts.
 
+use std::cell::RefCell;
 use std::ops::Range;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, FieldRef, Fields, TimeUnit};
@@ -11,10 +12,10 @@ use parquet::basic::Type as Physical;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
 use super::sanitize::sanitize;
-use super::{Held, ParquetFile};
+use super::{Held, Kept, ParquetFile};
 use crate::codec::thrift;
 use crate::error::{Code, Result};
-use crate::io::{Io, Share};
+use crate::io::{Io, Reservation, Share};
 use crate::model::arrow::type_of;
 use crate::model::{DataFile, Field, FileKind, Matching, Schema, Type};
 use crate::read::ahead::Turn;
@@ -26,6 +27,9 @@ const SMALL_FILE: u64 = 256 << 10;
 
 /// Holds nearly every footer, and often the page index before it.
 const TAIL: u64 = 32 << 10;
+
+/// Names the memory in an error.
+const FOOTER: &str = "a Parquet footer";
 
 /// The footer's length, and the magic number.
 const TRAILER: u64 = 8;
@@ -49,6 +53,8 @@ pub struct Footer {
     pub group_starts: Vec<u64>,
     pub calendar: Calendar,
     memory_size: usize,
+    /// Lives while any call has the file open.
+    charge: RefCell<Weak<Reservation>>,
 }
 
 /// `whole` says that nearly all of the file will be read, so a small one comes along with its footer.
@@ -56,19 +62,27 @@ pub async fn open(io: &Io, file: &DataFile, turn: &Turn, whole: bool) -> Result<
     let bulky = file.kind == FileKind::ParquetWithBulkyFooter;
     let path = file.path.clone();
     let key = format!("footer {} {bulky} {}", file.size, file.path);
+    let at_once = if whole && !bulky { SMALL_FILE.max(io.share(Share::WholeFile) as u64) } else { SMALL_FILE };
+    let is_small = (1..=at_once).contains(&file.size);
     if let Some(cached) = io.cached::<(Rc<Footer>, Held)>(&key) {
         let (footer, held) = Rc::unwrap_or_clone(cached);
-        let reserved = turn.reserve(io, (footer.memory_size + held.bytes()) as u64, "a Parquet footer").await?;
-        return Ok(Rc::new(ParquetFile { path, footer, held, _reserved: Some(reserved) }));
+        let footer_bytes = if footer.charge.borrow().strong_count() == 0 { footer.memory_size } else { 0 };
+        let reserved = turn.reserve(io, (footer_bytes + held.bytes()) as u64, FOOTER).await?;
+        let unfetched_size = (is_small && !bulky).then_some(file.size);
+        return opened(io, path, footer, held, reserved, unfetched_size);
     }
 
-    let at_once = if whole && !bulky { SMALL_FILE.max(io.share(Share::WholeFile) as u64) } else { SMALL_FILE };
-    let length = if (1..=at_once).contains(&file.size) { file.size } else { TAIL };
+    let length = if is_small { file.size } else { TAIL };
     let mut reserved = turn.reserve(io, length + TAIL, "a Parquet file").await?;
     let (tail, size) = fetch_tail(io, file, length).await?;
     let range = footer_range(&tail, size)?;
     let mut held = Held(vec![(size - tail.len() as u64, tail)]);
     let bytes = match held.get(&range) {
+        Some(bytes) if length == TAIL && parsed_bytes(&range) > TAIL => {
+            drop(reserved);
+            reserved = turn.reserve(io, length + parsed_bytes(&range), FOOTER).await?;
+            bytes
+        }
         Some(bytes) => bytes,
         None if bulky => {
             let (mut shortened, fetched) = fetch_head(io, &path, &range).await?;
@@ -82,18 +96,49 @@ pub async fn open(io: &Io, file: &DataFile, turn: &Turn, whole: bool) -> Result<
         }
         None => {
             drop(reserved);
-            reserved = turn.reserve(io, length + 4 * (range.end - range.start), "a Parquet footer").await?;
+            reserved = turn.reserve(io, length + parsed_bytes(&range), FOOTER).await?;
             io.get_range(&path, range.clone()).await?
         }
     };
 
     let footer = Rc::new(Footer::parse(&bytes, range.start)?);
-    reserved.resize(footer.memory_size + held.bytes())?;
     // A tail holds the page index, and a bulky file is opened once to plan and again to read.
     let kept = if bulky || length == TAIL { held.clone() } else { Held::default() };
     let bytes = footer.memory_size + kept.bytes();
     io.cache(&key, Rc::new((footer.clone(), kept)), bytes);
-    Ok(Rc::new(ParquetFile { path, footer, held, _reserved: Some(reserved) }))
+    let file = opened(io, path, footer, held, reserved, None)?;
+    io.pace(8 * (range.end - range.start) as usize).await?;
+    Ok(file)
+}
+
+/// A guess at what a footer takes once it is parsed. A large one may be mostly statistics, which do not expand.
+fn parsed_bytes(footer: &Range<u64>) -> u64 {
+    let stored = footer.end - footer.start;
+    (12 * stored).min(2 << 20).max(4 * stored)
+}
+
+/// Turns what was `reserved` for opening into a charge for the bytes that are held, and one for the footer.
+fn opened(
+    io: &Io,
+    path: String,
+    footer: Rc<Footer>,
+    held: Held,
+    mut reserved: Reservation,
+    unfetched_size: Option<u64>,
+) -> Result<Rc<ParquetFile>> {
+    reserved.resize(held.bytes())?;
+    let shared = footer.charge.borrow().upgrade();
+    let charge = match shared {
+        Some(charge) => charge,
+        None => {
+            let mut charge = io.reservation(FOOTER);
+            charge.grow(footer.memory_size)?;
+            Rc::new(charge)
+        }
+    };
+    footer.charge.replace(Rc::downgrade(&charge));
+    let held = Kept::new(held, Some(reserved));
+    Ok(Rc::new(ParquetFile { path, footer, held, unfetched_size, _footer_memory: Some(charge) }))
 }
 
 /// Trusts the recorded size first, and asks the store if no Parquet file ends there.
@@ -146,7 +191,7 @@ async fn fetch_head(io: &Io, path: &str, footer: &Range<u64>) -> Result<(Vec<u8>
     let mut length = TAIL;
     loop {
         let end = footer.end.min(footer.start + length);
-        let _reserved = io.reserve((end - from) as usize, "a Parquet footer").await?;
+        let _reserved = io.reserve((end - from) as usize, FOOTER).await?;
         let fetched = io.get_range(path, from..end).await?;
         let head = &fetched[(footer.start - from) as usize..];
         if let Some(needed) = length_through(head, ROW_GROUPS) {
@@ -264,6 +309,7 @@ impl Footer {
         Ok(Footer {
             calendar: Calendar::of_file(&|key| key_value(&metadata, key)),
             memory_size: bytes.len() + chunks * size_of::<ColumnChunkMetaData>() + descriptor.num_columns() * 768,
+            charge: RefCell::default(),
             metadata,
             start,
             schema,

@@ -1,16 +1,19 @@
 //! Reads one row group: at once where it fits, else through a window on each column.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::batches::{Batches, row_count};
-use super::column::Window;
-use super::footer::chunk_range;
+use super::FileScan;
+use super::batches::{Batches, Fetched};
 use super::prune::{GroupPlan, extend_rows};
-use super::{FileScan, Held};
+use super::requests::{Requests, SMALL_GAP};
+use super::room::{PURPOSE, Room};
+use super::runs::{Runs, Unrequested, row_count};
+use super::sizing::{self, Allowances, Windows, stored_bytes};
 use crate::error::Result;
 use crate::expr::Verdict;
-use crate::io::{Reservation, Share};
+use crate::io::{Lent, Share};
 use crate::read::ahead::Turn;
 use crate::read::projection::Projection;
 use crate::read::{Emitter, Positioned};
@@ -18,126 +21,70 @@ use crate::read::{Emitter, Positioned};
 /// Above this, it is worth a round trip to see the filter's columns before fetching the others.
 const WORTH_TWO_STEPS: u64 = 4 << 20;
 
-const SMALLEST_WINDOW: u64 = 64 << 10;
+/// Past this, ranges go in requests of their own, which run side by side.
+const LARGEST_REQUEST: u64 = 8 << 20;
 
-/// What a plan needs of one leaf.
-struct Runs {
-    /// Each is a run of pages that hold planned rows.
-    windows: Vec<Window>,
-    pages_left_out: u64,
-}
-
-impl Runs {
-    fn of(scan: &FileScan, plan: &GroupPlan, leaf: usize) -> Runs {
-        let chunk = chunk_range(scan.file.footer.chunk(plan.group, leaf));
-        let Some(pages) = plan.pages_of(leaf) else {
-            return Runs { windows: vec![Window { bytes: chunk, resumes_at: None }], pages_left_out: 0 };
-        };
-
-        // The dictionary lies before the first data page.
-        let mut windows = vec![Window { bytes: chunk.start..pages[0].bytes.start, resumes_at: None }];
-        let mut pages_left_out = 0;
-        for page in pages {
-            let next = plan.rows.get(plan.rows.partition_point(|rows| rows.end <= page.rows.start));
-            match windows.last_mut() {
-                _ if next.is_none_or(|rows| rows.start >= page.rows.end) => pages_left_out += 1,
-                Some(last) if last.bytes.end == page.bytes.start => last.bytes.end = page.bytes.end,
-                _ => windows.push(Window { bytes: page.bytes.clone(), resumes_at: Some(page.rows.start) }),
-            }
-        }
-        windows.retain(|run| !run.bytes.is_empty());
-        Runs { windows, pages_left_out }
-    }
-
-    fn bytes(&self) -> u64 {
-        self.windows.iter().map(Window::length).sum()
-    }
-
-    /// Cuts the runs into windows of at most `size` bytes.
-    fn cut(self, size: u64) -> Vec<Window> {
-        let mut windows = Vec::new();
-        for Window { mut bytes, mut resumes_at } in self.windows {
-            while !bytes.is_empty() {
-                let end = bytes.end.min(bytes.start.saturating_add(size));
-                windows.push(Window { bytes: bytes.start..end, resumes_at: resumes_at.take() });
-                bytes.start = end;
-            }
-        }
-        windows
-    }
-}
-
-fn bytes_of(scan: &FileScan, plan: &GroupPlan, projection: &Projection) -> u64 {
-    projection.leaves.iter().fold(0, |bytes, leaf| bytes.saturating_add(Runs::of(scan, plan, *leaf).bytes()))
-}
-
-/// The stored size of the pages that the scan needs of a row group.
-pub fn bytes_needed(scan: &FileScan, plan: &GroupPlan) -> u64 {
-    bytes_of(scan, plan, &scan.projection)
-}
-
-/// The requests in which a projection's pages are fetched.
-struct Windows {
-    by_leaf: Vec<Vec<Window>>,
-    /// Whether they all fit in memory together.
-    fit: bool,
-}
-
-impl Windows {
-    /// Where they do not fit, each leaf gets a window in proportion to its size.
-    fn of(scan: &FileScan, plan: &GroupPlan, projection: &Projection) -> Windows {
-        let total = bytes_of(scan, plan, projection);
-        let share = |share| scan.io.share(share) as u64;
-        let stops_early = scan.query.may_stop_early;
-        let fit = total <= share(if stops_early { Share::FirstWindows } else { Share::WholeRowGroup });
-        let allowance = share(if stops_early { Share::FirstWindows } else { Share::RowGroupWindows });
-        let steps = total.div_ceil(allowance.max(1));
-
-        let mut by_leaf = Vec::new();
-        for leaf in &projection.leaves {
-            let runs = Runs::of(scan, plan, *leaf);
-            let size = if fit { u64::MAX } else { (runs.bytes() / steps).max(SMALLEST_WINDOW) };
-            by_leaf.push(runs.cut(size));
-        }
-        Windows { by_leaf, fit }
-    }
-}
-
-/// Pages that have been fetched, and the memory for them and for those to come.
-struct Fetched {
-    held: Held,
-    _reserved: Reservation,
-}
-
-/// Fetches all of the windows if they fit, else the first of each leaf, with room for two more.
-async fn fetch(scan: &FileScan, plan: &GroupPlan, projection: &Projection, turn: &Turn) -> Result<Fetched> {
-    let Windows { by_leaf, fit } = Windows::of(scan, plan, projection);
+/// The requests for the first `window(bytes)` bytes of each leaf, of which the plan needs `bytes`.
+fn first_requests(scan: &FileScan, plan: &GroupPlan, projection: &Projection, window: &dyn Fn(u64) -> u64) -> Requests {
     let mut ranges = Vec::new();
-    let mut later = 0;
-    for windows in &by_leaf {
-        let now = if fit { windows.len() } else { 1 };
-        ranges.extend(windows.iter().take(now).map(|window| window.bytes.clone()));
-        if windows.len() > now {
-            later += windows.iter().map(Window::length).max().unwrap_or(0);
-        }
+    for leaf in &projection.leaves {
+        let runs = Runs::of(scan, plan, *leaf);
+        ranges.extend(Unrequested::of(&runs.runs).take(window(runs.bytes())));
     }
+    ranges.retain(|range| scan.file.held.get(range).is_none());
     ranges.sort_unstable_by_key(|range| range.start);
 
-    let bytes = scan.file.missing_bytes(ranges.iter()).saturating_add(2 * later);
-    let reserved = turn.reserve(&scan.io, bytes, "a row group's pages").await?;
-    let fetched = scan.file.fetch(&scan.io, &ranges).await?;
-    let held = Held(ranges.iter().map(|range| range.start).zip(fetched).collect());
-    Ok(Fetched { held, _reserved: reserved })
+    let mut requests = Requests::new(LARGEST_REQUEST);
+    for range in ranges {
+        requests.add(range, SMALL_GAP);
+    }
+    requests
+}
+
+/// Fetches all planned pages if they fit, else the first window of each leaf if those do.
+async fn fetch(scan: &FileScan, plan: &GroupPlan, projection: &Projection, turn: &Turn) -> Result<Fetched> {
+    let io = &scan.io;
+    let allowances = Allowances::now(scan, 0);
+    let total = stored_bytes(scan, plan, projection);
+    let mut most_at_once = io.share(Share::FirstWindows);
+    if !scan.query.may_stop_early {
+        most_at_once = most_at_once.max(io.fair_share(Share::WholeRowGroup));
+    }
+
+    let windows = Windows::new(total, projection.leaves.len(), allowances.windows);
+    let mut is_whole = total <= most_at_once as u64;
+    let mut requests = match (is_whole, windows.are_too_small()) {
+        (true, _) => first_requests(scan, plan, projection, &|bytes| bytes),
+        (false, false) => first_requests(scan, plan, projection, &|bytes| windows.size(bytes)),
+        (false, true) => Requests::new(0),
+    };
+    // The gaps between the ranges may add up to much more than those.
+    let is_too_much = requests.bytes() > 2 * most_at_once.max(2 * allowances.windows);
+    if is_too_much || (turn.is_first() && requests.bytes() > io.bytes_left_to_call()) {
+        requests = Requests::new(0);
+        is_whole = false;
+    }
+
+    // In its turn, a reader waits once, for all that it will need.
+    let mut bytes = requests.bytes();
+    if turn.is_first() {
+        let later = if is_whole { 0 } else { allowances.windows };
+        let decoding = sizing::decoding_bytes(scan, plan, projection, allowances);
+        bytes = (bytes + later + decoding).min(io.bytes_left_to_call());
+    }
+    let room = Room::new(io, turn.reserve(io, bytes as u64, PURPOSE).await?);
+    let held = requests.fetch(scan, &room.gauge).await?;
+    Ok(Fetched { held, is_whole, room })
 }
 
 /// Emits the rows of a plan. A filter whose columns are a small part of the data is tried on them first.
-pub async fn read(scan: &FileScan, mut plan: GroupPlan, turn: &Turn, out: &Emitter<Positioned>) -> Result<()> {
-    let total = bytes_needed(scan, &plan);
+pub async fn read(scan: &Rc<FileScan>, mut plan: GroupPlan, turn: &Turn, out: &Emitter<Positioned>) -> Result<()> {
+    let total = stored_bytes(scan, &plan, &scan.projection);
     let filter = match plan.verdict {
         Verdict::Maybe => {
             let schema = Rc::new(scan.query.schema.select(scan.query.predicate.columns()));
-            let filter = scan.file.projection(schema, &scan.query.constants)?;
-            Some(filter).filter(|filter| bytes_of(scan, &plan, filter) < total / 3)
+            let filter = Rc::new(scan.file.projection(schema, &scan.query.constants)?);
+            Some(filter).filter(|filter| stored_bytes(scan, &plan, filter) < total / 3)
         }
         _ => None,
     };
@@ -150,10 +97,12 @@ pub async fn read(scan: &FileScan, mut plan: GroupPlan, turn: &Turn, out: &Emitt
     }
 
     if let Some(filter) = &filter {
-        plan.rows = candidate_rows(scan, &plan, filter, &fetched.held).await?;
+        let mut batches = Box::new(Batches::new(scan, &plan, filter, fetched)?);
+        plan.rows = candidate_rows(scan, &plan, filter, &mut batches).await?;
         if plan.rows.is_empty() {
             return Ok(());
         }
+        fetched = batches.into_fetched();
         if first.is_some() {
             drop(fetched);
             fetched = fetch(scan, &plan, &scan.projection, turn).await?;
@@ -164,12 +113,31 @@ pub async fn read(scan: &FileScan, mut plan: GroupPlan, turn: &Turn, out: &Emitt
         scan.io.metrics().pages_skipped += left_out;
     }
 
-    let windows = Windows::of(scan, &plan, &scan.projection).by_leaf;
-    let mut batches = Batches::new(scan, &plan, &scan.projection, windows, &fetched.held)?;
-    let first_row = scan.file.footer.group_starts[plan.group];
+    let batches = Box::new(Batches::new(scan, &plan, &scan.projection, fetched)?);
+    emit_all(scan, batches, scan.file.footer.group_starts[plan.group], out).await
+}
+
+/// While the consumer has a batch, the reader's memory is a loan.
+async fn emit_all(scan: &FileScan, mut batches: Box<Batches>, first_row: u64, out: &Emitter<Positioned>) -> Result<()> {
+    let idle: Rc<Cell<Option<Box<Batches>>>> = Rc::default();
+    let lent = idle.clone();
+    let give_back = move || {
+        if let Some(mut batches) = lent.take() {
+            batches.recall();
+            lent.set(Some(batches));
+        }
+    };
+    let loan = scan.io.lend(Lent::Decoder, Box::new(give_back));
+
     while let Some(mut rows) = batches.next().await? {
         rows.positions.iter_mut().for_each(|range| *range = range.start + first_row..range.end + first_row);
+        batches.shrink_if_done();
+
+        idle.set(Some(batches));
+        loan.set_idle(&scan.io);
         out.emit(rows).await;
+        loan.set_busy();
+        batches = idle.take().ok_or_else(super::page::damaged)?;
     }
     Ok(())
 }
@@ -179,9 +147,8 @@ async fn candidate_rows(
     scan: &FileScan,
     plan: &GroupPlan,
     filter: &Projection,
-    held: &Held,
+    batches: &mut Batches,
 ) -> Result<Vec<Range<u64>>> {
-    let mut batches = Batches::new(scan, plan, filter, Windows::of(scan, plan, filter).by_leaf, held)?;
     let mut kept = Vec::new();
     let mut seen = 0;
     while let Some(Positioned { batch, positions }) = batches.next().await? {
@@ -197,7 +164,7 @@ async fn candidate_rows(
         }
         seen += offset as u64;
         if row_count(&kept) > seen / 2 {
-            batches.rows.into_iter().for_each(|rest| extend_rows(&mut kept, rest));
+            batches.rows.drain(..).for_each(|rest| extend_rows(&mut kept, rest));
             break;
         }
     }

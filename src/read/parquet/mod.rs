@@ -1,5 +1,6 @@
-//! Parquet files. `footer` opens one, `prune` picks the rows worth reading, `group` fetches their pages, `column`
-//! queues those, and `batches` has `decode` turn them into arrays.
+//! Parquet files. `footer` opens one, `prune` picks the rows worth reading, and `group` reads a row group. There,
+//! `batches` has each `column` fetch its pages, which `feed` cuts apart and `decode` turns into arrays. `sizing` says how
+//! much of that happens at a time, `stripe` explains wide row groups, and `room` counts the memory.
 //!
 //! Pages are fetched and decoded a few at a time. The `parquet` crate's own readers hold a whole row group, which may
 //! be larger than all our memory, so that crate reads only the metadata.
@@ -11,15 +12,23 @@ mod decode;
 #[cfg(test)]
 #[cfg(not(target_arch = "wasm32"))]
 mod differential_tests;
+mod feed;
 mod footer;
 mod group;
+mod held;
 mod page;
+mod pages;
 mod prune;
+mod requests;
+mod room;
 #[allow(dead_code)]
 mod row_groups;
+mod runs;
 mod sanitize;
 mod schema_element;
+mod sizing;
 mod statistics;
+mod stripe;
 #[cfg(test)]
 mod tests;
 
@@ -39,30 +48,18 @@ use crate::expr::Predicate;
 use crate::io::{Io, Reservation, Share};
 use crate::model::{Bounds, ColumnBounds, DataFile, Schema, Value};
 use footer::Footer;
+use held::{Held, Kept};
 
 /// A file whose footer has been read.
 pub struct ParquetFile {
     path: String,
     footer: Rc<Footer>,
     /// What came along with the footer.
-    held: Held,
-    _reserved: Option<Reservation>,
-}
-
-/// Fetched pieces of a file by their offsets, in ascending order.
-#[derive(Clone, Default)]
-struct Held(Vec<(u64, Bytes)>);
-
-impl Held {
-    fn bytes(&self) -> usize {
-        self.0.iter().map(|(_, bytes)| bytes.len()).sum()
-    }
-
-    fn get(&self, range: &Range<u64>) -> Option<Bytes> {
-        let (start, bytes) = &self.0[self.0.partition_point(|(start, _)| *start <= range.start).checked_sub(1)?];
-        let inside = range.start <= range.end && range.end - start <= bytes.len() as u64;
-        inside.then(|| bytes.slice((range.start - start) as usize..(range.end - start) as usize))
-    }
+    held: Kept,
+    /// The size of a small file that would have come whole with its footer, had that not been in the cache.
+    unfetched_size: Option<u64>,
+    /// Calls that have the same footer open share its charge.
+    _footer_memory: Option<Rc<Reservation>>,
 }
 
 /// A query, fitted to a file.
@@ -70,7 +67,7 @@ struct FileScan {
     io: Io,
     file: Rc<ParquetFile>,
     query: RowRequest,
-    projection: Projection,
+    projection: Rc<Projection>,
 }
 
 impl ParquetFile {
@@ -87,7 +84,8 @@ impl ParquetFile {
     /// For a file that is in memory. `path` names it in errors.
     pub fn from_bytes(path: &str, bytes: Bytes) -> Result<Rc<ParquetFile>> {
         let footer = Rc::new(Footer::of_whole_file(&bytes).within(path)?);
-        Ok(Rc::new(ParquetFile { path: path.to_owned(), footer, held: Held(vec![(0, bytes)]), _reserved: None }))
+        let held = Kept::new(Held(vec![(0, bytes)]), None);
+        Ok(Rc::new(ParquetFile { path: path.to_owned(), footer, held, unfetched_size: None, _footer_memory: None }))
     }
 
     /// Over all row groups.
@@ -138,11 +136,16 @@ impl ParquetFile {
     /// The rows that may match, with their positions in the file.
     pub(super) fn scan(self: Rc<Self>, io: Io, query: RowRequest, turn: Turn) -> Stream<Positioned> {
         generate(|out| async move {
-            let projection = self.projection(query.schema.clone(), &query.constants)?;
+            let projection = Rc::new(self.projection(query.schema.clone(), &query.constants)?);
             let scan = Rc::new(FileScan { io, file: self, query, projection });
             let plans = prune::plan(&scan, &turn).await?;
+            let mut plans_memory = scan.io.reservation("a Parquet file's page index");
+            plans_memory.grow(plans.iter().map(prune::GroupPlan::memory_size).sum())?;
             // Far ahead of its turn, a large file would take the room that earlier ones read ahead in.
-            let bytes = plans.iter().fold(0, |bytes: u64, plan| bytes.saturating_add(group::bytes_needed(&scan, plan)));
+            let bytes = plans
+                .iter()
+                .map(|plan| sizing::stored_bytes(&scan, plan, &scan.projection))
+                .fold(0, u64::saturating_add);
             let is_large = bytes > scan.io.share(Share::SmallRowGroup) as u64;
             let may_stop_early = scan.query.may_stop_early;
             let file_turn = turn.clone();
@@ -177,9 +180,21 @@ impl ParquetFile {
 
     /// The bytes of each range, from what is held or else from the store.
     async fn fetch(&self, io: &Io, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let missing: Vec<_> = ranges.iter().filter(|range| self.held.get(range).is_none()).cloned().collect();
+        // What is held may be given back during the wait.
+        let at_hand: Vec<Option<Bytes>> = ranges.iter().map(|range| self.held.get(range)).collect();
+        let missing = ranges.iter().zip(&at_hand).filter(|(_, bytes)| bytes.is_none());
+        let missing: Vec<_> = missing.map(|(range, _)| range.clone()).collect();
         let mut fetched = io.get_ranges(&self.path, &missing).await?.into_iter();
-        Ok(ranges.iter().map(|range| self.held.get(range).or_else(|| fetched.next()).unwrap_or_default()).collect())
+        Ok(at_hand.into_iter().map(|bytes| bytes.or_else(|| fetched.next()).unwrap_or_default()).collect())
+    }
+
+    /// Fetches a small file whole, unless it came with its footer.
+    async fn fetch_if_small(&self, io: &Io, turn: &Turn) -> Result<()> {
+        if let Some(size) = self.unfetched_size.filter(|size| self.held.get(&(0..*size)).is_none()) {
+            let memory = turn.reserve(io, size, "a Parquet file").await?;
+            self.held.replace(Held(vec![(0, io.get_range(&self.path, 0..size).await?)]), memory);
+        }
+        Ok(())
     }
 
     /// How much of these ranges is not held.

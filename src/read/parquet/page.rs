@@ -4,6 +4,7 @@ use bytes::{Buf, Bytes};
 use parquet::basic::{CompressionCodec, Encoding};
 use parquet::column::page::Page;
 
+use super::room::Gauge;
 use crate::codec::compression::Codec;
 use crate::codec::thrift::Reader;
 use crate::error::{Error, Result};
@@ -111,8 +112,15 @@ impl Header {
             .ok_or_else(|| err!(Unsupported, "the Parquet encoding {} is not supported", self.detail[id].unwrap_or(-1)))
     }
 
-    /// `body` is what follows the header in the file.
-    pub fn decompress(&self, body: Bytes, codec: Codec) -> Result<Page> {
+    /// Whether a data page holds places in the dictionary.
+    pub fn uses_dictionary(&self) -> bool {
+        let encoding = self.encoding(if self.kind == Kind::DataV2 { 4 } else { 2 });
+        matches!(encoding, Ok(Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY))
+    }
+
+    /// `body` is what follows the header in the file. A data page counts in `gauge`; a dictionary is charged by its
+    /// decoder, which may keep it in another form.
+    pub fn decompress(&self, body: Bytes, codec: Codec, gauge: &Gauge) -> Result<Page> {
         if self.checksum.is_some_and(|checksum| checksum as u32 != crc32fast::hash(&body)) {
             bail!(Corrupt, "a Parquet page does not match its checksum");
         }
@@ -129,7 +137,7 @@ impl Header {
             if self.decoded_bytes > levels {
                 codec.decompress_exact(&body[levels..], self.decoded_bytes - levels, &mut buffer)?;
             }
-            buffer.into()
+            if self.kind == Kind::Dictionary { buffer.into() } else { gauge.track(buffer.into()) }
         };
         let num_values = self.values()?;
         Ok(match self.kind {
@@ -195,14 +203,4 @@ impl Sections {
 /// Takes the first `length` bytes, if there are as many.
 pub fn split(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
     (length <= bytes.len()).then(|| bytes.split_to(length))
-}
-
-/// The strings or binaries of a dictionary or a plain page.
-pub fn plain_entries(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (length, rest) = bytes.split_first_chunk()?;
-        let entry;
-        (entry, bytes) = rest.split_at((u32::from_le_bytes(*length) as usize).min(rest.len()));
-        Some(entry)
-    })
 }

@@ -34,6 +34,12 @@ pub struct GroupPlan {
 }
 
 impl GroupPlan {
+    /// Of its rows and its page index.
+    pub fn memory_size(&self) -> usize {
+        let spans = self.pages.iter().map(|(_, pages)| size_of_val(&pages[..]) + size_of::<PageSpan>());
+        spans.sum::<usize>() + size_of_val(&self.rows[..])
+    }
+
     /// The leaf's data pages, if its offset index has been read.
     pub fn pages_of(&self, leaf: usize) -> Option<&[PageSpan]> {
         let at = self.pages.binary_search_by_key(&leaf, |(known, _)| *known).ok()?;
@@ -108,6 +114,11 @@ pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
         }
     }
 
+    // One request for a small file costs less than one for each row group, and it brings the bloom filters.
+    if scan.query.window.is_none() && (plans.len() > 1 || plans.iter().any(|plan| has_bloom_filter(scan, plan))) {
+        scan.file.fetch_if_small(&scan.io, turn).await?;
+    }
+
     // As many groups' indexes as fit are fetched together.
     let mut rest = &mut plans[..];
     while !rest.is_empty() {
@@ -124,6 +135,7 @@ pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
         let (now, later) = rest.split_at_mut(wanted.len());
         for (plan, indexes) in now.iter_mut().zip(wanted) {
             refine(scan, plan, &indexes.into_iter().map(|(index, _)| index).zip(&mut fetched).collect::<Vec<_>>());
+            scan.io.pace(8 * plan.memory_size()).await?;
         }
         rest = later;
     }
@@ -134,6 +146,15 @@ pub async fn plan(scan: &FileScan, turn: &Turn) -> Result<Vec<GroupPlan>> {
         turn.count(&scan.io, &|metrics| metrics.row_groups_skipped += skipped);
     }
     Ok(plans)
+}
+
+/// Whether a bloom filter might rule the row group out.
+fn has_bloom_filter(scan: &FileScan, plan: &GroupPlan) -> bool {
+    let has_one = |id: &i32| match scan.projection.origin(*id) {
+        Some(Origin::Leaf { index, .. }) => bloom::range(&scan.file.footer, plan.group, *index).is_some(),
+        _ => false,
+    };
+    plan.verdict == Verdict::Maybe && scan.query.predicate.equality_columns().iter().any(has_one)
 }
 
 /// Those that cost less to fetch than they might save.

@@ -34,8 +34,10 @@ pub(super) async fn send_rows(io: &Io, host: &JsHost, Rows { schema, mut batches
         io.metrics().rows += batch.num_rows() as u64;
         io.report_progress();
         let buffers = encoder.encode(&batch)?;
-        host.send(Part::Batch, &slices(&buffers)).await?;
+        let sent = host.send(Part::Batch, &slices(&buffers));
+        // The consumer may pause for as long as it likes.
         drop((batch, buffers));
+        sent.await?;
         next = batches.try_next().await?;
     }
     io.report_progress();

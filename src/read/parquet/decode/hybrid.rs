@@ -74,6 +74,18 @@ impl Hybrid {
         Some(())
     }
 
+    /// Passes over `count` values.
+    pub fn skip(&mut self, mut count: usize) -> Option<()> {
+        while count > 0 {
+            let taken = self.take(count)?;
+            if self.repeated.is_none() {
+                self.taken += taken * self.width;
+            }
+            count -= taken;
+        }
+        Some(())
+    }
+
     /// With values that have been taken from the present run.
     fn fill(&mut self, values: &mut [u32]) {
         match self.repeated {

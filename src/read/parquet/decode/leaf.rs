@@ -11,6 +11,7 @@ use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_buffer::bit_chunk_iterator::UnalignedBitChunk;
 use arrow_schema::DataType;
+use parquet::basic::Encoding;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::STEP;
@@ -19,8 +20,8 @@ use super::hybrid::Hybrid;
 use super::values::{Output, ValueDecoder};
 use crate::bail;
 use crate::error::Result;
-use crate::read::parquet::column::{NextPage, Pages};
 use crate::read::parquet::page::{Sections, damaged};
+use crate::read::parquet::pages::{NextPage, Pages};
 
 /// Levels are compared seven bits at a time. A schema that is deeper has been refused with the footer.
 const DEEPEST_LEVEL: i16 = 127;
@@ -40,6 +41,8 @@ pub struct LeafDecoder {
     pub max: Level,
     /// Whether it is a top-level column, whose levels only say which rows are null.
     is_flat: bool,
+    /// Else the dictionary is dropped at the first page that does not use it.
+    pub keeps_dictionary: bool,
     most_bytes: usize,
     /// Rows that have been begun.
     row: u64,
@@ -75,6 +78,7 @@ impl LeafDecoder {
             values: ValueDecoder::new(column, ty, most_bytes)?,
             max,
             is_flat: column.path().parts().len() == 1 && max.repetition == 0,
+            keeps_dictionary: false,
             most_bytes,
             row: 0,
             left: 0,
@@ -84,16 +88,45 @@ impl LeafDecoder {
         })
     }
 
-    /// Decodes the `rows` at `positions`, which lie after all that has been read.
-    pub fn read(&mut self, positions: &[Range<u64>], rows: usize) -> Result<Leaf> {
-        let mut leaf = self.empty_leaf(rows);
-        for range in positions {
-            if self.row < range.start {
-                self.advance(range.start, None)?;
+    /// The row that comes next.
+    pub fn row(&self) -> u64 {
+        self.row
+    }
+
+    /// Drops its page and its dictionary. The queue then starts over at the chunk's first row.
+    pub fn rewind(&mut self) {
+        self.row = 0;
+        self.close_page();
+        self.values.drop_dictionary();
+    }
+
+    /// The memory of its dictionary.
+    pub fn dictionary_bytes(&self) -> usize {
+        self.values.dictionary_bytes()
+    }
+
+    /// The size of the array that a batch will become, and of its levels.
+    pub fn array_bytes(&self, leaf: &Leaf) -> usize {
+        let slots = leaf.valid.len() + leaf.definition.len();
+        let values =
+            slots.saturating_mul(self.values.slot_bytes()).saturating_add(self.values.string_bytes(&leaf.output));
+        values.saturating_add(leaf.definition.len() + leaf.repetition.len())
+    }
+
+    /// Goes on with the batch of the rows at `positions`, as far as the row `ready`, up to which pages are queued.
+    /// It fails with `LIMIT` if the batch's strings or lists pass `most_bytes`.
+    pub fn read(&mut self, positions: &[Range<u64>], ready: u64, leaf: &mut Leaf, most_bytes: usize) -> Result<()> {
+        leaf.output.most_bytes = most_bytes.min(self.most_bytes);
+        for range in &positions[positions.partition_point(|range| range.end <= self.row)..] {
+            if self.row < range.start.min(ready) {
+                self.advance(range.start.min(ready), None)?;
             }
-            self.advance(range.end, Some(&mut leaf))?;
+            if self.row >= ready {
+                break;
+            }
+            self.advance(range.end.min(ready), Some(leaf))?;
         }
-        Ok(leaf)
+        Ok(())
     }
 
     /// The array of a batch that [`Self::read`] gave. `list` is as for [`Leaf::slots`].
@@ -102,7 +135,8 @@ impl LeafDecoder {
         self.values.finish(leaf.output, valid)
     }
 
-    fn empty_leaf(&self, rows: usize) -> Leaf {
+    /// The start of a batch of this many rows.
+    pub fn empty_leaf(&self, rows: usize) -> Leaf {
         Leaf {
             definition: Vec::with_capacity(if self.is_flat { 0 } else { rows }),
             repetition: Vec::new(),
@@ -116,8 +150,14 @@ impl LeafDecoder {
         loop {
             let rows = end - self.row;
             if self.left > 0 {
-                if self.step(rows, leaf.as_deref_mut())? == 0 {
+                if leaf.is_none() && self.max.repetition == 0 && self.left as u64 <= rows {
+                    self.row += self.left as u64;
+                    self.left = 0;
+                } else if self.step(rows, leaf.as_deref_mut())? == 0 {
                     return Ok(());
+                }
+                if self.left == 0 {
+                    self.close_page();
                 }
                 continue;
             }
@@ -147,9 +187,21 @@ impl LeafDecoder {
         let sections = Sections::of(&page, self.max.repetition.into(), self.max.definition.into())?;
         self.repetition = Hybrid::of_levels(sections.repetition, self.max.repetition).ok_or_else(damaged)?;
         self.definition = Hybrid::of_levels(sections.definition, self.max.definition).ok_or_else(damaged)?;
+        if !self.keeps_dictionary && !matches!(page.encoding(), Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY) {
+            self.values.drop_dictionary();
+        }
         self.values.set_page(page.encoding(), sections.values);
         self.left = count;
         Ok(())
+    }
+
+    /// Frees the page, so that it is not held beside the next.
+    fn close_page(&mut self) {
+        self.left = 0;
+        self.definition = Hybrid::default();
+        self.repetition = Hybrid::default();
+        self.repetition_ahead = Vec::new();
+        self.values.set_page(Encoding::PLAIN, bytes::Bytes::new());
     }
 
     /// Takes some of the page's levels, and begins at most `rows` rows. Gives how many levels it took.
@@ -167,7 +219,7 @@ impl LeafDecoder {
 
         // One row may claim billions of elements in a few bytes.
         let bytes_each = self.values.slot_bytes() + size_of::<Level>();
-        if leaf.repetition.len().saturating_mul(bytes_each) > self.most_bytes {
+        if leaf.repetition.len().saturating_mul(bytes_each) > leaf.output.most_bytes {
             bail!(
                 Limit,
                 "a batch of lists is larger than the memory budget. Raise it with configure({{ memoryBudget }})"
@@ -229,6 +281,11 @@ impl Level {
 }
 
 impl Leaf {
+    /// What it has allocated.
+    pub fn memory_size(&self) -> usize {
+        self.definition.capacity() + self.repetition.capacity() + self.valid.capacity() / 8 + self.output.memory_size()
+    }
+
     /// For a leaf in a list. Loops use this, as `zip` would be a call for each level.
     #[inline(always)]
     pub fn level(&self, at: usize) -> Level {

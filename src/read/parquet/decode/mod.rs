@@ -18,7 +18,7 @@ mod tests;
 mod values;
 
 pub use hybrid::Hybrid;
-pub use leaf::LeafDecoder;
+pub use leaf::{Leaf, LeafDecoder};
 pub use nested::assemble;
 
 /// Values that are decoded in one go, so that their indexes stay in the processor's cache.

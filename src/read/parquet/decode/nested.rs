@@ -4,7 +4,6 @@
 //! The `parquet` crate has made lists of the older layouts ("Backward-compatibility rules" in `LogicalTypes.md`), so
 //! in its Arrow schema each nullable field, and each list or map, adds one definition level.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray};
@@ -17,16 +16,17 @@ use crate::bail;
 use crate::error::Result;
 use crate::read::parquet::page::damaged;
 
-/// Decodes the `rows` at `positions`, and gives the top-level `fields` that have a wanted leaf, with only those.
-/// `wanted` has the leaves' numbers in ascending order, and `decoders` has one for each.
+/// Gives the top-level `fields` that have a wanted leaf, with only those. `wanted` has the leaves' numbers in ascending
+/// order, and `decoders` and `leaves` have one for each.
 pub fn assemble(
     fields: &Fields,
     wanted: &[usize],
-    decoders: &mut [LeafDecoder],
-    positions: &[Range<u64>],
+    decoders: &[&LeafDecoder],
+    leaves: Vec<Leaf>,
     rows: usize,
 ) -> Result<Vec<ArrayRef>> {
-    let mut assembler = Assembler { wanted, decoders, positions, rows, next_leaf: 0, taken: 0, decoded: None };
+    let mut assembler =
+        Assembler { wanted, decoders, leaves: leaves.into_iter(), next_leaf: 0, taken: 0, decoded: None };
     let columns = assembler.members(fields, Place::default())?;
     if columns.iter().any(|column| column.len() != rows) {
         bail!(Corrupt, "a row group has fewer rows than the footer says");
@@ -37,9 +37,8 @@ pub fn assemble(
 /// Walks the file's schema once, depth first, as the leaves are numbered.
 struct Assembler<'a> {
     wanted: &'a [usize],
-    decoders: &'a mut [LeafDecoder],
-    positions: &'a [Range<u64>],
-    rows: usize,
+    decoders: &'a [&'a LeafDecoder],
+    leaves: std::vec::IntoIter<Leaf>,
     /// The number of the leaf that the walk reaches next.
     next_leaf: usize,
     /// How many wanted leaves it has passed.
@@ -74,11 +73,7 @@ impl Assembler<'_> {
 
     /// The array of a field that has a wanted leaf.
     fn field(&mut self, field: &Field, is_optional: bool, place: Place) -> Result<ArrayRef> {
-        let Assembler { positions, rows, .. } = *self;
-        let leaf = match self.decoded.take() {
-            Some(leaf) => leaf,
-            None => self.decoder()?.read(positions, rows)?,
-        };
+        let leaf = self.decoded.take().or_else(|| self.leaves.next()).ok_or_else(damaged)?;
         let defined = place.parent + u8::from(is_optional);
         if defined > self.decoder()?.max.definition {
             return Err(damaged());
@@ -145,8 +140,8 @@ impl Assembler<'_> {
     }
 
     /// That of the next wanted leaf.
-    fn decoder(&mut self) -> Result<&mut LeafDecoder> {
-        self.decoders.get_mut(self.taken).ok_or_else(damaged)
+    fn decoder(&self) -> Result<&LeafDecoder> {
+        self.decoders.get(self.taken).copied().ok_or_else(damaged)
     }
 }
 

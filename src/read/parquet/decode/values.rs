@@ -18,6 +18,9 @@ use crate::bail;
 use crate::error::Result;
 use crate::read::parquet::page::damaged;
 
+/// In a larger dictionary, too few strings lie near the end to be worth a copy with padding.
+const WORTH_PADDING: usize = 64 << 10;
+
 /// How a stored value becomes an Arrow value.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -65,6 +68,8 @@ pub struct Output {
     rows: usize,
     /// How many of `rows` have been begun, from which the final size is guessed.
     pub rows_begun: usize,
+    /// What its strings may add up to.
+    pub most_bytes: usize,
 }
 
 impl ValueDecoder {
@@ -109,12 +114,28 @@ impl ValueDecoder {
     pub fn output(&self, rows: usize) -> Output {
         let mut ends = Vec::with_capacity(if self.form == Form::Strings { rows + 1 } else { 1 });
         ends.push(0);
-        Output { bytes: MutableBuffer::new(rows * self.width), ends, rows, rows_begun: 0 }
+        Output { bytes: MutableBuffer::new(rows * self.width), ends, rows, rows_begun: 0, most_bytes: self.most_bytes }
     }
 
     /// What each value of a batch takes at least, null or not.
     pub fn slot_bytes(&self) -> usize {
         if self.form == Form::Strings { size_of::<i32>() } else { self.width }
+    }
+
+    /// What a batch's strings add to that.
+    pub fn string_bytes(&self, output: &Output) -> usize {
+        if self.form == Form::Strings { output.bytes.len() } else { 0 }
+    }
+
+    /// The memory of the dictionary.
+    pub fn dictionary_bytes(&self) -> usize {
+        self.dictionary.len() + size_of_val(&self.entries[..])
+    }
+
+    /// After this, a page that refers to the dictionary is damaged.
+    pub fn drop_dictionary(&mut self) {
+        self.dictionary = Bytes::new();
+        self.entries = Vec::new();
     }
 
     /// Takes the `count` entries of a dictionary page.
@@ -123,7 +144,8 @@ impl ValueDecoder {
             Form::Null => {}
             Form::Strings => {
                 self.entries = spans_of(&bytes, count).ok_or_else(damaged)?;
-                self.dictionary = [&bytes[..], &[0; BLOCK]].concat().into();
+                self.dictionary =
+                    if bytes.len() > WORTH_PADDING { bytes } else { [&bytes[..], &[0; BLOCK]].concat().into() };
             }
             Form::Same => {
                 let length = count.checked_mul(self.width).filter(|length| *length <= bytes.len());
@@ -135,6 +157,7 @@ impl ValueDecoder {
                 for start in (0..count).step_by(STEP) {
                     self.read(STEP.min(count - start), Some(&mut entries))?;
                 }
+                self.set_page(Encoding::PLAIN, Bytes::new());
                 self.dictionary = Bytes::copy_from_slice(&entries.bytes);
             }
         }
@@ -159,16 +182,20 @@ impl ValueDecoder {
                 return self.read(count, output);
             }
         };
+        if let (Encoded::Indexes(indexes), None) = (&mut *encoded, &output) {
+            return indexes.skip(count).ok_or_else(damaged);
+        }
         let mut scratch = [0; STEP];
-        let decoded = encoded.read(&mut scratch[..count], self.storage, self.most_bytes)?;
+        let most_bytes = output.as_ref().map_or(self.most_bytes, |output| output.most_bytes);
+        let decoded = encoded.read(&mut scratch[..count], self.storage, most_bytes)?;
         let Some(output) = output else { return Ok(()) };
 
         match (self.form, decoded) {
-            (Form::Strings, Decoded::Strings(source, spans)) => output.copy_strings(&source, &spans, self.most_bytes),
+            (Form::Strings, Decoded::Strings(source, spans)) => output.copy_strings(&source, &spans),
             (Form::Strings, Decoded::Indexes(indexes)) => {
                 let mut spans = [[0; 2]; STEP];
                 look_up(&self.entries, indexes, &mut spans).ok_or_else(damaged)?;
-                output.copy_strings(&self.dictionary, &spans[..count], self.most_bytes)
+                output.copy_strings(&self.dictionary, &spans[..count])
             }
             (Form::Same, Decoded::Fixed(stored)) => {
                 output.bytes.extend_from_slice(&stored);
@@ -246,7 +273,13 @@ impl ValueDecoder {
 }
 
 impl Output {
-    fn copy_strings(&mut self, source: &[u8], spans: &[Span], most_bytes: usize) -> Result<()> {
+    /// What it has allocated.
+    pub fn memory_size(&self) -> usize {
+        self.bytes.capacity() + self.ends.capacity() * size_of::<i32>()
+    }
+
+    fn copy_strings(&mut self, source: &[u8], spans: &[Span]) -> Result<()> {
+        let most_bytes = self.most_bytes;
         let mut at = self.bytes.len();
         let end = spans.iter().fold(at as u64, |end, span| end + u64::from(span[1] - span[0]));
         if end > most_bytes as u64 {
@@ -255,7 +288,7 @@ impl Output {
         // Room for as many again as the batch has rows to come, so that the buffer grows once.
         if end as usize + BLOCK > self.bytes.capacity() {
             let expected = end * self.rows as u64 / self.rows_begun.max(1) as u64;
-            let capacity = (expected + expected / 8).clamp(end, most_bytes as u64 / 16 + end);
+            let capacity = (expected + expected / 8).clamp(end, most_bytes as u64 / 4 + end);
             self.bytes.reserve(capacity as usize - at + BLOCK);
         }
         self.bytes.resize(end as usize + BLOCK, 0);
