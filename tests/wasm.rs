@@ -30,6 +30,8 @@ export class Scripted {
   isTurnDue() { return false }
   rewind() { return true }
   resolve(path) { return path }
+  nameTable() {}
+  caches() { return false }
   remote(path) {
     const texts = { service: 's3', base: 'http://127.0.0.1/b' }
     const freshSecrets = () => ({ flatHeaders: [], queries: [], keys: [] })

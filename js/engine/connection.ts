@@ -2,6 +2,7 @@ import type { CatalogCall, Reply } from '../storage/backend.js'
 import { checkStorage } from '../storage/checks.js'
 import { type Location, parseLocation, parseTaskRoot } from '../storage/location.js'
 import type { Operation } from '../storage/operation.js'
+import { RangeCache } from '../storage/range-cache.js'
 import { Router } from '../storage/router.js'
 
 /** Loads, creates or commits to one table of a catalog. */
@@ -13,12 +14,17 @@ let lastScope = 0
 export class Connection {
   /** Names the table in the engine's cache. */
   readonly scope = ++lastScope
+  readonly cache: RangeCache | undefined
 
   constructor(
     readonly root: string,
     readonly router: Router,
     readonly catalog?: CatalogLink,
-  ) {}
+  ) {
+    const { cache } = router.options
+    // Opening a REST catalog's table asks only the catalog.
+    this.cache = cache && new RangeCache(cache, root, catalog === undefined)
+  }
 
   /** For a location as callers write it. */
   static to(location: unknown, storage: unknown): Connection {

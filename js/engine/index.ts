@@ -36,7 +36,7 @@ async function begin({ connection, root, call }: TableCall, options: CallOptions
 
 /** Runs a call to its reply. After an abort it still cleans up, and a commit that is under way is finished. */
 export async function call(request: TableCall, options: CallOptions): Promise<Reply> {
-  const { session, end } = await begin(request, options, 'abort')
+  const { session, end } = await begin(request, { ...options, onlyReads: 'count' in request.call }, 'abort')
   try {
     for (;;) {
       const next = await session.advance()
@@ -47,9 +47,9 @@ export async function call(request: TableCall, options: CallOptions): Promise<Re
   }
 }
 
-/** Gives the chunks that a call sends, each made when it is asked for. */
+/** Gives the chunks that a reading call sends, each made when it is asked for. */
 export async function* stream(request: TableCall, options: CallOptions): AsyncGenerator<Chunk, void> {
-  const running = await begin(request, options, 'close')
+  const running = await begin(request, { ...options, onlyReads: true }, 'close')
   droppedStreams?.register(running, running.session, running)
   try {
     for (;;) {

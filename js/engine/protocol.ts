@@ -1,7 +1,7 @@
 // The messages between a call's future and its session. `src/wasm/bridge.rs` declares the same ones.
 
 import type { Secrets } from '../storage/access.js'
-import type { CatalogCall } from '../storage/backend.js'
+import type { CatalogCall, Span } from '../storage/backend.js'
 import type { Outgoing, Remote } from '../storage/remote.js'
 import type { Part } from './calls.generated.js'
 
@@ -9,12 +9,18 @@ export type Request =
   | ({ op: 'fetch'; remote: Remote } & Outgoing)
   | { op: 'secrets'; remote: Remote }
   | { op: 'renew'; secrets: Secrets }
+  | CacheRequest
   | HostedRequest
   | { op: 'catalog'; call: CatalogCall }
   | { op: 'sleep'; ms: number }
   | { op: 'turn' }
   | { op: 'receive' }
   | { op: 'send'; part: Part }
+
+/** For `storage.cache`. */
+export type CacheRequest =
+  | { op: 'findCached'; file: string; span: Span }
+  | { op: 'cache'; file: string; start: number; size: number | null; modified: number | null }
 
 /** For a store in JavaScript. */
 export type HostedRequest = { path: string } & (

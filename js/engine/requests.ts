@@ -3,11 +3,13 @@ import { LakeError } from '../errors.js'
 import { doubtful, type Reply, type Span } from '../storage/backend.js'
 import { Hosted } from '../storage/hosted.js'
 import { type Operation, Transient } from '../storage/operation.js'
+import type { TableIdentity } from '../storage/range-cache.js'
+import { Remote } from '../storage/remote.js'
 import type { Backend, Router } from '../storage/router.js'
 import { sleep } from '../waiting.js'
 import { nextTurn } from './clock.js'
 import type { Connection } from './connection.js'
-import type { HostedRequest, Request } from './protocol.js'
+import type { CacheRequest, HostedRequest, Request } from './protocol.js'
 
 /** The data of a write. */
 export interface Source {
@@ -15,13 +17,21 @@ export interface Source {
   rewind(): boolean
 }
 
+/** What a call's requests need to know about it. */
+export interface CallContext {
+  connection: Connection
+  input: Source | undefined
+  /** Known once a call that only reads has its snapshot. */
+  table: TableIdentity | undefined
+}
+
 export async function perform(
   request: Exclude<Request, { op: 'send' }>,
   body: Uint8Array,
   operation: Operation,
-  connection: Connection,
-  input: Source | undefined,
+  context: CallContext,
 ): Promise<Reply> {
+  const { connection, input } = context
   switch (request.op) {
     case 'fetch':
       return fetchOnce(request, operation)
@@ -42,6 +52,9 @@ export async function perform(
     case 'catalog':
       if (!connection.catalog) throw new LakeError('INVALID_ARGUMENT', 'This table was not opened through a catalog')
       return connection.catalog(request.call, body, operation)
+    case 'findCached':
+    case 'cache':
+      return reachCache(request, body, operation, context)
     default:
       return reachStore(request, body, operation, connection.router)
   }
@@ -55,6 +68,27 @@ async function fetchOnce(request: Extract<Request, { op: 'fetch' }>, operation: 
     if (!(failure instanceof Transient)) throw failure
     return { ...doubtful(failure.error), maxRetries: failure.hints.maxRetries, value: failure.broken }
   }
+}
+
+async function reachCache(
+  request: CacheRequest,
+  body: Uint8Array,
+  { signal }: Operation,
+  context: CallContext,
+): Promise<Reply> {
+  const { cache, router } = context.connection
+  if (!cache || !context.table) return { outcome: 'missing' }
+  const backend = router.forReading(request.file)
+  const file = {
+    ...context.table,
+    path: request.file,
+    base: backend instanceof Remote ? backend.text('base') : undefined,
+  }
+  if (request.op === 'findCached') return cache.get(file, request.span, signal)
+
+  const { start, size, modified } = request
+  await cache.put(file, { start, bytes: body, size: size ?? undefined, modified: modified ?? undefined }, signal)
+  return {}
 }
 
 /** The engine sends a path here when it has found no bucket or host for it. */

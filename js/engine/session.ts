@@ -3,7 +3,9 @@
 import { LakeError } from '../errors.js'
 import type { Guarantee, Reply } from '../storage/backend.js'
 import { copyChunks, lengthOf } from '../storage/body.js'
+import { isImmutable } from '../storage/immutable.js'
 import { Call, type Operation, onSilence } from '../storage/operation.js'
+import type { TableIdentity } from '../storage/range-cache.js'
 import { Remote } from '../storage/remote.js'
 import type { TrafficLimits } from '../storage/traffic.js'
 import type * as calls from './calls.generated.js'
@@ -17,6 +19,8 @@ import { Slots } from './slots.js'
 export interface CallOptions extends TrafficLimits {
   signal?: AbortSignal
   input?: Source
+  /** The call changes nothing, so caches may answer it. A write must see whether its files are really there. */
+  onlyReads?: boolean
   onMetrics?: (metrics: calls.Metrics) => void
 }
 
@@ -69,6 +73,7 @@ export class Session {
   /** The counts that the caller has not been given yet. */
   #metrics: calls.Metrics | undefined
   readonly #turns = new Turns()
+  #table: TableIdentity | undefined
   #mayHaveCommitted = false
   /** Since the abort the store has answered nothing, so shielded requests fail too. */
   #hasGivenUp = false
@@ -200,7 +205,11 @@ export class Session {
     const operation: Operation = { call: this.#call, signal: pending.running.signal, unsure: false }
     let reply: Reply
     try {
-      reply = await perform(request, body, operation, this.#connection, this.#options.input)
+      reply = await perform(request, body, operation, {
+        connection: this.#connection,
+        input: this.#options.input,
+        table: this.#table,
+      })
     } catch (cause) {
       const isKnown = cause instanceof LakeError
       const error = isKnown ? cause : new LakeError('NETWORK', `A request (${request.op}) failed`, { cause })
@@ -333,6 +342,16 @@ export class Session {
       // The request for it is refused, with the reason.
       return path
     }
+  }
+
+  nameTable(root: string, table: string, version: string): void {
+    if (!this.#options.onlyReads) return
+    this.#table = { root, table, version }
+    this.#call.mayUseHttpCache = !this.#connection.cache
+  }
+
+  caches(path: string): boolean {
+    return this.#table !== undefined && this.#connection.cache !== undefined && isImmutable(path)
   }
 
   remote(path: string, forWriting: boolean): Remote | undefined {

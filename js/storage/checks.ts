@@ -20,7 +20,15 @@ import type { Access } from './access.js'
 import { callHook } from './hooks.js'
 import type { Transport } from './http.js'
 import { type Location, parseLocation } from './location.js'
-import type { Credentials, Encryption, RequestEvent, SignedRequest, StorageOptions, Token } from './options.js'
+import type {
+  Credentials,
+  Encryption,
+  RangeStorage,
+  RequestEvent,
+  SignedRequest,
+  StorageOptions,
+  Token,
+} from './options.js'
 import { Secret } from './secret.js'
 import type { Store } from './store.js'
 import { Throttle } from './throttle.js'
@@ -29,6 +37,7 @@ export interface Settings extends Transport {
   access: Access
   allow: Location[]
   store?: Store
+  cache?: RangeStorage
   singleWriter?: boolean
 }
 
@@ -154,6 +163,13 @@ const store: Check<Store> = (value, name) => {
   return value as Store
 }
 
+const cache: Check<RangeStorage> = (value, name) => {
+  const { match, put } = Object(value)
+  if (typeof match !== 'function' || typeof put !== 'function')
+    throw expected(name, 'what `await caches.open(name)` gives', value)
+  return value as RangeStorage
+}
+
 const STORAGE = {
   allow: listOf(anything),
   endpoint: serviceUrl,
@@ -168,6 +184,7 @@ const STORAGE = {
   headers,
   fetch: callback<StorageOptions['fetch']>(),
   store,
+  cache,
   singleWriter: flag,
   timeoutMs: wholeFrom(1),
   maxRetries: wholeFrom(0),

@@ -22,6 +22,8 @@ export interface HttpRequest {
   confidential?: string[]
   /** Picks the redirects that are the answer, by their headers. */
   stopsAtRedirect?: (headers: Headers) => boolean
+  /** How it uses a browser's cache. By default it passes that. */
+  cache?: 'default' | 'reload'
 }
 
 export interface Answer {
@@ -60,7 +62,7 @@ function redirectTarget(request: HttpRequest, url: string, { status, headers }: 
 }
 
 async function send(request: HttpRequest, transport: Transport, signal: AbortSignal): Promise<Arrival> {
-  const { method, confidential = [] } = request
+  const { method, confidential = [], cache = UNCACHED } = request
   let { url, headers } = request
   let lostSecrets = false
   const body = request.body as Uint8Array<ArrayBuffer> | undefined
@@ -69,7 +71,7 @@ async function send(request: HttpRequest, transport: Transport, signal: AbortSig
   const redirect = mayFollow ? 'follow' : 'manual'
   const fetcher = transport.fetch ?? fetch
   for (let hops = 0; ; hops++) {
-    const response = await fetcher(url, { method, headers, body, signal, redirect, cache: UNCACHED })
+    const response = await fetcher(url, { method, headers, body, signal, redirect, cache })
     const target = hops < REDIRECTS && redirectTarget(request, url, response)
     if (!target) return { response, lostSecrets }
     void response.body?.cancel().catch(() => {})
@@ -115,6 +117,22 @@ function unreachable({ method }: HttpRequest, origin: string, path: string, erro
     'NETWORK',
     `No reply ${path.startsWith(origin) ? '' : `from ${origin} `}for ${path}${reason ? ` (${reason})` : ''}. ${advice}`,
   )
+}
+
+/** The URLs that a request is using the browser's cache for. */
+const inHttpCache = new Set<string>()
+
+/** Lets one request for a URL at a time use the browser's cache. Chromium would make the others wait for it. */
+export async function throughHttpCache(url: string, sendAs: (cache: HttpRequest['cache']) => Promise<Answer>) {
+  if (inHttpCache.has(url)) return sendAs(undefined)
+  inHttpCache.add(url)
+  try {
+    const answer = await sendAs('default')
+    // The browser may have kept a "not found" from before the file was uploaded.
+    return [404, 410].includes(answer.status) ? await sendAs('reload') : answer
+  } finally {
+    inHttpCache.delete(url)
+  }
 }
 
 /** Throws `Transient` if no whole reply comes. */

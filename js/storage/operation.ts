@@ -23,6 +23,8 @@ export class Call {
   readonly policy: Policy
   readonly traffic: Traffic
   readonly uploads = new Map<string, Upload>()
+  /** The call only reads a table that is open, and `storage.cache` is not keeping its files. */
+  mayUseHttpCache = false
   #ended: AbortController | undefined
 
   constructor(policy: Policy, limits?: TrafficLimits) {

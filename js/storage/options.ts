@@ -53,6 +53,12 @@ export interface RequestEvent {
   end: number
 }
 
+/** What lakelet needs of a `Cache` of the Cache API. */
+export interface RangeStorage {
+  match(url: string): Promise<Response | undefined>
+  put(url: string, response: Response): Promise<void>
+}
+
 export interface StorageOptions {
   /** Folders, beside the table's own, whose files it may name. A catalog's table and a new clone need none. */
   allow?: readonly (string | URL)[]
@@ -77,6 +83,8 @@ export interface StorageOptions {
   fetch?: (url: string, init: RequestInit) => Promise<Response>
   /** Holds the table in place of the service that its location names. */
   store?: Store
+  /** Keeps ranges of immutable files across reloads and isolates, such as `await caches.open('lakelet')`. */
+  cache?: RangeStorage
   /** Promises that nothing else writes to the table, which allows a store without conditional writes. */
   singleWriter?: boolean
   /** How long a request may go without progress. 30,000 by default. */

@@ -4,7 +4,8 @@ import { type Access, isSigned, Secrets } from './access.js'
 import { type Address, addressOf } from './address.js'
 import { CREATE_AND_SWAP, type Guarantee } from './backend.js'
 import { cannotFit, collector, type Keep, rangeOf, tooLarge } from './body.js'
-import { type Answer, exchange, type HttpRequest, type Transport } from './http.js'
+import { type Answer, exchange, type HttpRequest, type Transport, throughHttpCache } from './http.js'
+import { hasUniqueName, isImmutable } from './immutable.js'
 import type { Location, Place } from './location.js'
 import type { Operation, Subject } from './operation.js'
 import { isBrowser } from './runtime.js'
@@ -116,10 +117,19 @@ export class Remote {
     const { method, path, files } = outgoing.subject
     const range = rangeOf(keep)
     const subject: Subject = { method, path, ...(range && { range }), ...(files !== null && { files }) }
-    const answer = await exchange(request, this.#transport, subject, collector(keep), operation)
+    const sendAs = (cache: HttpRequest['cache']) =>
+      exchange({ ...request, cache }, this.#transport, subject, collector(keep), operation)
+
+    const answer = this.#mayCache(subject, operation) ? await throughHttpCache(url, sendAs) : await sendAs(undefined)
     // An error here says that nothing changed, so the engine judges the reply to a write.
     if (init.method === 'GET' && answer.ok && cannotFit(keep, answer.status, answer.body)) throw tooLarge(path)
     return answer
+  }
+
+  /** A browser's cache goes by the URL alone, so that must name these bytes for good, and need no secret. */
+  #mayCache({ method, path }: Subject, { call }: Operation): boolean {
+    const isPublic = !this.#endpoint.hasSecrets && this.#manner.encryption?.type !== 'customer'
+    return isBrowser && call.mayUseHttpCache && isPublic && method === 'GET' && isImmutable(path) && hasUniqueName(path)
   }
 
   /** The URL and headers after the caller's or a catalog's signer, if there is one. */

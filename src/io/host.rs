@@ -57,6 +57,9 @@ pub trait Host {
     fn has_catalog(&self) -> bool;
     /// Sends a request to the table's catalog. An error means that it was certainly not applied.
     async fn catalog(&self, call: CatalogCall) -> Result<CatalogReply>;
+    /// Says which table the call goes on to read, for a host that keeps files between calls. The text `table` differs
+    /// for a table that is made again at the same root, and `version` for each of its versions too.
+    fn name_table(&self, _root: &str, _table: &str, _version: &str) {}
 
     /// Whether the caller has given up on the call.
     fn aborted(&self) -> bool;

@@ -139,6 +139,11 @@ impl Io {
         uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid().to_string()
     }
 
+    /// See [`Host::name_table`].
+    pub(crate) fn name_table(&self, root: &str, table: &str, version: &str) {
+        self.host.name_table(root, table, version);
+    }
+
     /// Whether the table was opened through a catalog.
     pub(crate) fn has_catalog(&self) -> bool {
         self.host.has_catalog()

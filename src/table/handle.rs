@@ -35,6 +35,8 @@ impl Handle {
     /// The table at the handle's own version.
     pub async fn resume(self, io: &Io) -> Result<Table> {
         let snapshot = self.pinned(io).await?;
+        // A Delta or Iceberg table's rules have its id. The name of a Hudi file has the time of its commit.
+        io.name_table(&self.root, &snapshot.info().write_rules, &self.pin);
         Ok(self.with(io, snapshot))
     }
 

@@ -67,6 +67,12 @@ extern "C" {
     /// The path under which to read a file that a table names.
     #[wasm_bindgen(method)]
     pub fn resolve(this: &Session, path: &str) -> String;
+    /// See [`crate::io::Host::name_table`].
+    #[wasm_bindgen(method, js_name = nameTable)]
+    pub fn name_table(this: &Session, root: &str, table: &str, version: &str);
+    /// Whether this call reads the file through `storage.cache`.
+    #[wasm_bindgen(method)]
+    pub fn caches(this: &Session, path: &str) -> bool;
     /// The bucket or host of a path. `None` for a store in JavaScript, and for a path that is out of reach: a request
     /// for it then says why.
     #[wasm_bindgen(method)]
@@ -99,6 +105,18 @@ pub(super) enum Request<'a> {
     /// Done if there are now others.
     Renew {
         secrets: ByReference<'a>,
+    },
+    /// Missing unless `storage.cache` has all of the span.
+    FindCached {
+        file: &'a str,
+        span: Wanted,
+    },
+    /// The body is a part of the file, for `storage.cache` to keep.
+    Cache {
+        file: &'a str,
+        start: u64,
+        size: Option<u64>,
+        modified: Option<i64>,
     },
     /// This and the other requests with a path go to a store in JavaScript.
     Read {
@@ -163,6 +181,15 @@ pub(super) enum Request<'a> {
     Send {
         part: Part,
     },
+}
+
+/// `Span` in `js/storage/backend.ts`.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Wanted {
+    Whole { limit: usize },
+    Range { start: u64, end: u64 },
+    Tail { suffix: u64 },
 }
 
 /// An object that crosses as it is.

@@ -81,6 +81,10 @@ impl Host for JsHost {
         Ok(CatalogReply { status: reply.status, body: reply.body })
     }
 
+    fn name_table(&self, root: &str, table: &str, version: &str) {
+        self.session().name_table(root, table, version);
+    }
+
     fn aborted(&self) -> bool {
         !self.shielded && self.session().aborted()
     }

@@ -5,6 +5,7 @@
 #[cfg(target_arch = "wasm32")]
 mod bridge;
 #[cfg_attr(not(target_arch = "wasm32"), expect(dead_code))]
+mod caching;
 mod calls;
 #[cfg(target_arch = "wasm32")]
 mod fetch;

@@ -16,9 +16,8 @@ use crate::io::{Entry, Fetched, Object, Page, PageRequest, Span, Store, Tag};
 use crate::limits;
 
 impl JsHost {
-    /// Reads from the store that holds `path`. A whole file may have `limit` bytes.
-    async fn read_stored(&self, path: &str, span: Span, limit: usize) -> Result<Fetched> {
-        let path = &self.session().resolve(path);
+    /// Reads from the store that holds `path`, which is resolved already. A whole file may have `limit` bytes.
+    pub(super) async fn read_stored(&self, path: &str, span: Span, limit: usize) -> Result<Fetched> {
         if let Some(remote) = self.session().remote(path, false) {
             let store = self.http_store(remote);
             return match span {
@@ -47,11 +46,11 @@ impl JsHost {
 #[async_trait(?Send)]
 impl Store for JsHost {
     async fn read(&self, path: &str, span: Span) -> Result<Fetched> {
-        self.read_stored(path, span, limits::METADATA_BYTES).await
+        self.read_cached(path, span, limits::METADATA_BYTES).await
     }
 
     async fn read_up_to(&self, path: &str, limit: usize) -> Result<Fetched> {
-        self.read_stored(path, Span::Whole, limit).await
+        self.read_cached(path, Span::Whole, limit).await
     }
 
     async fn list(&self, request: PageRequest<'_>) -> Result<Page> {

@@ -166,3 +166,38 @@ test('a dropped folder is read', async () => {
     await session.send('Input.dispatchDragEvent', { type, x: 20, y: 20, data })
   assert.deepEqual(await page.evaluate(() => globalThis.dropped), [[0], [0], [0]])
 })
+
+/** Scans in a page that has just been loaded. Gives the ids, and the requests for data that reached the host. */
+async function scanAfterReload(tab, server, table, withCache) {
+  await tab.goto(`${pages.url}/blank`)
+  server.seen.length = 0
+  const scan = async ([location, withCache]) => {
+    const { openTable } = await import('/dist/index.js')
+    const storage = withCache ? { cache: await caches.open('lakelet') } : {}
+    const rows = await (await openTable(location, { storage })).scan().toArray()
+    return rows.map(({ id }) => id).sort((a, b) => a - b)
+  }
+  const ids = await tab.evaluate(scan, [`${server.url}/${table}`, withCache])
+  return { ids, fetched: server.seen.filter(({ url }) => /part-.*\.parquet|\/data\/|\.avro/.test(url)).length }
+}
+
+const CACHES = {
+  'storage.cache': { withCache: true, cacheControl: 'no-store' },
+  "the browser's own cache": { withCache: false, cacheControl: 'max-age=3600' },
+}
+for (const [name, { withCache, cacheControl }] of Object.entries(CACHES)) {
+  test(`with ${name}, a query in a reloaded page fetches no data, and sees a new commit`, async t => {
+    const server = await hostWith(() => ({ ...ANY_ORIGIN, 'cache-control': cacheControl }))
+    const tab = await browser.newPage()
+    t.after(() => tab.close())
+    for (const format of ['delta', 'iceberg']) {
+      const folder = `cached-${withCache}-${format}`
+      const table = await createTable(join(root, folder), { format, ...ONE_ROW, data: noise(20, 100_000) })
+      const recorded = { ids: range(20), fetched: 0 }
+      assert.ok((await scanAfterReload(tab, server, folder, withCache)).fetched > 0)
+      assert.deepEqual(await scanAfterReload(tab, server, folder, withCache), recorded)
+      await table.append([{ id: 20 }])
+      assert.deepEqual((await scanAfterReload(tab, server, folder, withCache)).ids, range(21))
+    }
+  })
+}
