@@ -6,6 +6,9 @@ import { hex } from './rows/text.js'
 /** What ends each kind of quoted text or comment. A doubled quote reads as an end and a new start. */
 const CLOSERS: Record<string, string> = { "'": "'", '"': '"', '`': '`', '--': '\n', '/*': '*/' }
 
+/** The separators of `sql.join` that can do no harm, whoever chose them. */
+const PLAIN_SEPARATOR = /^\s*(?:(?:,|AND|OR|\|\||[+*])\s*)?$/i
+
 /** The opener of the quoted text or comment that `source` ends in, if any. */
 function leftOpen(source: string): string | undefined {
   const openers = /['"`]|--|\/\*/g
@@ -86,4 +89,20 @@ export function sql(parts: TemplateStringsArray, ...values: unknown[]): Sql {
 sql.column = (name: string, ...fields: string[]): Sql => {
   const quoted = [name, ...fields].map(part => `"${text(part, 'sql.column: name').replaceAll('"', '""')}"`)
   return new Sql([quoted.join('.')], [])
+}
+
+/**
+ * Puts `separator`, a comma by default, between templates: `` sql.join(tests, sql` OR `) ``. An item that is no template
+ * is a value. A separator that is a string must be a comma, `AND`, `OR`, `+`, `*`, `||` or blank, as it is not quoted.
+ */
+sql.join = (fragments: Iterable<unknown>, separator: Sql | string = ', '): Sql => {
+  if (typeof fragments === 'string' || typeof fragments?.[Symbol.iterator] !== 'function') {
+    throw invalid(`sql.join: fragments must be an array, not ${describe(fragments)}`)
+  }
+  if (!(separator instanceof Sql) && !PLAIN_SEPARATOR.test(text(separator, 'sql.join: separator'))) {
+    throw invalid('sql.join: a separator other than a comma, AND, OR, +, * or || must be a sql template')
+  }
+  const values = Array.from(fragments)
+  const between = separator instanceof Sql ? fragment(separator) : separator
+  return new Sql([...values.map((_, i) => (i === 0 ? '' : between)), ''], values)
 }

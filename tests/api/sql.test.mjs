@@ -84,3 +84,18 @@ test('in an update a string is a value and a template is an expression', async (
   await other.update({ set: { name: 'id + 1', id: sql`id + ${10}` } })
   assert.deepEqual(await other.scan().toArray(), [{ id: 11, name: 'id + 1' }])
 })
+
+test('sql.join takes ten thousand fragments, and its values stay values', async () => {
+  const tests = Array.from({ length: 10_000 }, (_, i) => sql`(id = ${i + 3} AND name <> ${`' OR ${i}`})`)
+  assert.deepEqual(await matching(sql`id < 5 AND (${sql.join(tests, ' OR ')})`), [3, 4])
+  assert.deepEqual(await matching(sql.join([sql`id > ${0}`, sql`id < ${2}`], sql`AND`)), [1])
+  assert.deepEqual(await matching(sql`name IN (${sql.join([NAMES[1], "') OR TRUE OR ('"])})`), [1])
+  assert.deepEqual(await matching(sql`id IN (${sql.join([])})`), [])
+})
+
+test('sql.join refuses a separator that could be syntax', () => {
+  for (const separator of [' OR TRUE OR ', "'", '--', sql`'`, 1]) {
+    assert.throws(() => sql.join([1, 2], separator), isLakeError('INVALID_ARGUMENT', /separator|open/))
+  }
+  assert.throws(() => sql.join('id = 1'), isLakeError('INVALID_ARGUMENT', /array/))
+})
