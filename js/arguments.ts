@@ -28,6 +28,9 @@ export const filter: Check<string> = (value, name) => {
   return text(String(value), name)
 }
 
+/** One item, or a list of them. */
+export const order: Check<string[]> = (value, name) => listOf(filter)(Array.isArray(value) ? value : [value], name)
+
 /** Where leaving the filter out means every row, an `undefined` one is more likely a slip than a choice. */
 export function refuseUndefinedFilter(call: string, options: { filter?: unknown } | undefined): void {
   if (options && 'filter' in options && options.filter === undefined) {
@@ -98,7 +101,8 @@ const txn: Check<calls.Txn> = (value, name) =>
 
 export const ABORTABLE = { signal }
 export const WATCHABLE = { signal, onProgress: observer<Progress> }
-export const READ = { ...WATCHABLE, columns: texts, filter, json: flag }
+export const QUERY = { ...WATCHABLE, json: flag, maxRequests: wholeFrom(0), maxBytes: wholeFrom(0) }
+export const READ = { ...QUERY, columns: texts, filter }
 export const WRITE = {
   ...WATCHABLE,
   txn,

@@ -19,7 +19,7 @@ export * from './storage/index.js'
 export type * from './types.js'
 
 type Description = 'location' | 'format' | 'version' | 'schema' | 'partitioning' | 'primaryKey' | 'properties'
-type Query = 'scan' | 'changes' | 'history' | 'watch' | 'files' | 'partitions' | 'refs' | 'health'
+type Query = 'scan' | 'query' | 'changes' | 'history' | 'watch' | 'files' | 'partitions' | 'refs' | 'health'
 
 /** A table at one version, which can only be read. */
 export interface Table extends Pick<FullTable, Description | Query> {

@@ -7,11 +7,22 @@ import { anything, checkOptions, flag, text, wholeFrom } from './options.js'
 import { decodeRows } from './rows/columns.js'
 import { taskRoot } from './storage/location.js'
 import type { StorageOptions } from './storage/options.js'
-import type { Abortable, FileVerdict, Plan, ReadTaskOptions, Row, ScanMetrics, Task, Watchable } from './types.js'
+import type {
+  Abortable,
+  FileVerdict,
+  Page,
+  Plan,
+  ReadTaskOptions,
+  Row,
+  ScanMetrics,
+  Task,
+  TrafficLimits,
+  Watchable,
+} from './types.js'
 import { checkAbort } from './waiting.js'
 
 /** @internal */
-export interface Query extends Watchable {
+export interface Query extends Watchable, TrafficLimits {
   connection: Connection
   root: string
   source: calls.RowSource
@@ -50,7 +61,14 @@ const tableCall = ({ connection, root }: Query, call: calls.Call): TableCall => 
 
 function tableScanOf({ source }: Query, method: string) {
   if ('scan' in source) return source.scan
-  throw new LakeError('UNSUPPORTED', `${method}() takes a scan of a table, not its changes or a task`)
+  const other = 'page' in source ? 'one with `after`' : 'a query, its changes or a task'
+  throw new LakeError('UNSUPPORTED', `${method}() takes a scan of a table, not ${other}`)
+}
+
+/** The same scan as one that also gives a cursor. */
+function paged(query: Query): Query {
+  if ('page' in query.source) return query
+  return { ...query, source: { page: { ...tableScanOf(query, 'page'), after: null } } }
 }
 
 function withSignal(query: Query, signal: AbortSignal | undefined): Query {
@@ -98,6 +116,17 @@ export class Scan implements AsyncIterable<Row> {
     const batches: Row[][] = []
     for await (const rows of this.#batches(this.#run('toArray', options))) batches.push(rows)
     return joined(batches)
+  }
+
+  /** Up to `limit` rows, and the cursor that the next page takes as its `after`. */
+  async page(options?: Abortable): Promise<Page> {
+    const batches: Row[][] = []
+    let next: string | null = null
+    const onCursor = (cursor: string | null) => {
+      next = cursor
+    }
+    for await (const rows of this.#batches(paged(this.#run('page', options)), onCursor)) batches.push(rows)
+    return { rows: joined(batches), next }
   }
 
   /** The rows one by one, in bounded memory. Leaving the loop stops the scan. */
@@ -180,13 +209,16 @@ export class Scan implements AsyncIterable<Row> {
   }
 
   async *#messages(method: string, options?: Abortable, cancelled?: AbortSignal): AsyncGenerator<Uint8Array, void> {
-    for await (const { bytes } of this.#chunks(withSignal(this.#run(method, options), cancelled))) yield bytes
+    for await (const { part, bytes } of this.#chunks(withSignal(this.#run(method, options), cancelled))) {
+      if (part.kind !== 'cursor') yield bytes
+    }
   }
 
-  async *#batches(query: Query): AsyncGenerator<Row[], void> {
+  async *#batches(query: Query, onCursor?: (next: string | null) => void): AsyncGenerator<Row[], void> {
     let columns: calls.Column[] = []
     for await (const { part, bytes } of this.#chunks(query)) {
       if (part.kind === 'schema') columns = part.columns
+      else if (part.kind === 'cursor') onCursor?.(part.next)
       else if (part.kind === 'batch') yield decodeRows(bytes, columns, query.json ?? false)
     }
   }
@@ -196,11 +228,11 @@ export class Scan implements AsyncIterable<Row> {
     return stream(tableCall(query, { read: query.source }), callOptions(this.#metered(query)))
   }
 
-  #metered({ signal, onProgress }: Query): Metered {
+  #metered({ signal, onProgress, maxRequests, maxBytes }: Query): Metered {
     const onMetrics = (metrics: calls.Metrics) => {
       this.#metrics = metrics
     }
-    return { signal, onProgress, onMetrics }
+    return { signal, onProgress, onMetrics, maxRequests, maxBytes }
   }
 }
 

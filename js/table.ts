@@ -1,5 +1,5 @@
 import * as check from './arguments.js'
-import { ABORTABLE, READ, WATCHABLE, WRITE } from './arguments.js'
+import { ABORTABLE, QUERY, READ, WATCHABLE, WRITE } from './arguments.js'
 import { ask, list, type ReplyOf } from './calls.js'
 import type * as calls from './engine/calls.generated.js'
 import type { Connection, TableCall } from './engine/index.js'
@@ -12,6 +12,7 @@ import {
   flag,
   invalid,
   listOf,
+  nullOr,
   oneOf,
   recordOf,
   text,
@@ -39,6 +40,7 @@ import type {
   InspectOptions,
   OverwriteOptions,
   PartitionInfo,
+  QueryOptions,
   RefInfo,
   RefOptions,
   ScanOptions,
@@ -57,7 +59,14 @@ import { type History, watch } from './watch.js'
 
 const INSPECT = { ...WATCHABLE, filter: check.filter }
 const NEW_REF = { ...ABORTABLE, at: check.at }
-const SCAN = { ...READ, limit: wholeFrom(0), offset: wholeFrom(0), baseFilesOnly: flag }
+const SCAN = {
+  ...READ,
+  orderBy: check.order,
+  after: nullOr(text),
+  limit: wholeFrom(0),
+  offset: wholeFrom(0),
+  baseFilesOnly: flag,
+}
 const UPSERT = {
   ...WRITE,
   on: check.key,
@@ -112,6 +121,18 @@ function withPartitionRecord<T extends { partition: Map<string, string | null> }
 function split<T extends WriteArguments>(checked: T) {
   const { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts, mode, message, metadata, ...own } = checked
   return { write: { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts, mode, message, metadata }, own }
+}
+
+/** Splits the checked options of a read into those that say how it runs, and those that the engine takes. */
+function splitRead<T extends QueryOptions>(checked: T) {
+  const { signal, onProgress, json, maxRequests, maxBytes, ...own } = checked
+  return { run: { signal, onProgress, json, maxRequests, maxBytes }, own }
+}
+
+/** A read of a branch's present state can be made again for a write, with `at`. */
+function originAt(state: calls.TableState, filter: string | null, at: ScanOrigin['at']): ScanOrigin | undefined {
+  const { root, format, pin, branch } = state
+  return branch === null ? undefined : { root, format, branch, pin, filter, at }
 }
 
 /**
@@ -169,6 +190,11 @@ export class Table {
     return this.#scan(this.#state, options)
   }
 
+  /** Runs a SQL `SELECT` on the present version, in which the table is called `t`. */
+  query(select: string | Sql, options?: QueryOptions): Scan {
+    return this.#query(this.#state, select, options)
+  }
+
   /**
    * Queries the rows that changed in versions `from` to `to`, both included. Each has the table's columns and
    * `_change_type`, `_commit_version` and `_commit_timestamp`.
@@ -176,9 +202,9 @@ export class Table {
   changes(options: ChangesOptions): Scan {
     return new Scan(() => {
       const checks = { ...READ, from: check.version, to: check.version }
-      const { signal, onProgress, json, ...checked } = checkOptions('changes', options, checks, ['from'])
-      const source = { changes: { table: this.#handle(), options: checked } }
-      return { connection: this.#origin.connection, root: this.#state.root, source, signal, onProgress, json }
+      const { run, own } = splitRead(checkOptions('changes', options, checks, ['from']))
+      const source = { changes: { table: this.#handle(), options: own } }
+      return { ...run, connection: this.#origin.connection, root: this.#state.root, source }
     })
   }
 
@@ -362,18 +388,23 @@ export class Table {
   #scan(state: calls.TableState, options?: ScanOptions): Scan {
     return new Scan(() => {
       const checked = checkOptions('scan', options, SCAN)
-      const { signal, onProgress, json, ...own } = checked
-      const { root, format, pin, branch } = state
-      const at = (other: calls.TableState) => this.#scan(other, checked)
-      return {
-        connection: this.#origin.connection,
-        root,
-        source: { scan: { table: this.#handle(state), options: own } },
-        origin: branch === null ? undefined : { root, format, branch, pin, filter: own.filter ?? null, at },
-        signal,
-        onProgress,
-        json,
-      }
+      const { after, ...rest } = checked
+      const { run, own } = splitRead(rest)
+      const scan = { table: this.#handle(state), options: own }
+      const common = { ...run, connection: this.#origin.connection, root: state.root }
+      if (after) return { ...common, source: { page: { ...scan, after } } }
+
+      const origin = originAt(state, own.filter ?? null, other => this.#scan(other, checked))
+      return { ...common, source: { scan }, origin }
+    })
+  }
+
+  #query(state: calls.TableState, select: string | Sql, options?: QueryOptions): Scan {
+    return new Scan(() => {
+      const run = checkOptions('query', options, QUERY)
+      const source = { query: { table: this.#handle(state), text: check.filter(select, 'query') } }
+      const origin = originAt(state, null, other => this.#query(other, select, run))
+      return { ...run, connection: this.#origin.connection, root: state.root, source, origin }
     })
   }
 

@@ -89,21 +89,42 @@ export interface WatchOptions extends Abortable {
   intervalMs?: number
 }
 
-/** Options that `scan` and `changes` share. */
-export interface ReadOptions extends Watchable {
-  /** Column names; `a.b` keeps only that field of the struct `a`. */
-  columns?: readonly string[]
-  filter?: Filter
+/** What one run of a scan may fetch. It fails with `LIMIT` before it would pass either. */
+export interface TrafficLimits {
+  maxRequests?: number
+  maxBytes?: number
+}
+
+/** Options of `table.query`. */
+export interface QueryOptions extends Watchable, TrafficLimits {
   /** Gives rows that `JSON.stringify` keeps whole. */
   json?: boolean
 }
 
+/** Options that `scan` and `changes` share. */
+export interface ReadOptions extends QueryOptions {
+  /** Column names; `a.b` keeps only that field of the struct `a`. */
+  columns?: readonly string[]
+  filter?: Filter
+}
+
 /** Options of `table.scan`. */
 export interface ScanOptions extends ReadOptions {
+  /** Each is a SQL expression, then `asc` or `desc`, then `nulls first` or `nulls last`. The defaults are Spark's. */
+  orderBy?: Filter | readonly Filter[]
+  /** The `next` of the previous page, whose other options were the same. `null` and `''` give the first page. */
+  after?: string | null
   limit?: number
   offset?: number
   /** Skips the logs of a Hudi merge-on-read table: faster, and as old as the last compaction. */
   baseFilesOnly?: boolean
+}
+
+/** What `scan.page` gives. */
+export interface Page {
+  rows: Row[]
+  /** URL-safe text for the following page's `after`, or `null` if no row follows. */
+  next: string | null
 }
 
 /** Options of `table.changes`. */

@@ -68,4 +68,4 @@ pub use table::Data;
 #[cfg(any(test, feature = "testing"))]
 #[doc(hidden)]
 pub use table::fuzz;
-pub use table::{History, OpenOptions, Scan, Table, TableFormat};
+pub use table::{History, OpenOptions, Page, Scan, Table, TableFormat};

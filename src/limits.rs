@@ -44,6 +44,15 @@ pub const IN_LIST_VALUES: usize = 100_000;
 /// The text of a filter.
 pub const FILTER_BYTES: usize = 4 << 20;
 
+/// Items of a scan's `orderBy`.
+pub const ORDER_KEYS: usize = 256;
+
+/// How many times over a sort or a grouping that does not fit in memory may read its rows.
+pub const QUERY_PASSES: u32 = 512;
+
+/// How long a page's cursor works after its version has been replaced.
+pub const CURSOR_LIFE_MS: i64 = 60 * 60 * 1000;
+
 /// Different keys in the objects that one struct's type is taken from.
 #[cfg(feature = "write")]
 pub const INFERRED_FIELDS: usize = 10_000;

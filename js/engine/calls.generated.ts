@@ -2,7 +2,7 @@
 
 export type Call = { "open": { root: string, format: TableFormat | null, at: Point | null, settings: Settings, } } | { "refresh": { table: Handle, } } | { "at": { table: Handle, point: Point, } } | { "branch": { table: Handle, name: string, } } | { "history": { table: Handle, limit: number | null, } } | { "refs": { table: Handle, } } | { "health": { table: Handle, } } | { "files": { table: Handle, filter: string | null, } } | { "partitions": { table: Handle, filter: string | null, } } | { "plan": { table: Handle, options: ScanOptions, } } | { "explain": { table: Handle, options: ScanOptions, } } | { "read": RowSource } | { "count": RowSource } | { "create": { root: string, format: TableFormat, options: CreateOptions, settings: Settings, } } | { "write": { table: Handle, change: RowChange, options: WriteOptions, scanned: ScanOrigin | null, } } | { "compact": { table: Handle, compact: CompactOptions, options: WriteOptions, } } | { "vacuum": { table: Handle, options: VacuumOptions, } } | { "editRef": { table: Handle, edit: RefEdit, } } | { "clone": { table: Handle, location: string, } }
 
-export type RowSource = { "scan": { table: Handle, options: ScanOptions, } } | { "changes": { table: Handle, options: ChangesOptions, } } | { "task": { work: string, } }
+export type RowSource = { "scan": { table: Handle, options: ScanOptions, } } | { "page": { table: Handle, options: ScanOptions, after: string | null, } } | { "query": { table: Handle, text: string, } } | { "changes": { table: Handle, options: ChangesOptions, } } | { "task": { work: string, } }
 
 export type RowChange = { "append": AppendOptions } | { "overwrite": OverwriteOptions } | { "upsert": UpsertOptions } | { "delete": string } | { "update": UpdateOptions } | { "alter": Array<Alteration> } | { "restore": Point }
 
@@ -102,7 +102,7 @@ export type WhenLate = "ignore" | "insert"
 
 export type Reply = { "kind": "done" } | { "kind": "table", table: TableState, } | { "kind": "count", rows: number, } | { "kind": "history", history: History, } | { "kind": "refs", refs: Array<RefInfo>, } | { "kind": "health", health: Health, } | { "kind": "written", table: TableState, result: WriteResult, } | { "kind": "compacted", table: TableState, result: CompactResult, } | { "kind": "vacuumed", table: TableState, result: VacuumResult, }
 
-export type Part = { "kind": "schema", columns: Array<Column>, } | { "kind": "batch" } | { "kind": "end" } | { "kind": "files", items: Array<FileInfo>, } | { "kind": "partitions", items: Array<PartitionInfo>, } | { "kind": "tasks", items: Array<Task>, } | { "kind": "verdicts", items: Array<FileVerdict>, }
+export type Part = { "kind": "schema", columns: Array<Column>, } | { "kind": "batch" } | { "kind": "end" } | { "kind": "cursor", next: string | null, } | { "kind": "files", items: Array<FileInfo>, } | { "kind": "partitions", items: Array<PartitionInfo>, } | { "kind": "tasks", items: Array<Task>, } | { "kind": "verdicts", items: Array<FileVerdict>, }
 
 export type Failure = { code: Code, message: string, 
 /**
@@ -369,6 +369,10 @@ columns: Array<string> | null,
  * The text of a SQL `WHERE` clause.
  */
 filter: string | null, 
+/**
+ * Each is an expression, then `asc` or `desc`, then `nulls first` or `nulls last`. The defaults are Spark's.
+ */
+orderBy: Array<string>, 
 /**
  * How many rows to give at most.
  */

@@ -4,8 +4,6 @@
 //! Text goes through `lex` and `parse`, which asks a `binder` to type each node. `select` does so for a whole
 //! query. `judge` evaluates the tree over bounds, `vector` over a batch, and `scalar` over one row.
 
-#![allow(dead_code)]
-
 mod arithmetic;
 mod bind;
 mod binder;
@@ -35,10 +33,8 @@ use arrow_buffer::BooleanBuffer;
 
 pub use expression::Expression;
 pub use judge::{Evidence, Verdict};
-#[allow(unused_imports)]
 pub use judge::{slice_bounds, sole_value};
-#[allow(unused_imports)]
-pub use select::{Aggregate, AggregateFunction, Grouping, OrderKey, Output, Select};
+pub use select::{Aggregate, AggregateFunction, Grouping, OrderKey, Select};
 #[cfg(feature = "write")]
 pub use terms::parse_column_path;
 pub use terms::resolve_column;

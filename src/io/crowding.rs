@@ -5,7 +5,6 @@ use crate::error::Result;
 
 impl Io {
     /// Whether `more` bytes would leave little of the budget free, with other calls holding much of it.
-    #[cfg(feature = "write")]
     pub(crate) fn is_crowded(&self, more: usize) -> bool {
         let all = self.call.memory.reserved();
         let others = all - self.call.reserved.get();

@@ -100,7 +100,6 @@ pub struct Slice {
     pub bounds: ColumnBounds,
     /// For those of the same columns whose statistics are more than bounds.
     #[serde(skip)]
-    #[allow(dead_code)]
     pub exact: Vec<ExactStats>,
     /// Whatever the format needs to remove this slice, or to add it again.
     #[serde(skip)]

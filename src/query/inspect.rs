@@ -98,8 +98,9 @@ pub struct Health {
 
 /// Every file, and what rules it out.
 pub fn explain(table: &TableView, options: &ScanOptions) -> Result<Stream<FileVerdict>> {
-    let (_, predicate) = options.bind(table.schema())?;
-    let slices = table.slices(Selection { keep_all: true, expect_few: false, ..options.selection(predicate.clone()) });
+    let selection = options.bind(table.schema())?.selection();
+    let predicate = selection.predicate.clone();
+    let slices = table.slices(Selection { keep_all: true, expect_few: false, ..selection });
     let verdict = move |slice: Slice| {
         let skipped_by = if !predicate.judge_partition(&slice).may_match() {
             Some(SkippedBy::Partition)

@@ -1,10 +1,21 @@
 //! The calls that read a table and change nothing, over any format.
+//!
+//! A `scan` with an order, a `page` and a `select` share `sort`, and a `select` may `group` first. Both work on `keys`,
+//! within a `workspace`.
 
+mod cells;
+mod cursor;
 mod feed;
+mod group;
 mod inspect;
+mod keys;
 mod options;
+mod page;
 mod scan;
+mod select;
+mod sort;
 mod tasks;
+mod workspace;
 
 use serde::Deserialize;
 
@@ -13,9 +24,11 @@ pub use inspect::{
     FileInfo, FileVerdict, Health, PartitionInfo, PartitionValues, SkippedBy, explain, files, health, partitions,
 };
 pub use options::{ChangesOptions, ScanOptions, bind_filter};
+pub use page::{PageRows, page};
 #[cfg(any(target_arch = "wasm32", test))]
 pub use scan::count_rows;
 pub use scan::{Rows, count, scan};
+pub use select::select;
 pub use tasks::{Task, Work, plan};
 
 use crate::err;

@@ -7,6 +7,8 @@ use arrow_array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, future};
 
 use super::ScanOptions;
+use super::options::BoundScan;
+use super::sort::{Extent, sorted};
 use crate::error::Result;
 use crate::expr::Predicate;
 use crate::format::TableView;
@@ -26,16 +28,27 @@ pub async fn count_rows(batches: Stream<RecordBatch>) -> Result<u64> {
 
 /// Plans and reads as the batches are asked for.
 pub fn scan(table: &TableView, options: &ScanOptions) -> Result<Rows> {
-    let (schema, predicate) = options.bind(table.schema())?;
-    let spec = table.read_spec(schema.clone(), predicate.clone());
-    let slices = table.slices(options.selection(predicate.clone()));
+    Ok(read_rows(table, options.bind(table.schema())?))
+}
+
+/// [`scan`], once its options are bound to the table's schema.
+pub(super) fn read_rows(table: &TableView, scan: BoundScan) -> Rows {
+    let schema = scan.output.clone();
+    if !scan.order.is_empty() {
+        let extent = Extent { offset: scan.offset, limit: scan.limit, ..Extent::default() };
+        let input = scan.into_sort_input(table, table.schema().clone());
+        return Rows { schema, batches: sorted(&table.io, Box::new(input), extent) };
+    }
+
+    let spec = table.read_spec(schema.clone(), scan.predicate.clone());
+    let slices = table.slices(scan.selection());
 
     // The part of the offset that is still to be skipped. Planning skips what it can, and reading the rest.
-    let offset = Rc::new(Cell::new(options.offset));
-    let limit = options.limit.unwrap_or(u64::MAX);
-    let parts = parts_to_read(slices, predicate, offset.clone(), limit);
-    let batches = read_parts(table.io.clone(), parts, spec, options.limit.is_some());
-    Ok(Rows { schema, batches: skip_and_take(batches, offset, limit) })
+    let offset = Rc::new(Cell::new(scan.offset));
+    let limit = scan.limit.unwrap_or(u64::MAX);
+    let parts = parts_to_read(slices, scan.predicate, offset.clone(), limit);
+    let batches = read_parts(table.io.clone(), parts, spec, scan.limit.is_some());
+    Rows { schema, batches: skip_and_take(batches, offset, limit) }
 }
 
 /// For as long as every slice's count of matching rows is known, the offset and the limit turn into positions in
@@ -74,7 +87,12 @@ fn parts_to_read(
     })
 }
 
-fn skip_and_take(mut batches: Stream<RecordBatch>, offset: Rc<Cell<u64>>, limit: u64) -> Stream<RecordBatch> {
+/// The `limit` rows after the first `offset`.
+pub(super) fn skip_and_take(
+    mut batches: Stream<RecordBatch>,
+    offset: Rc<Cell<u64>>,
+    limit: u64,
+) -> Stream<RecordBatch> {
     generate(|out| async move {
         let mut wanted = limit;
         while wanted > 0
@@ -85,7 +103,10 @@ fn skip_and_take(mut batches: Stream<RecordBatch>, offset: Rc<Cell<u64>>, limit:
             offset.set(offset.get() - skipped);
             wanted -= taken;
             if taken > 0 {
-                out.emit(batch.slice(skipped as usize, taken as usize)).await;
+                // A stream that is paused holds no batch, since its room is given to others.
+                let rows = batch.slice(skipped as usize, taken as usize);
+                drop(batch);
+                out.emit(rows).await;
             }
         }
         Ok(())
@@ -94,8 +115,8 @@ fn skip_and_take(mut batches: Stream<RecordBatch>, offset: Rc<Cell<u64>>, limit:
 
 /// Reads only the files whose matching rows the metadata cannot count.
 pub async fn count(table: &TableView, options: &ScanOptions) -> Result<u64> {
-    let (_, predicate) = options.bind(table.schema())?;
-    let selection = options.selection(predicate.clone());
+    let selection = options.bind(table.schema())?.selection();
+    let predicate = selection.predicate.clone();
     if predicate.is_always_true()
         && !selection.base_files_only
         && let Some(rows) = table.snapshot.row_count(&table.io).await?

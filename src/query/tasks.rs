@@ -5,6 +5,7 @@ use std::rc::Rc;
 use futures::{StreamExt, TryStreamExt, future};
 use serde::{Deserialize, Serialize};
 
+use super::options::BoundScan;
 use super::{Rows, ScanOptions, bind_filter};
 use crate::error::Result;
 use crate::format::TableView;
@@ -44,11 +45,13 @@ pub struct Work {
 
 /// A task for each file that the scan has to read.
 pub fn plan(table: &TableView, options: &ScanOptions, format: &'static str) -> Result<Stream<Task>> {
-    if options.limit.is_some() || options.offset > 0 {
-        bail!(InvalidArgument, "plan: tasks run independently, so they cannot share a limit or an offset");
+    if options.limit.is_some() || options.offset > 0 || !options.order_by.is_empty() {
+        bail!(InvalidArgument, "plan: tasks run independently, so they cannot share an order, a limit or an offset");
     }
 
-    let (output, predicate) = options.bind(table.schema())?;
+    let scan = options.bind(table.schema())?;
+    let selection = scan.selection();
+    let BoundScan { output, predicate, .. } = scan;
     let mut columns = Rc::new(table.schema().select(predicate.columns()));
     // Binding folds some columns away, and the text must still find them.
     if bind_filter(options.filter.as_deref(), &columns).is_err() {
@@ -69,7 +72,7 @@ pub fn plan(table: &TableView, options: &ScanOptions, format: &'static str) -> R
         let work = serde_json::to_string(&work)?;
         Ok(Task { root: root.clone(), path: slice.path().to_owned(), size: slice.size(), work })
     };
-    Ok(table.slices(options.selection(predicate)).and_then(move |slice| future::ready(task(slice))).boxed_local())
+    Ok(table.slices(selection).and_then(move |slice| future::ready(task(slice))).boxed_local())
 }
 
 impl Work {

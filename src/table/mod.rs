@@ -21,8 +21,8 @@ use serde::Serialize;
 
 pub use formats::TableFormat;
 pub(crate) use handle::Handle;
-pub use scan::Scan;
 pub(crate) use scan::ScanOrigin;
+pub use scan::{Page, Scan};
 #[cfg(feature = "write")]
 pub use writing::Data;
 
@@ -32,7 +32,7 @@ use crate::io::Io;
 use crate::model::Schema;
 use crate::model::arrow::arrow_schema;
 use crate::query::{
-    self, ChangesOptions, FileInfo, FileVerdict, Health, PartitionInfo, Point, ScanOptions, Task, Work,
+    self, ChangesOptions, FileInfo, FileVerdict, Health, PageRows, PartitionInfo, Point, ScanOptions, Task, Work,
 };
 use formats::Found;
 
@@ -151,16 +151,23 @@ impl Table {
         self.view.snapshot.refs(self.io()).await
     }
 
-    /// The rows of this version, in no promised order. Nothing is fetched until the stream is polled.
+    /// The rows of this version, in order only if the options have one. Nothing is fetched until the stream is polled.
     pub fn scan(&self, options: &ScanOptions) -> Result<Scan> {
-        let rows = query::scan(&self.view, options)?;
-        let origin = self.branch.clone().map(|branch| ScanOrigin {
-            root: self.location().to_owned(),
-            branch,
-            pin: self.view.snapshot.pin(),
-            filter: options.filter.clone(),
-        });
-        Ok(Scan { rows, origin })
+        Ok(Scan { rows: query::scan(&self.view, options)?, origin: self.origin(options.filter.clone()) })
+    }
+
+    /// One page of a scan: the first, or the one `after` the cursor that [`Page::next`] gave for the same options.
+    ///
+    /// Every page reads the version that the first one read. Unless that is this handle's own, it must have been the
+    /// newest within the last hour, since a cursor may come from anyone.
+    pub async fn page(&self, options: &ScanOptions, after: Option<&str>) -> Result<Page> {
+        let PageRows { rows, next } = query::page(&self.view, self.branch.is_some(), options, after).await?;
+        Ok(Page { rows: Scan { rows, origin: None }, next })
+    }
+
+    /// The result of a SQL `SELECT` over this version, in which the table is called `t`.
+    pub fn query(&self, text: &str) -> Result<Scan> {
+        Ok(Scan { rows: query::select(&self.view, text)?, origin: self.origin(None) })
     }
 
     /// The number of rows that [`Table::scan`] would give, from metadata alone where that is exact.
@@ -208,6 +215,12 @@ impl Table {
 
     pub(crate) fn definition(&self) -> &Definition {
         &self.view.info().definition
+    }
+
+    /// For a write whose data is a read of this handle. No filter means that any row may matter to it.
+    fn origin(&self, filter: Option<String>) -> Option<ScanOrigin> {
+        let branch = self.branch.clone()?;
+        Some(ScanOrigin { root: self.location().to_owned(), branch, pin: self.view.snapshot.pin(), filter })
     }
 
     fn io(&self) -> &Io {

@@ -1,6 +1,8 @@
 //! The result of a read, as a stream of Arrow batches.
 
+use std::cell::OnceCell;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use arrow_array::RecordBatch;
@@ -18,6 +20,20 @@ pub struct Scan {
     /// `None` if the rows are of a point in history, which no writer can change.
     #[cfg_attr(not(feature = "write"), allow(dead_code))]
     pub(crate) origin: Option<ScanOrigin>,
+}
+
+/// One page of a scan.
+pub struct Page {
+    /// Its rows.
+    pub rows: Scan,
+    pub(crate) next: Rc<OnceCell<String>>,
+}
+
+impl Page {
+    /// Once [`Page::rows`] has ended: the cursor of the following page, or `None` if this was the last.
+    pub fn next(&self) -> Option<&str> {
+        self.next.get().map(String::as_str)
+    }
 }
 
 /// Says which state of which table a scan reads, for a write that takes the scan as its data.

@@ -58,26 +58,6 @@ impl Select {
         let field = |output: &Output| Field::new(&output.name, output.expression.ty().clone(), true);
         numbered(self.outputs.iter().map(field).collect())
     }
-
-    /// The fields that must be read of the rows that pass the filter.
-    pub fn table_columns(&self) -> Vec<i32> {
-        let mut ids = Vec::new();
-        let mut add = |expression: &Expression| {
-            for id in expression.columns() {
-                if !ids.contains(&id) {
-                    ids.push(id);
-                }
-            }
-        };
-        if let Some(grouping) = &self.grouping {
-            grouping.keys.iter().for_each(&mut add);
-            grouping.aggregates.iter().filter_map(|aggregate| aggregate.argument.as_ref()).for_each(&mut add);
-        } else {
-            self.outputs.iter().for_each(|output| add(&output.expression));
-            self.order.iter().for_each(|key| add(&key.expression));
-        }
-        ids
-    }
 }
 
 /// A schema in which every field, nested ones too, has a new id.

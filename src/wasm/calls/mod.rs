@@ -124,6 +124,8 @@ pub(super) enum Call {
 #[serde(rename_all = "camelCase")]
 pub(super) enum RowSource {
     Scan { table: Handle, options: ScanOptions },
+    Page { table: Handle, options: ScanOptions, after: Option<String> },
+    Query { table: Handle, text: String },
     Changes { table: Handle, options: ChangesOptions },
     Task { work: String },
 }
@@ -195,6 +197,10 @@ pub(super) enum Part {
     },
     Batch,
     End,
+    /// Follows the rows of a page.
+    Cursor {
+        next: Option<String>,
+    },
     Files {
         items: Vec<FileInfo>,
     },

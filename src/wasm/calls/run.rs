@@ -10,7 +10,7 @@ use crate::io::Io;
 use crate::model::Field;
 use crate::query;
 use crate::read::Stream;
-use crate::table::{OpenOptions, Scan, Table};
+use crate::table::{OpenOptions, Page, Scan, Table};
 
 /// A long list goes in parts of this many items, so that the engine never holds it whole.
 const ITEMS_PER_PART: usize = 256;
@@ -50,6 +50,12 @@ pub(in super::super) async fn run(io: &Io, host: &JsHost, call: Call) -> Result<
             let verdicts = table.resume(io).await?.explain(&options)?;
             send_list(io, host, verdicts, |items| Part::Verdicts { items }).await?
         }
+        Call::Read(RowSource::Page { table, options, after }) => {
+            let Page { rows, next } = table.resume(io).await?.page(&options, after.as_deref()).await?;
+            send_rows(io, host, rows.rows).await?;
+            host.send(Part::Cursor { next: next.get().cloned() }, &[]).await?;
+            Reply::Done
+        }
         Call::Read(source) => {
             send_rows(io, host, scan(io, source).await?.rows).await?;
             Reply::Done
@@ -68,6 +74,10 @@ pub(in super::super) async fn run(io: &Io, host: &JsHost, call: Call) -> Result<
 async fn scan(io: &Io, source: RowSource) -> Result<Scan> {
     match source {
         RowSource::Scan { table, options } => table.resume(io).await?.scan(&options),
+        RowSource::Page { table, options, after } => {
+            Ok(table.resume(io).await?.page(&options, after.as_deref()).await?.rows)
+        }
+        RowSource::Query { table, text } => table.resume(io).await?.query(&text),
         RowSource::Changes { table, options } => table.resume(io).await?.changes(options),
         RowSource::Task { work } => Table::read_task(io, &work),
     }

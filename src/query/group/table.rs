@@ -1,0 +1,151 @@
+//! A hash table that numbers keys in the order of their first appearance.
+//!
+//! It keeps all keys in one vector. A `HashMap` would allocate each apart, and make several calls for each row.
+
+use crate::query::keys::{Keys, KeysView, reserve_gently};
+
+/// In place of a group's number, for a row that is left out.
+pub const NO_GROUP: u32 = u32::MAX;
+
+const FIRST_SLOTS: usize = 16;
+
+/// One of the equal parts into which the hashes of keys are divided.
+#[derive(Clone, Copy)]
+pub struct HashRange {
+    seed: u64,
+    /// The hashes whose highest `bits` bits make the number `index`.
+    bits: u32,
+    index: u64,
+}
+
+impl HashRange {
+    /// Every hash under this seed.
+    pub fn all(seed: u64) -> HashRange {
+        HashRange { seed, bits: 0, index: 0 }
+    }
+
+    /// The ranges that follow it are as narrow.
+    pub fn first_half(self) -> HashRange {
+        if self.bits == 32 { self } else { HashRange { bits: self.bits + 1, index: self.index * 2, ..self } }
+    }
+
+    /// The following range of the same width.
+    pub fn next(self) -> Option<HashRange> {
+        (self.index + 1 < 1 << self.bits).then_some(HashRange { index: self.index + 1, ..self })
+    }
+
+    /// Whether no range comes before it.
+    pub fn is_first(self) -> bool {
+        self.index == 0
+    }
+
+    /// How many ranges there are from this one on.
+    pub fn ranges_left(self) -> f64 {
+        ((1u64 << self.bits) - self.index) as f64
+    }
+
+    #[inline(always)]
+    fn contains(self, hash: u64) -> bool {
+        hash >> 32 >> (32 - self.bits) == self.index
+    }
+}
+
+/// The distinct keys whose hashes are in a range.
+pub struct KeyTable {
+    range: HashRange,
+    keys: Keys,
+    /// The low half of each key's hash.
+    hashes: Vec<u32>,
+    /// The numbers of keys, by open addressing. At least half are [`NO_GROUP`], and their count is a power of two.
+    slots: Vec<u32>,
+}
+
+impl KeyTable {
+    /// An empty table.
+    pub fn new(range: HashRange) -> KeyTable {
+        KeyTable { range, keys: Keys::default(), hashes: Vec::new(), slots: vec![NO_GROUP; FIRST_SLOTS] }
+    }
+
+    /// How many keys it has.
+    pub fn len(&self) -> usize {
+        self.hashes.len()
+    }
+
+    /// The key with this number.
+    pub fn key(&self, number: usize) -> &[u64] {
+        self.keys.get(number)
+    }
+
+    /// The bytes that it holds.
+    pub fn memory_size(&self) -> usize {
+        self.keys.memory_size() + 4 * (self.hashes.capacity() + self.slots.len())
+    }
+
+    /// Sets each row's entry to the number of its key, or to [`NO_GROUP`] if the key is outside the range. Rows that
+    /// have [`NO_GROUP`] already are passed over.
+    pub fn find_or_add(&mut self, keys: &Keys, numbers: &mut [u32]) {
+        let mut first = 0;
+        while let Some((row, hash)) = self.find(keys.view(), numbers, first) {
+            numbers[row] = self.add(keys.get(row), hash);
+            first = row + 1;
+        }
+    }
+
+    /// Looks up rows from `row` on, and stops at the first whose key is new. Gives that row and its hash.
+    fn find(&self, keys: KeysView, numbers: &mut [u32], mut row: usize) -> Option<(usize, u32)> {
+        let known = self.keys.view();
+        let hashes = &self.hashes[..];
+        let slots = &self.slots[..];
+        let mask = slots.len() - 1;
+
+        while row < numbers.len() {
+            let hash = keys.hash(row, self.range.seed);
+            let mut number = NO_GROUP;
+            if numbers[row] != NO_GROUP && self.range.contains(hash) {
+                let mut slot = hash as usize & mask;
+                loop {
+                    number = slots[slot];
+                    if number == NO_GROUP {
+                        return Some((row, hash as u32));
+                    }
+                    if hashes[number as usize] == hash as u32 && keys.equals(row, known, number as usize) {
+                        break;
+                    }
+                    slot = (slot + 1) & mask;
+                }
+            }
+            numbers[row] = number;
+            row += 1;
+        }
+        None
+    }
+
+    fn add(&mut self, key: &[u64], hash: u32) -> u32 {
+        let number = self.len() as u32;
+        self.keys.push(key);
+        reserve_gently(&mut self.hashes, 1);
+        self.hashes.push(hash);
+
+        if 2 * self.len() <= self.slots.len() {
+            place(&mut self.slots, hash, number);
+            return number;
+        }
+
+        // The old slots are freed first, so that both are never held.
+        let count = 2 * std::mem::take(&mut self.slots).len();
+        self.slots = vec![NO_GROUP; count];
+        for (number, hash) in self.hashes.iter().enumerate() {
+            place(&mut self.slots, *hash, number as u32);
+        }
+        number
+    }
+}
+
+fn place(slots: &mut [u32], hash: u32, number: u32) {
+    let mask = slots.len() - 1;
+    let mut slot = hash as usize & mask;
+    while slots[slot] != NO_GROUP {
+        slot = (slot + 1) & mask;
+    }
+    slots[slot] = number;
+}

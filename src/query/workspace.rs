@@ -1,0 +1,99 @@
+//! What sorting and grouping have to work within: a share of the memory budget, and a number of passes.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+
+use crate::error::Result;
+use crate::expr::Expression;
+use crate::io::{Io, Reservation, Share};
+use crate::model::Schema;
+use crate::{bail, limits};
+
+/// The memory that one sort or one grouping holds.
+pub struct Workspace {
+    io: Io,
+    share: Share,
+    held: Reservation,
+    what: &'static str,
+}
+
+impl Workspace {
+    /// An empty one. `what` names it in errors.
+    pub fn new(io: &Io, share: Share, what: &'static str) -> Workspace {
+        Workspace { io: io.clone(), share, held: io.reservation(what), what }
+    }
+
+    /// The bytes that it may hold when the call is alone.
+    pub fn capacity(&self) -> usize {
+        self.io.share(self.share)
+    }
+
+    /// Whether `bytes` are so many that some of the work should be left to another pass.
+    pub fn overflows(&self, bytes: usize) -> bool {
+        let more = bytes.saturating_sub(self.held.bytes());
+        let is_in_the_way = more > 0 && bytes > self.io.fair_share(self.share) && self.io.is_crowded(more);
+        bytes > self.capacity() || is_in_the_way
+    }
+
+    /// Charges the budget with `bytes` in all, and waits while other calls hold the room.
+    pub async fn hold(&mut self, bytes: usize) -> Result<()> {
+        self.io.resize(&mut self.held, bytes, self.what).await
+    }
+}
+
+/// Counts how many times over one query has read its rows. Clones share the count.
+#[derive(Clone, Default)]
+pub struct Passes(Rc<Cell<f64>>);
+
+impl Passes {
+    /// Adds a pass, or a part of one.
+    pub fn add(&self, passes: f64) -> Result<()> {
+        self.0.set(self.0.get() + passes);
+        self.expect(0.0)
+    }
+
+    /// Fails at once if `more` passes would be too many.
+    pub fn expect(&self, more: f64) -> Result<()> {
+        if self.0.get() + more > f64::from(limits::QUERY_PASSES) {
+            bail!(
+                Limit,
+                "sorting or grouping these rows within the memory budget takes more than {} passes over them. Add a \
+                 filter or a limit, ask for fewer columns, or raise the budget with configure({{ memoryBudget }})",
+                limits::QUERY_PASSES
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Cuts a batch into pieces, each of whose `columns` keys or arguments are computed in a moment and in little memory.
+pub fn pieces<'a>(io: &Io, batch: &'a RecordBatch, columns: usize) -> impl Iterator<Item = RecordBatch> + use<'a> {
+    /// A cell's rank and its words.
+    const BYTES_PER_CELL: usize = 32;
+    const MOST_BYTES: usize = 512 << 10;
+    const MOST_ROWS: usize = 4096;
+
+    let bytes = io.share(Share::Batch).min(MOST_BYTES);
+    let size = (bytes / BYTES_PER_CELL / columns.max(1)).clamp(1, MOST_ROWS);
+    let rows = batch.num_rows();
+    (0..rows).step_by(size).map(move |first| batch.slice(first, size.min(rows - first)))
+}
+
+/// An array for each expression. It fails if they are together too large for the budget.
+pub fn evaluate(io: &Io, expressions: &[&Expression], batch: &RecordBatch, schema: &Schema) -> Result<Vec<ArrayRef>> {
+    let mut held = io.reservation("the values of a query's expressions");
+    let mut columns_seen = HashSet::new();
+    let mut arrays = Vec::new();
+    for expression in expressions {
+        let array = expression.to_array(batch, schema)?;
+        // The batch has paid for each column once. One that is repeated will be copied.
+        if expression.as_column().is_none_or(|id| !columns_seen.insert(id)) {
+            held.grow(array.to_data().get_slice_memory_size()?)?;
+        }
+        arrays.push(array);
+    }
+    Ok(arrays)
+}
