@@ -66,6 +66,15 @@ pub(crate) enum Share {
     Deletes,
     /// Decoded delete files that no file is using at the moment.
     IdleDeletes,
+    /// The winning log records of one Hudi file group, in one pass.
+    #[allow(dead_code)]
+    LogRecords,
+    /// The log files of one Hudi file group, or a window on them.
+    #[allow(dead_code)]
+    LogFiles,
+    /// A recursive listing that is cached.
+    #[allow(dead_code)]
+    CachedListing,
 
     /// The rows that one pass of a sort keeps. It copies up to two thirds of them when it drops the rest.
     #[allow(dead_code)]
@@ -108,6 +117,8 @@ impl Share {
         use Share::*;
         let divisor = match self {
             Everything => 1,
+            LogRecords => 4,
+            LogFiles | CachedListing => 8,
             Overdraft | FreeOfReadAhead | InflatedMetadata | Deletes => 2,
             Cache | Headroom | ReadAhead | Sort | Groups | ChangeHashes | RowGroup | OpenFiles | Growth | Crowd => 4,
             SnapshotHistory => 4,
