@@ -51,7 +51,7 @@ pub struct Feed {
     max_repetition: i16,
     planned: Vec<Run>,
 
-    /// Ascending. The first is where reading would start again.
+    /// Ascending. Reading starts again at the first, or at the chunk's start for a row before that.
     marks: VecDeque<Mark>,
     dictionary: Option<Range<u64>>,
     dictionary_use: DictionaryUse,
@@ -99,7 +99,7 @@ impl Feed {
     pub fn open(&mut self, row: u64) -> Result<()> {
         self.forget_marks_before(row);
         self.runs = self.planned.clone().into();
-        if let Some(mark) = self.marks.front().copied() {
+        if let Some(mark) = self.marks.front().copied().filter(|mark| mark.row <= row) {
             self.runs.retain(|run| run.bytes.end > mark.offset);
             if let Some(run) = self.runs.front_mut().filter(|run| run.bytes.start <= mark.offset) {
                 *run = Run { bytes: mark.offset..run.bytes.end, resumes_at: Some(mark.row) };
