@@ -4,6 +4,7 @@ import type { ArrowTable } from '../types.js'
 import { Body, type Data } from './arrow-body.js'
 import { type Column, columnsOf, type Field, schemaTable } from './arrow-schema.js'
 import { type FlatTable, flatBuffer } from './flatbuffer.js'
+import { maxRowBytes, rowTooLarge } from './limits.js'
 
 interface RecordBatch {
   /** A struct of the columns. */
@@ -70,6 +71,7 @@ function* batchMessages(columns: Column[], batch: Data): Generator<Uint8Array> {
 
     // Values of the null type have no bytes, but take memory once they are read.
     const size = body.nodes.reduce((most, [length]) => Math.max(most, length), Math.max(body.length, rows))
+    if (rows === 1 && size > maxRowBytes()) throw rowTooLarge('An Arrow table')
     if (size <= MAX_BODY_BYTES || rows === 1) {
       yield message(Header.recordBatch, [rows, { pairs: body.nodes }, { pairs: body.buffers }], body)
       start += rows

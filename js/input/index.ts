@@ -4,7 +4,7 @@ import { classOf, describe, expected, invalid } from '../options.js'
 import { Scan } from '../scan.js'
 import { arrowRowCount, arrowTableMessages, isArrowTable } from './arrow.js'
 import { arrowFileMessages } from './arrow-file.js'
-import { ValueWriter } from './values.js'
+import { announcement, ValueWriter } from './values.js'
 
 interface Piece {
   kind: 'values' | 'arrow'
@@ -14,6 +14,8 @@ interface Piece {
 type Chunks = Iterable<unknown> | AsyncIterable<unknown>
 
 const PIECE_BYTES = 1 << 20
+/** From this size on, a piece waits here until the engine has room for it. */
+const ANNOUNCED_BYTES = 32 << 10
 
 function asBytes(chunk: unknown): Uint8Array | undefined {
   const kind = classOf(chunk)
@@ -90,6 +92,7 @@ export class Input {
   readonly #repeatable: boolean
   readonly #closed = new AbortController()
   #pieces: AsyncGenerator<Piece, void>
+  #announced: Piece | undefined
 
   constructor(data: unknown) {
     const held = heldChunks(data)
@@ -99,6 +102,17 @@ export class Input {
   }
 
   async next(): Promise<Piece | null> {
+    const announced = this.#announced
+    this.#announced = undefined
+    if (announced) return announced
+
+    const piece = await this.#cutNext()
+    if (!piece || piece.bytes.length < ANNOUNCED_BYTES) return piece
+    this.#announced = piece
+    return { kind: 'values', bytes: announcement(piece.bytes.length) }
+  }
+
+  async #cutNext(): Promise<Piece | null> {
     try {
       return (await this.#pieces.next()).value ?? null
     } catch (cause) {
@@ -109,8 +123,10 @@ export class Input {
   }
 
   rewind(): boolean {
-    if (this.#repeatable) this.#pieces = cut(this.#chunks)
-    return this.#repeatable
+    if (!this.#repeatable) return false
+    this.#pieces = cut(this.#chunks)
+    this.#announced = undefined
+    return true
   }
 
   /** Lets the caller's iterator clean up. The write's outcome does not wait for that, or depend on it. */

@@ -1,6 +1,7 @@
 // Writes rows as the tagged values that the engine reads: a tag byte, then little-endian contents.
 import { classOf, describe, hasLoneSurrogate, invalid } from '../options.js'
 import { nanosOf } from '../rows/instants.js'
+import { maxRowBytes, rowTooLarge } from './limits.js'
 
 const Tag = {
   null: 0,
@@ -17,6 +18,7 @@ const Tag = {
   decimal: 11,
   instant: 12,
   spelling: 16,
+  announcement: 17,
 } as const
 
 /** What a row's text may stand for. `Spelling` in the engine says what each allows. */
@@ -35,6 +37,15 @@ class Unwritable extends Error {
   readonly path: string[] = []
 }
 
+class TooLarge extends Unwritable {}
+
+/** A piece that tells the engine the length of the next one. */
+export function announcement(length: number): Uint8Array {
+  const bytes = Uint8Array.of(Tag.announcement, 0, 0, 0, 0)
+  new DataView(bytes.buffer).setUint32(1, length, true)
+  return bytes
+}
+
 /** A tree of the key lists that a chunk has spelled out. */
 interface Shape {
   number?: number
@@ -44,7 +55,11 @@ interface Shape {
 const MAX_DEPTH = 100
 /** Up to this length, a loop over ASCII text beats a call to the encoder. */
 const SHORT_TEXT = 64
+/** Text is given room for three bytes a character, but for no more than this beyond one. */
+const TEXT_SLACK = 64 << 10
 const utf8 = new TextEncoder()
+
+const roomFor = (characters: number) => characters + Math.min(2 * characters, TEXT_SLACK)
 
 /** What to do about a value that is no row. */
 function adviceFor(row: unknown): string {
@@ -62,6 +77,8 @@ export class ValueWriter {
   #bytes = new Uint8Array(4096)
   #view = new DataView(this.#bytes.buffer)
   #length = 0
+  /** The length that the current row must not pass. */
+  #limit = Number.POSITIVE_INFINITY
   #shapes: Shape = { next: new Map() }
   #shapeCount = 0
   #rows = 0
@@ -81,13 +98,15 @@ export class ValueWriter {
     if (classOf(row) !== 'Object') {
       throw invalid(`Row ${this.#rows} must be a plain object, not ${describe(row)}${adviceFor(row)}`)
     }
+    this.#limit = this.#length + maxRowBytes() + TEXT_SLACK
     this.#spell(textRows.has(row as object) ? Spelling.text : Spelling.json)
     try {
       this.#object(row as Record<string, unknown>, 0)
     } catch (error) {
       if (!(error instanceof Unwritable)) throw error
       const column = error.path.length > 0 ? `, column "${error.path.slice(0, 8).join('.')}"` : ''
-      throw invalid(`Row ${this.#rows}${column}: ${error.message}`)
+      const place = `Row ${this.#rows}${column}`
+      throw error instanceof TooLarge ? rowTooLarge(place) : invalid(`${place}: ${error.message}`)
     }
     this.#rows++
   }
@@ -217,7 +236,7 @@ export class ValueWriter {
   }
 
   #text(value: string): void {
-    const start = this.#claim(4 + 3 * value.length) + 4
+    const start = this.#claim(4 + roomFor(value.length)) + 4
     const bytes = this.#bytes
     let length = 0
     if (value.length <= SHORT_TEXT) {
@@ -226,13 +245,25 @@ export class ValueWriter {
       }
     }
     if (length < value.length) {
-      length = utf8.encodeInto(value, bytes.subarray(start)).written
+      length = this.#encode(value, start)
       if (length > value.length && hasLoneSurrogate(value)) {
         throw new Unwritable('the text holds half of a surrogate pair, which UTF-8 cannot store')
       }
     }
     this.#view.setUint32(start - 4, length, true)
     this.#length = start + length
+  }
+
+  /** Writes UTF-8 into the room claimed from `start` on, and claims more while needed. Gives its length. */
+  #encode(value: string, start: number): number {
+    let end = start
+    for (let rest = value; ; this.#claim(roomFor(rest.length))) {
+      const { read, written } = utf8.encodeInto(rest, this.#bytes.subarray(end, this.#length))
+      end += written
+      if (read === rest.length) return end - start
+      rest = rest.slice(read)
+      this.#length = end
+    }
   }
 
   /** Writes one byte, and gives the position of the `size` bytes that follow it. */
@@ -246,6 +277,7 @@ export class ValueWriter {
   #claim(size: number): number {
     const at = this.#length
     this.#length += size
+    if (this.#length > this.#limit) throw new TooLarge()
     if (this.#length > this.#bytes.length) {
       const larger = new Uint8Array(Math.max(this.#length, 2 * this.#bytes.length))
       larger.set(this.#bytes)

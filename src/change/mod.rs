@@ -19,6 +19,8 @@ use serde::Serialize;
 pub use alter::{Alter, Alteration};
 pub use append::{Append, AppendOptions};
 pub use clone::clone;
+#[allow(unused_imports, reason = "for upkeep after a write")]
+pub use compact::files_to_merge;
 pub use compact::{Compact, CompactOptions, CompactResult};
 pub use create::{ColumnDefinition, CreateOptions, create};
 pub use delete::Delete;

@@ -6,14 +6,17 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::commit::{Change, StagedCommit};
+use crate::commit::{Change, Fingerprint, StagedCommit};
 use crate::error::{Code, Result};
 use crate::format::{Definition, Operation, Selection, Snapshot, TableView};
-use crate::io::Io;
+use crate::io::{Io, Reservation, Share};
 use crate::model::{Overlay, Slice};
 use crate::query::Point;
 use crate::write::{Fitter, OutputKind, Rules};
 use crate::{bail, err};
+
+/// What one takes in a hash set that is about half full.
+const FINGERPRINT_BYTES: usize = 2 * size_of::<Fingerprint>();
 
 /// The change that `restore` commits.
 pub struct Restore {
@@ -41,13 +44,23 @@ impl Change for Restore {
 
     async fn stage(&mut self, table: &TableView, staged: &mut StagedCommit) -> Result<()> {
         let earlier = table.with(self.earlier.as_ref().unwrap_or(&table.snapshot));
-        let all = Selection::default();
-        let live = table.plan(&all).await?;
-        let wanted = earlier.plan(&all).await?;
-        staged.reads.require_exactly(all, &live.slices);
+        let mut memory = table.io.reservation("the files that a restore compares");
 
-        let going = difference(&live.slices, &wanted.slices);
-        let returning = difference(&wanted.slices, &live.slices);
+        // Of the files that both versions have, only fingerprints are kept.
+        let wanted = Listed::of(&earlier, &HashSet::new(), table.io.share(Share::ChangedFiles), &mut memory).await?;
+        let live = Listed::of(table, &wanted.fingerprints, usize::MAX, &mut memory).await?;
+        let going = live.others.unwrap_or_default();
+        let returning = match wanted.others {
+            Some(all) => all.into_iter().filter(|slice| !live.fingerprints.contains(&Fingerprint::of(slice))).collect(),
+            None if wanted.fingerprints.is_subset(&live.fingerprints) => Vec::new(),
+            None => {
+                drop(wanted.fingerprints);
+                memory.resize(FINGERPRINT_BYTES * live.fingerprints.len() + memory_of(&going))?;
+                Listed::of(&earlier, &live.fingerprints, usize::MAX, &mut memory).await?.others.unwrap_or_default()
+            }
+        };
+        memory.resize(FINGERPRINT_BYTES * live.fingerprints.len() + memory_of(&going) + memory_of(&returning))?;
+        staged.reads.require_fingerprints(Selection::default(), live.fingerprints);
         require_files(&table.io, &returning).await?;
 
         staged.changes.rows_removed = table.live_rows(&going).await?;
@@ -61,10 +74,46 @@ impl Change for Restore {
     }
 }
 
-/// Those of `slices` that are not among `others`.
-fn difference(slices: &[Rc<Slice>], others: &[Rc<Slice>]) -> Vec<Rc<Slice>> {
-    let known: HashSet<String> = others.iter().map(|slice| slice.identity()).collect();
-    slices.iter().filter(|slice| !known.contains(&slice.identity())).cloned().collect()
+/// The slices of one version.
+struct Listed {
+    fingerprints: HashSet<Fingerprint>,
+    /// Those that were not known, unless they outgrew their room.
+    others: Option<Vec<Rc<Slice>>>,
+}
+
+impl Listed {
+    async fn of(
+        table: &TableView,
+        known: &HashSet<Fingerprint>,
+        room: usize,
+        memory: &mut Reservation,
+    ) -> Result<Listed> {
+        let mut listed = Listed { fingerprints: HashSet::new(), others: Some(Vec::new()) };
+        let mut held_bytes = 0;
+        let mut slices = table.slices(Selection::default());
+        while let Some(slice) = slices.try_next().await? {
+            let bytes = slice.memory_size();
+            table.io.pace(bytes).await?;
+            memory.grow(FINGERPRINT_BYTES)?;
+            let fingerprint = Fingerprint::of(&slice);
+            listed.fingerprints.insert(fingerprint);
+
+            let Some(others) = listed.others.as_mut().filter(|_| !known.contains(&fingerprint)) else { continue };
+            if held_bytes + bytes > room {
+                listed.others = None;
+                memory.resize(memory.bytes() - held_bytes)?;
+                continue;
+            }
+            memory.grow(bytes)?;
+            held_bytes += bytes;
+            others.push(Rc::new(slice));
+        }
+        Ok(listed)
+    }
+}
+
+fn memory_of(slices: &[Rc<Slice>]) -> usize {
+    slices.iter().map(|slice| slice.memory_size()).sum()
 }
 
 /// An old version's metadata can outlive its files.

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use futures::join;
 use serde::Deserialize;
 
-pub use reads::ReadSet;
+pub use reads::{Fingerprint, ReadSet};
 
 use crate::error::{Code, Error, Result};
 use crate::format::{

@@ -24,21 +24,35 @@ pub struct ReadSet {
 struct PlanRead {
     selection: Selection,
     /// The fingerprints of the slices that the write relies on.
-    slices: HashSet<u64>,
+    slices: HashSet<Fingerprint>,
     /// Whether further slices may match without harm.
     tolerates_more: bool,
 }
 
-fn fingerprint(slice: &Slice) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(slice.identity().as_bytes());
-    hasher.finish()
+/// Stands for a slice's file and overlays, in less memory than their paths.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Fingerprint([u64; 2]);
+
+impl Fingerprint {
+    /// Equal for two slices when their identities are.
+    pub fn of(slice: &Slice) -> Fingerprint {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(slice.identity().as_bytes());
+        let first = hasher.finish();
+        hasher.write_u8(0);
+        Fingerprint([first, hasher.finish()])
+    }
 }
 
 impl ReadSet {
     /// The write holds only while the selection gives exactly these slices.
     pub fn require_exactly(&mut self, selection: Selection, slices: &[Rc<Slice>]) {
         self.add(selection, slices, false);
+    }
+
+    /// [`ReadSet::require_exactly`], for more slices than could be held.
+    pub fn require_fingerprints(&mut self, selection: Selection, slices: HashSet<Fingerprint>) {
+        self.plans.push(PlanRead { selection, slices, tolerates_more: false });
     }
 
     /// The write holds while the selection still gives these slices, among any others.
@@ -56,7 +70,7 @@ impl ReadSet {
     fn add(&mut self, selection: Selection, slices: &[Rc<Slice>], tolerates_more: bool) {
         self.plans.push(PlanRead {
             selection,
-            slices: slices.iter().map(|slice| fingerprint(slice)).collect(),
+            slices: slices.iter().map(|slice| Fingerprint::of(slice)).collect(),
             tolerates_more,
         });
     }
@@ -81,7 +95,7 @@ impl PlanRead {
         let mut missing = self.slices.clone();
         let mut plan = newest.clone().plan(io.clone(), self.selection.clone());
         while let Some(slice) = plan.try_next().await? {
-            let found = fingerprint(&slice);
+            let found = Fingerprint::of(&slice);
             missing.remove(&found);
             if !self.tolerates_more && !self.slices.contains(&found) {
                 bail!(Conflict, "another writer added or changed {}, which this write must read", slice.path());

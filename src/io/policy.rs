@@ -93,6 +93,20 @@ pub(crate) enum Share {
 
     /// The start of a stream that is kept to write again.
     InputTape,
+    /// One row of a write. More could not be read and changed again.
+    Row,
+    /// That row as separate values, for the moment before they become arrays.
+    UnpackedRow,
+    /// What describes the column chunks of a file that is being written.
+    Footer,
+    /// The files that a compaction or a restore considers at once.
+    ChangedFiles,
+    /// The columns, or the changed rows, that are held while a row group is copied.
+    #[allow(dead_code)]
+    DecodedChunks,
+    /// One stretch of the column chunks that are copied as bytes.
+    #[allow(dead_code)]
+    CopyWindow,
     /// One row group before it is encoded.
     RowGroup,
     /// A row group below this is not worth ending early when calls crowd the budget.
@@ -131,6 +145,10 @@ impl Share {
             RowGroupWindows => 10,
             WholeFile | Candidates | ChangeRows => 12,
             IndexWave | AvroWindow | Batch | FirstWindows => 16,
+            UnpackedRow => 2,
+            Footer | ChangedFiles => 6,
+            Row | DecodedChunks => 8,
+            CopyWindow => 16,
             LeastRowGroup => 32,
         };
         budget / divisor

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use futures::TryStreamExt;
 
 use super::curve::Curve;
-use super::spill::Spill;
+use super::spill::{Block, Spill};
 use crate::commit::StagedCommit;
 use crate::error::Result;
 use crate::format::TableView;
@@ -21,7 +21,6 @@ use crate::write::{OutputKind, batch_bytes, buffer_limit};
 /// files of their own.
 const MAX_RUNS: usize = 64;
 const BLOCKS_PER_RUN: usize = 2 * MAX_RUNS;
-const BLOCKS_PER_FETCH: usize = 48;
 
 /// The order that rows are put in.
 pub struct Order {
@@ -88,22 +87,28 @@ impl Sorter<'_> {
 
     /// Writes the next rows in order: as many as one merge can take.
     async fn sort_runs(&mut self, spill: &mut Spill) -> Result<()> {
+        // With wide rows or long ones, a block is a larger part of its run, and a merge can take fewer runs.
+        let mut merge_bytes = 0;
         for run in 0..MAX_RUNS {
             self.read_run().await?;
             if self.order.clustered && self.curve.is_none() {
                 self.curve = Some(self.sample_curve().await?);
             }
-            let sorted = self.sort_held()?;
+            let sorted = self.sort_held().await?;
             if run == 0 && self.has_read_all() {
                 return self.write_first(&sorted, sorted.rows()).await;
             }
 
             let block_rows = sorted.rows().div_ceil(BLOCKS_PER_RUN);
+            let mut largest_block = 0;
             for (index, block) in sorted.batches(0..sorted.rows(), block_rows).enumerate() {
-                spill.write(sorted.key(index * block_rows), &block?).await?;
+                let block = block?;
+                largest_block = largest_block.max(batch_bytes(&block));
+                spill.write(sorted.key(index * block_rows), &block).await?;
                 self.table.io.pause().await?;
             }
-            if self.has_read_all() {
+            merge_bytes += largest_block;
+            if self.has_read_all() || merge_bytes > buffer_limit(&self.table.io) {
                 break;
             }
         }
@@ -124,13 +129,22 @@ impl Sorter<'_> {
     /// Fetches blocks in the order of their first keys. Every row up to the next block's first key is then in memory.
     async fn merge(&mut self, spill: &mut Spill) -> Result<()> {
         let blocks = spill.seal().await?;
-        for (index, fetched) in blocks.chunks(BLOCKS_PER_FETCH).enumerate() {
+        let fetch_bytes = buffer_limit(&self.table.io) / 8 * 3;
+        let mut unread = &blocks[..];
+        while !unread.is_empty() {
+            let mut bytes = 0;
+            let fits = |block: &&Block| {
+                bytes += block.memory_size;
+                bytes <= fetch_bytes
+            };
+            let fetched;
+            (fetched, unread) = unread.split_at(unread.iter().take_while(fits).count().max(1));
             for batch in spill.read(fetched).await? {
                 self.hold(batch)?;
             }
-            let sorted = self.sort_held()?;
+            let sorted = self.sort_held().await?;
 
-            let next_block = blocks.get((index + 1) * BLOCKS_PER_FETCH);
+            let next_block = unread.first();
             let ready_rows = next_block.map_or(sorted.rows(), |next| sorted.rows_up_to(&next.first_key));
             self.write_first(&sorted, ready_rows).await?;
             for rest in sorted.batches(ready_rows..sorted.rows(), usize::MAX) {
@@ -166,22 +180,23 @@ impl Sorter<'_> {
         Ok(curve)
     }
 
-    fn sort_held(&mut self) -> Result<Sorted> {
+    async fn sort_held(&mut self) -> Result<Sorted> {
         let held = std::mem::take(&mut self.held);
         self.held_bytes = 0;
 
+        let io = &self.table.io;
         let keys = &self.order.keys;
         match &self.curve {
             Some(curve) => {
-                Sorted::new(held, &self.schema, keys, &|columns, row, key| curve.write_key(columns, row, key))
+                Sorted::new(io, held, &self.schema, keys, &|columns, row, key| curve.write_key(columns, row, key)).await
             }
-            None => Sorted::by_keys(held, &self.schema, keys),
+            None => Sorted::by_keys(io, held, &self.schema, keys).await,
         }
     }
 
     /// Writes the first `rows` rows, an eighth of all at a time so that their copy stays small.
     async fn write_first(&mut self, sorted: &Sorted, rows: usize) -> Result<()> {
-        for batch in sorted.batches(0..rows, (sorted.rows() / 8).max(256)) {
+        for batch in sorted.batches(0..rows, sorted.rows().div_ceil(8)) {
             self.staged.writer.write(OutputKind::Rewritten, &batch?).await?;
             self.table.io.pause().await?;
         }

@@ -16,7 +16,8 @@ use futures::future::try_join_all;
 use crate::err;
 use crate::error::Result;
 use crate::io::{Io, Reservation, Upload, path};
-use crate::write::decode_batch_message;
+use crate::write::order::SORT_BYTES_PER_ROW;
+use crate::write::{batch_bytes, decode_batch_message};
 
 /// The least that Arrow IPC allows, since blocks can be small.
 const ALIGNMENT: usize = 8;
@@ -25,6 +26,8 @@ const ALIGNMENT: usize = 8;
 pub struct Block {
     /// The sort key of its first row.
     pub first_key: Vec<u8>,
+    /// What its rows take while they are sorted.
+    pub memory_size: usize,
     range: Range<u64>,
 }
 
@@ -69,7 +72,8 @@ impl Spill {
         let message = join(self.encoder.encode(batch)?);
         let range = self.size..self.size + message.len() as u64;
         self.size = range.end;
-        self.blocks.push(Block { first_key: first_key.to_vec(), range });
+        let memory_size = batch_bytes(batch) + SORT_BYTES_PER_ROW * batch.num_rows();
+        self.blocks.push(Block { first_key: first_key.to_vec(), memory_size, range });
         self.index_bytes += size_of::<Block>() + first_key.len();
 
         let upload = self.upload.get_or_insert_with(|| self.io.upload(&self.path));
@@ -156,7 +160,7 @@ mod tests {
         let read = block_on(spill.read(&blocks)).unwrap();
         assert_eq!(read.iter().flat_map(values).collect::<Vec<_>>(), values(&batch));
 
-        let cut = Block { first_key: Vec::new(), range: 0..blocks[0].range.start / 2 };
+        let cut = Block { first_key: Vec::new(), memory_size: 0, range: 0..blocks[0].range.start / 2 };
         assert_eq!(block_on(spill.read(&[cut])).unwrap_err().code(), Code::Corrupt);
 
         let path = spill.path.clone();

@@ -11,7 +11,7 @@ use bytes::Bytes;
 const MIN_BLOCK_BYTES: usize = 4 << 10;
 const MAX_BLOCK_BYTES: usize = 256 << 10;
 
-/// Shared, since the encoder owns its end for the length of a row group.
+/// Shared with the `parquet` crate's file writer.
 #[derive(Clone, Default)]
 pub struct Blocks(Arc<Mutex<Gathered>>);
 
@@ -20,9 +20,23 @@ struct Gathered {
     full: Vec<Bytes>,
     open: Vec<u8>,
     total: usize,
+    /// How many of the next bytes are dropped.
+    to_skip: u64,
 }
 
 impl Blocks {
+    /// Keeps nothing.
+    pub fn discarding() -> Blocks {
+        let blocks = Blocks::default();
+        blocks.skip(u64::MAX);
+        blocks
+    }
+
+    /// Drops the next `bytes` that are written.
+    pub fn skip(&self, bytes: u64) {
+        self.lock().to_skip = bytes;
+    }
+
     /// The blocks that take no more bytes.
     pub fn take_full(&self) -> Vec<Bytes> {
         std::mem::take(&mut self.lock().full)
@@ -50,6 +64,11 @@ impl Gathered {
 impl Write for Blocks {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         let mut gathered = self.lock();
+        if gathered.to_skip > 0 {
+            let skipped = gathered.to_skip.min(bytes.len() as u64);
+            gathered.to_skip -= skipped;
+            return Ok(skipped as usize);
+        }
         if gathered.open.len() == gathered.open.capacity() {
             gathered.close_block();
             gathered.open = Vec::with_capacity(gathered.total.clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES));

@@ -1,114 +1,91 @@
-//! Encodes one top-level column of a row group. Only one column's dictionaries and compressor exist
-//! at a time, so memory does not grow with the width of a table.
+//! Encodes one column chunk. Only one leaf's dictionary and compressor exist at a time, so memory does not grow with
+//! the width of a table or of a struct.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
 use arrow_schema::Field as ArrowField;
-use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
+use bytes::Bytes;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
-use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
-use parquet::file::statistics::Statistics;
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{SchemaDescriptor, TypePtr};
 
 use super::blocks::Blocks;
-use super::checksum::{EncodedChunk, PageStores};
-use super::stored::{self, Leaf};
-use super::{ColumnStats, ParquetOptions};
+use super::checksum::Pages;
+use super::{Leaf, ParquetOptions, stored};
 use crate::codec::compression::Codec;
 use crate::err;
 use crate::error::Result;
-use crate::model::{Field, Value, arrow};
+use crate::model::{Type, arrow};
 
 /// A point lookup reads one page of each column, and its dictionary.
 const PAGES_PER_CHUNK: usize = 32;
-const PAGE_BYTES: usize = 128 << 10;
+pub const PAGE_BYTES: usize = 128 << 10;
 const DICTIONARY_BYTES: usize = 256 << 10;
 const DICTIONARY_SAMPLE: usize = 2048;
 const BOUND_BYTES: usize = 1024;
 const BLOOM_FALSE_POSITIVES: f64 = 0.01;
 
-/// One top-level column of a file, with its statistics so far.
-pub struct ColumnEncoder {
-    /// Its part of the Parquet schema.
-    pub node: TypePtr,
-    name: String,
-    arrow: ArrowField,
-    leaves: Vec<(Leaf, ColumnStats)>,
+/// What is known of a column chunk before it is encoded.
+pub struct ChunkOutline<'a> {
+    pub rows: usize,
+    /// Its first values, to tell whether a dictionary would pay.
+    pub sample: &'a [ArrayRef],
+    /// The size at which a page ends.
+    pub page_bytes: usize,
 }
 
-impl ColumnEncoder {
-    /// Refuses a type that Parquet cannot store.
-    pub fn new(field: &Field, options: &ParquetOptions) -> Result<ColumnEncoder> {
-        let (node, arrow) = stored::declare(field, options)?;
-        let with_stats = |leaf: Leaf| {
-            let id = leaf.field.as_ref().map_or(Field::NO_ID, |field| field.id);
-            (leaf, ColumnStats { id, nulls: 0, nans: 0, range: None })
-        };
-        let leaves = stored::leaves(field).into_iter().map(with_stats).collect();
-        Ok(ColumnEncoder { node, name: field.name.clone(), arrow, leaves })
-    }
+/// One leaf of one row group, while it is encoded. It takes arrays that [`Leaf::isolate`] gave.
+pub struct ChunkEncoder {
+    name: String,
+    /// Tells the encoder which levels are required.
+    arrow: ArrowField,
+    writer: ArrowColumnWriter,
+    pages: Pages,
+}
 
-    /// Encodes the column's values in one row group, and gives a chunk for each leaf.
-    pub fn encode(&mut self, arrays: Vec<ArrayRef>, options: &ParquetOptions) -> Result<Vec<EncodedChunk>> {
-        let message = stored::message(vec![self.node.clone()])?;
-        let properties = self.properties(&arrays, &message, options)?.build();
-        // The `parquet` crate makes column writers only for a file, so this column gets one that is never written.
-        let unused_file = SerializedFileWriter::new(Blocks::default(), message, Arc::new(properties))?;
-        let schema = Arc::new(arrow_schema::Schema::new(vec![self.arrow.clone()]));
-        let stores = Arc::new(PageStores::new(self.leaves.len()));
-        let factory =
-            ArrowRowGroupWriterFactory::try_new(&unused_file, schema)?.with_page_store_factory(stores.clone());
-        let mut writers = factory.create_column_writers(0)?;
-
-        for array in arrays {
-            for (writer, levels) in writers.iter_mut().zip(compute_leaves(&self.arrow, &array)?) {
-                writer.write(&levels).map_err(|error| err!(SchemaMismatch, "column \"{}\": {error}", self.name))?;
-            }
-        }
-
-        let mut chunks = Vec::new();
-        for (index, (writer, (leaf, stats))) in writers.into_iter().zip(&mut self.leaves).enumerate() {
-            let mut summary = writer.close()?.close().clone();
-            if let (Some(field), Some(statistics)) = (&leaf.field, summary.metadata.statistics()) {
-                stats.add(statistics, &field.ty);
-            }
-            withdraw_bounds_beside_nan(&mut summary)?;
-            chunks.push(stores.finish(index, summary)?);
-        }
-        Ok(chunks)
-    }
-
-    /// For each leaf outside lists and maps.
-    pub fn into_stats(self) -> impl Iterator<Item = ColumnStats> {
-        self.leaves.into_iter().filter_map(|(leaf, stats)| leaf.field.map(|_| stats))
-    }
-
-    fn properties(
-        &self,
-        arrays: &[ArrayRef],
-        message: &TypePtr,
-        options: &ParquetOptions,
-    ) -> Result<WriterPropertiesBuilder> {
-        let rows: usize = arrays.iter().map(|array| array.len()).sum();
-        let mut builder = WriterProperties::builder()
+impl ChunkEncoder {
+    pub(super) fn new(leaf: &Leaf, outline: &ChunkOutline, options: &ParquetOptions) -> Result<ChunkEncoder> {
+        let has_dictionary = leaf.ty != Type::Boolean && repeats_values(outline.sample);
+        let mut properties = WriterProperties::builder()
             .set_compression(compression(options.codec))
-            .set_data_page_row_count_limit((rows / PAGES_PER_CHUNK).clamp(1024, 16_384))
-            .set_data_page_size_limit(PAGE_BYTES)
+            .set_data_page_row_count_limit((outline.rows / PAGES_PER_CHUNK).clamp(1024, 16_384))
+            .set_data_page_size_limit(outline.page_bytes)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-            .set_dictionary_enabled(self.leaves.len() > 1 || repeats_values(arrays)?)
+            .set_dictionary_enabled(has_dictionary)
             .set_statistics_truncate_length(Some(BOUND_BYTES));
-        for ((leaf, _), column) in self.leaves.iter().zip(SchemaDescriptor::new(message.clone()).columns()) {
-            if options.bloom_columns.contains(&leaf.name) {
-                builder = builder
-                    .set_column_bloom_filter_fpp(column.path().clone(), BLOOM_FALSE_POSITIVES)
-                    .set_column_bloom_filter_max_ndv(column.path().clone(), rows as u64);
-            }
+        if options.bloom_columns.contains(&leaf.name) {
+            properties =
+                properties.set_bloom_filter_fpp(BLOOM_FALSE_POSITIVES).set_bloom_filter_max_ndv(outline.rows as u64);
         }
-        Ok(builder)
+
+        // The `parquet` crate makes column writers only for a file, so this leaf gets one that is never written.
+        let (node, arrow) = stored::declare(&leaf.alone, options)?;
+        let message = stored::message(vec![node])?;
+        let unused_file = SerializedFileWriter::new(Blocks::discarding(), message, Arc::new(properties.build()))?;
+        let schema = Arc::new(arrow_schema::Schema::new(vec![arrow.clone()]));
+        let pages = Pages::new(has_dictionary);
+        let factory = ArrowRowGroupWriterFactory::try_new(&unused_file, schema)?;
+        let writer = factory.with_page_store_factory(Arc::new(pages.clone())).create_column_writers(0)?.pop();
+        let writer = writer.ok_or_else(|| err!(Unsupported, "column \"{}\" cannot be stored", leaf.name))?;
+        Ok(ChunkEncoder { name: leaf.name.clone(), arrow, writer, pages })
+    }
+
+    /// Gives the bytes that can go to the file by now.
+    pub(super) fn write(&mut self, array: &ArrayRef) -> Result<Vec<Bytes>> {
+        for levels in compute_leaves(&self.arrow, array)? {
+            self.writer.write(&levels).map_err(|error| err!(SchemaMismatch, "column \"{}\": {error}", self.name))?;
+        }
+        Ok(self.pages.take_ready())
+    }
+
+    /// Gives the last bytes, and the chunk's description with offsets that count from its start.
+    pub(super) fn finish(self) -> Result<(Vec<Bytes>, ColumnCloseResult)> {
+        let summary = self.writer.close()?.close().clone();
+        Ok(self.pages.finish(summary)?)
     }
 }
 
@@ -123,34 +100,36 @@ fn compression(codec: Codec) -> Compression {
 }
 
 /// A dictionary of unique values saves nothing, and every lookup would have to fetch it.
-fn repeats_values(arrays: &[ArrayRef]) -> Result<bool> {
-    let mut seen = HashSet::new();
+fn repeats_values(arrays: &[ArrayRef]) -> bool {
+    let mut hashes = Vec::new();
     let mut sampled = 0;
-    let mut present = 0;
     for array in arrays {
         if array.data_type().is_nested() {
-            return Ok(true);
+            return true;
         }
         let rows = array.len().min(DICTIONARY_SAMPLE - sampled);
-        for value in arrow::values_of(&array.slice(0, rows))?.into_iter().filter(|value| !value.is_null()) {
-            seen.insert(Value::key(&[value]));
-            present += 1;
-        }
+        let fixed_width = arrow::fixed_width_bytes(array);
+        let bytes_at = |row: usize| match &fixed_width {
+            Some((bytes, width)) => &bytes[row * width..][..*width],
+            None => bytes_at(array, row),
+        };
+        hashes.extend((0..rows).filter(|row| array.is_valid(*row)).map(|row| crc32fast::hash(bytes_at(row))));
         sampled += rows;
     }
 
-    Ok(seen.len() * 10 <= present * 9)
+    let present = hashes.len();
+    hashes.sort_unstable();
+    hashes.dedup();
+    hashes.len() * 10 <= present * 9
 }
 
-/// Spark sorts NaN highest and ignores the count of NaNs, so it would skip rows by bounds that omit them.
-fn withdraw_bounds_beside_nan(chunk: &mut ColumnCloseResult) -> Result<()> {
-    let unbounded = match chunk.metadata.statistics() {
-        Some(statistics) if statistics.nan_count_opt().unwrap_or(0) == 0 => return Ok(()),
-        Some(Statistics::Float(known)) => Statistics::float(None, None, None, known.null_count_opt(), false),
-        Some(Statistics::Double(known)) => Statistics::double(None, None, None, known.null_count_opt(), false),
-        _ => return Ok(()),
-    };
-    chunk.metadata = chunk.metadata.clone().into_builder().set_statistics(unbounded).build()?;
-    chunk.column_index = None;
-    Ok(())
+/// A value of a string or binary array.
+fn bytes_at(array: &ArrayRef, row: usize) -> &[u8] {
+    if let Some(strings) = array.as_string_opt::<i32>() {
+        strings.value(row).as_bytes()
+    } else if let Some(binaries) = array.as_binary_opt::<i32>() {
+        binaries.value(row)
+    } else {
+        array.as_fixed_size_binary_opt().map_or(&[], |binaries| binaries.value(row))
+    }
 }

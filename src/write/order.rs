@@ -6,10 +6,14 @@ use arrow_array::RecordBatch;
 
 use super::gather::Picks;
 use crate::error::Result;
+use crate::io::Io;
 use crate::model::{Schema, SortKey, Value, arrow};
 
 /// The memory that sorting takes for each row, with a key of a common length.
 pub const SORT_BYTES_PER_ROW: usize = 40;
+
+/// The most rows that are sorted between two pauses.
+const RUN_ROWS: usize = 8192;
 
 /// Appends bytes that order values of one type as the key says. No encoding is a prefix of another.
 pub fn write_sort_key(value: &Value, key: &SortKey, bytes: &mut Vec<u8>) {
@@ -80,14 +84,21 @@ pub struct Sorted {
 
 impl Sorted {
     /// Sorts by one key after the other.
-    pub fn by_keys(batches: Vec<RecordBatch>, schema: &Schema, keys: &[SortKey]) -> Result<Sorted> {
-        Sorted::new(batches, schema, keys, &|columns, row, bytes| {
+    pub async fn by_keys(io: &Io, batches: Vec<RecordBatch>, schema: &Schema, keys: &[SortKey]) -> Result<Sorted> {
+        let write = |columns: &[Vec<Value>], row: usize, bytes: &mut Vec<u8>| {
             columns.iter().zip(keys).for_each(|(values, key)| write_sort_key(&values[row], key, bytes));
-        })
+        };
+        Sorted::new(io, batches, schema, keys, &write).await
     }
 
     /// Sorts by the bytes that `write` makes of the values of `keys`.
-    pub fn new(batches: Vec<RecordBatch>, schema: &Schema, keys: &[SortKey], write: &KeyWriter<'_>) -> Result<Sorted> {
+    pub async fn new(
+        io: &Io,
+        batches: Vec<RecordBatch>,
+        schema: &Schema,
+        keys: &[SortKey],
+        write: &KeyWriter<'_>,
+    ) -> Result<Sorted> {
         let mut bytes = Vec::new();
         let mut entries = Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum());
         for (index, batch) in batches.iter().enumerate() {
@@ -97,10 +108,22 @@ impl Sorted {
                 write(&columns, row, &mut bytes);
                 entries.push(Entry { start, end: bytes.len() as u32, batch: index as u32, row: row as u32 });
             }
+            io.pace(batch.num_rows() * SORT_BYTES_PER_ROW).await?;
         }
 
+        // Splitting at the median is the first step of a quicksort, and lets the event loop in between steps.
         let key = |entry: &Entry| (&bytes[entry.start as usize..entry.end as usize], entry.start);
-        entries.sort_unstable_by(|a, b| key(a).cmp(&key(b)));
+        let compare = |a: &Entry, b: &Entry| key(a).cmp(&key(b));
+        let mut unsorted = vec![&mut entries[..]];
+        while let Some(part) = unsorted.pop() {
+            if part.len() <= RUN_ROWS {
+                part.sort_unstable_by(compare);
+            } else {
+                let (lesser, _, greater) = part.select_nth_unstable_by(part.len() / 2, compare);
+                unsorted.extend([lesser, greater]);
+            }
+            io.pause().await?;
+        }
         Ok(Sorted { batches, keys: bytes, entries })
     }
 

@@ -6,15 +6,21 @@ use arrow_array::RecordBatch;
 
 use super::gather::concat;
 use super::order::{SORT_BYTES_PER_ROW, Sorted};
+use super::sink::batch_overhead;
 use super::{FileRole, FileStamp, Layout, ParquetSink, batch_bytes};
 use crate::error::Result;
+use crate::io::Io;
 use crate::model::Value;
 
-/// So many batches of fewer rows than this are joined, as each costs memory for every column.
+/// A batch costs memory for each of its arrays. It is small if its rows take less than this many times as much.
+const SMALL_BATCH_FACTOR: usize = 4;
+
+/// Small batches are joined once there are so many, or once their arrays cost so much.
 const SMALL_BATCHES: usize = 16;
-const SMALL_BATCH_ROWS: usize = 64;
+const SMALL_BATCH_OVERHEAD: usize = 256 << 10;
 
 const SORTED_BATCH_ROWS: usize = 8192;
+const SORTED_BATCH_BYTES: usize = 2 << 20;
 
 struct Waiting {
     batch: RecordBatch,
@@ -41,6 +47,8 @@ pub struct Output {
     waiting: VecDeque<Waiting>,
     pub waiting_bytes: usize,
     pub waiting_rows: usize,
+    /// What a batch takes beside its rows.
+    batch_overhead: usize,
     /// The sort key of the last row that was written.
     last_key: Vec<u8>,
 }
@@ -64,8 +72,11 @@ impl Output {
     /// Adds rows to those that wait.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         if batch.num_rows() > 0 {
-            self.join_small_batches()?;
+            if self.batch_overhead == 0 {
+                self.batch_overhead = batch_overhead(&batch);
+            }
             self.append(batch);
+            self.join_small_batches()?;
         }
         Ok(())
     }
@@ -78,9 +89,9 @@ impl Output {
     }
 
     fn join_small_batches(&mut self) -> Result<()> {
-        let is_small = |waiting: &&Waiting| waiting.batch.num_rows() < SMALL_BATCH_ROWS;
+        let is_small = |waiting: &&Waiting| waiting.bytes < (SMALL_BATCH_FACTOR + 1) * self.batch_overhead;
         let count = self.waiting.iter().rev().take_while(is_small).count();
-        if count < SMALL_BATCHES {
+        if count < 2 || (count < SMALL_BATCHES && count * self.batch_overhead < SMALL_BATCH_OVERHEAD) {
             return Ok(());
         }
 
@@ -119,13 +130,19 @@ impl Output {
     }
 
     /// Sorts the waiting rows. The open file stays sorted only if they follow its own.
-    pub fn sort(&mut self, layout: &Layout) -> Result<()> {
-        let sorted = Sorted::by_keys(self.take(usize::MAX), &layout.schema, &layout.sort)?;
+    pub async fn sort(&mut self, io: &Io, layout: &Layout) -> Result<()> {
+        let batch_rows =
+            (SORTED_BATCH_BYTES as u64 * self.waiting_rows as u64 / self.waiting_bytes.max(1) as u64) as usize;
+        let sorted = Sorted::by_keys(io, self.take(usize::MAX), &layout.schema, &layout.sort).await?;
         let Some(last) = sorted.rows().checked_sub(1) else { return Ok(()) };
         if let Some(file) = &mut self.file {
             file.sorted &= self.last_key.as_slice() <= sorted.key(0);
         }
         self.last_key = sorted.key(last).to_vec();
-        sorted.batches(0..sorted.rows(), SORTED_BATCH_ROWS).try_for_each(|batch| self.push(batch?))
+        for batch in sorted.batches(0..sorted.rows(), batch_rows.min(SORTED_BATCH_ROWS)) {
+            self.push(batch?)?;
+            io.pause().await?;
+        }
+        Ok(())
     }
 }

@@ -1,21 +1,23 @@
 //! One Parquet file, uploaded as it is made. Rows wait as Arrow until they fill a row group.
 
-use std::sync::Arc;
+use std::io::Write;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::DataType;
 use bytes::Bytes;
-use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
-use parquet::file::writer::SerializedFileWriter;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
 
 use super::blocks::Blocks;
-use super::encode::ColumnEncoder;
-use super::{FieldIds, WrittenFile, stored};
+use super::encode::{ChunkEncoder, ChunkOutline, PAGE_BYTES};
+use super::footer::{CHUNK_METADATA_BYTES, Footer};
+use super::gather::children;
+use super::{ColumnStats, FieldIds, Leaf, WrittenFile, stored};
 use crate::bail;
 use crate::codec::compression::Codec;
 use crate::error::{Context, Result};
 use crate::io::{Io, Reservation, Share, Upload};
-use crate::model::{Schema, Type};
+use crate::model::{Field, Schema, Type};
 
 const PURPOSE: &str = "a Parquet file being written";
 
@@ -25,9 +27,11 @@ const MAX_ROW_GROUP_BYTES: usize = 64 << 20;
 /// The encoder counts a file's bytes in 32 bits. This leaves room for one more row group and the footer.
 const MAX_FILE_BYTES: u64 = 3 << 30;
 
-/// What the footer keeps in memory for each column chunk, and for each of its pages.
-const CHUNK_METADATA_BYTES: usize = 1024;
-const PAGE_METADATA_BYTES: usize = 80;
+/// What an open file keeps in memory for each leaf of its schema.
+const LEAF_BYTES: usize = 768;
+
+/// What an array takes in memory beside its values.
+const ARRAY_OVERHEAD: usize = 160;
 
 /// How a file stores its columns.
 #[derive(Clone)]
@@ -59,11 +63,29 @@ pub fn buffer_limit(io: &Io) -> usize {
     io.share(Share::RowGroup).min(MAX_ROW_GROUP_BYTES)
 }
 
+/// About how many bytes of Arrow a file of so many leaves holds at most, as its footer must stay within bounds.
+pub fn file_capacity(io: &Io, leaves: usize) -> u64 {
+    let row_groups = io.share(Share::Footer) / CHUNK_METADATA_BYTES / leaves.max(1);
+    row_groups.max(1) as u64 * buffer_limit(io) as u64
+}
+
+/// Roughly the memory that an array's rows take.
+pub fn array_bytes(array: &ArrayRef) -> usize {
+    overhead(array.data_type()) + array.to_data().get_slice_memory_size().unwrap_or(0)
+}
+
+fn overhead(ty: &DataType) -> usize {
+    ARRAY_OVERHEAD + children(ty).iter().map(|child| overhead(child.data_type())).sum::<usize>()
+}
+
+/// The part of [`batch_bytes`] that does not depend on the rows.
+pub(super) fn batch_overhead(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|column| overhead(column.data_type())).sum()
+}
+
 /// Roughly the memory that a batch's rows take.
 pub fn batch_bytes(batch: &RecordBatch) -> usize {
-    const ARRAY_OVERHEAD: usize = 160;
-    let bytes = |column: &arrow_array::ArrayRef| column.to_data().get_slice_memory_size().unwrap_or(0);
-    batch.columns().iter().map(|column| ARRAY_OVERHEAD + bytes(column)).sum()
+    batch.columns().iter().map(array_bytes).sum()
 }
 
 /// A Parquet file being written. It ends with [`ParquetSink::finish`] or [`ParquetSink::abort`].
@@ -71,45 +93,48 @@ pub struct ParquetSink {
     io: Io,
     path: String,
     options: ParquetOptions,
-    /// Each with its position in a batch.
-    columns: Vec<(usize, ColumnEncoder)>,
-    writer: SerializedFileWriter<Blocks>,
+    leaves: Vec<Leaf>,
+    /// One for each leaf.
+    stats: Vec<ColumnStats>,
+    footer: Footer,
     blocks: Blocks,
     upload: Upload,
     waiting: Vec<RecordBatch>,
     waiting_bytes: usize,
-    metadata_bytes: usize,
     rows: u64,
     split_offsets: Vec<u64>,
     memory: Reservation,
 }
 
 impl ParquetSink {
-    /// Sends nothing yet.
+    /// Sends nothing yet. Refuses a type that Parquet cannot store.
     pub fn new(io: &Io, path: &str, schema: &Schema, options: &ParquetOptions) -> Result<ParquetSink> {
-        let mut columns = Vec::new();
-        for (index, field) in schema.fields.iter().enumerate() {
+        let mut nodes = Vec::new();
+        let mut leaves = Vec::new();
+        for (column, field) in schema.fields.iter().enumerate() {
             if field.ty != Type::Void && !options.omitted.contains(&field.id) {
-                columns.push((index, ColumnEncoder::new(field, options)?));
+                nodes.push(stored::declare(field, options)?.0);
+                leaves.extend(Leaf::all_of(field, column));
             }
         }
-        if columns.is_empty() {
+        if leaves.is_empty() {
             bail!(InvalidArgument, "a table needs at least one column besides those that it is partitioned by");
         }
 
-        let message = stored::message(columns.iter().map(|(_, column)| column.node.clone()).collect())?;
+        let no_stats =
+            |leaf: &Leaf| ColumnStats { id: leaf.bounded_id.unwrap_or(Field::NO_ID), nulls: 0, nans: 0, range: None };
         let blocks = Blocks::default();
         Ok(ParquetSink {
             io: io.clone(),
             path: path.to_owned(),
             options: options.clone(),
-            writer: SerializedFileWriter::new(blocks.clone(), message, Arc::new(WriterProperties::new()))?,
+            stats: leaves.iter().map(no_stats).collect(),
+            leaves,
+            footer: Footer::new(&blocks, stored::message(nodes)?)?,
             blocks,
-            columns,
             upload: io.upload(path),
             waiting: Vec::new(),
             waiting_bytes: 0,
-            metadata_bytes: 0,
             rows: 0,
             split_offsets: Vec::new(),
             memory: io.reservation(PURPOSE),
@@ -138,41 +163,41 @@ impl ParquetSink {
         if rows == 0 {
             return Ok(());
         }
-        if self.size() > MAX_FILE_BYTES {
-            bail!(Limit, "{} would be larger than {MAX_FILE_BYTES} bytes", self.path);
+        self.begin_row_group(rows as u64)?;
+
+        // Each leaf's arrays are freed as soon as they are encoded.
+        let mut inputs = Vec::with_capacity(self.leaves.len());
+        for leaf in &self.leaves {
+            let columns = batches.iter().filter_map(|batch| batch.columns().get(leaf.column));
+            inputs.push(columns.map(|column| leaf.isolate(column)).collect::<Result<Vec<_>>>()?);
         }
-
-        self.rows += rows as u64;
-        self.split_offsets.push(self.size());
-
-        // Each column's arrays are freed as soon as they are encoded.
-        let arrays = |index: usize| batches.iter().filter_map(|batch| batch.columns().get(index).cloned()).collect();
-        let inputs: Vec<Vec<_>> = self.columns.iter().map(|(index, _)| arrays(*index)).collect();
         drop(batches);
 
-        let mut group = self.writer.next_row_group()?;
-        for ((_, column), arrays) in self.columns.iter_mut().zip(inputs) {
-            for chunk in column.encode(arrays, &self.options)? {
-                self.metadata_bytes += CHUNK_METADATA_BYTES + chunk.page_count() * PAGE_METADATA_BYTES;
-                chunk.append_to_row_group(&mut group)?;
+        for arrays in inputs {
+            let mut encoder = self.begin_chunk(&ChunkOutline { rows, sample: &arrays, page_bytes: PAGE_BYTES })?;
+            for array in arrays {
+                self.encode(&mut encoder, &array).await?;
             }
-            send(&mut self.upload, self.blocks.take_full()).await?;
-            self.io.pause().await?;
+            self.end_encoded_chunk(encoder).await?;
         }
-
-        group.close()?;
         self.waiting_bytes = 0;
-        send(&mut self.upload, self.blocks.take_all()).await
+        self.end_row_group().await
     }
 
     /// Bytes encoded so far.
     pub(super) fn size(&self) -> u64 {
-        self.writer.bytes_written() as u64
+        self.footer.file_size()
+    }
+
+    /// Whether one more row group would make the footer too large to hold, for us or for a reader with our budget.
+    pub(super) fn is_footer_full(&self) -> bool {
+        let held = self.footer.memory_size();
+        held + held / self.split_offsets.len().max(1) > self.io.share(Share::Footer)
     }
 
     /// The rows that wait, the footer so far, and what the upload has not sent.
     pub(super) fn memory_size(&self) -> usize {
-        self.waiting_bytes + self.metadata_bytes + self.upload.buffered()
+        self.waiting_bytes + LEAF_BYTES * self.leaves.len() + self.footer.memory_size() + self.upload.buffered()
     }
 
     /// Waits while other calls hold the room.
@@ -194,7 +219,7 @@ impl ParquetSink {
     /// Charges what it holds, if that needs no waiting.
     fn crowds_others(&mut self) -> bool {
         let bytes = self.memory_size();
-        let fits = self.memory.resize(bytes).is_ok();
+        let fits = self.memory.try_resize(bytes);
         (!fits || bytes > self.io.share(Share::LeastRowGroup)) && self.io.is_crowded(bytes - self.memory.bytes())
     }
 
@@ -205,12 +230,15 @@ impl ParquetSink {
             self.abort().await;
             return Err(error);
         }
+        let described = self.leaves.into_iter().zip(self.stats);
+        let columns = described.filter_map(|(leaf, stats)| leaf.bounded_id.map(|_| stats)).collect();
+        drop(self.footer);
         Ok(WrittenFile {
             size: self.upload.finish().await?,
             path: self.path,
             rows: self.rows,
             split_offsets: self.split_offsets,
-            columns: self.columns.into_iter().flat_map(|(_, column)| column.into_stats()).collect(),
+            columns,
             ..WrittenFile::default()
         })
     }
@@ -223,14 +251,66 @@ impl ParquetSink {
     async fn write_footer(&mut self, footer: Vec<(String, String)>) -> Result<()> {
         let batches = std::mem::take(&mut self.waiting);
         self.write_row_group(batches).await?;
-        for (key, value) in footer {
-            self.writer.append_key_value_metadata(KeyValue::new(key, value));
-        }
-        self.writer.finish().within(&self.path)?;
+        let tail = self.footer.finish(footer).within(&self.path)?;
+        self.upload.write(tail).await
+    }
+}
 
-        let mut tail = self.blocks.take_all().concat();
-        declare_type_order(&mut tail, self.writer.schema_descr().num_columns());
-        self.upload.write(Bytes::from(tail)).await
+/// A row group, one chunk after the other in the order of the leaves.
+impl ParquetSink {
+    /// Every chunk of it must have this many rows.
+    pub fn begin_row_group(&mut self, rows: u64) -> Result<()> {
+        if self.size() > MAX_FILE_BYTES {
+            bail!(Limit, "{} would be larger than {MAX_FILE_BYTES} bytes", self.path);
+        }
+        self.rows += rows;
+        self.split_offsets.push(self.size());
+        Ok(())
+    }
+
+    /// Starts to encode the next leaf.
+    pub fn begin_chunk(&self, outline: &ChunkOutline) -> Result<ChunkEncoder> {
+        ChunkEncoder::new(&self.leaves[self.footer.next_leaf()], outline, &self.options)
+    }
+
+    /// Adds values to the chunk, and sends the pages that this fills.
+    pub async fn encode(&mut self, encoder: &mut ChunkEncoder, array: &ArrayRef) -> Result<()> {
+        for part in encoder.write(array)? {
+            self.store(&part).await?;
+        }
+        self.io.pace(array_bytes(array)).await
+    }
+
+    /// Ends a chunk that [`ParquetSink::begin_chunk`] began.
+    pub async fn end_encoded_chunk(&mut self, encoder: ChunkEncoder) -> Result<()> {
+        let (parts, summary) = encoder.finish()?;
+        for part in parts {
+            self.store(&part).await?;
+        }
+        self.end_chunk(summary)?;
+        self.io.pause().await
+    }
+
+    /// Appends bytes of the next leaf's chunk.
+    pub async fn store(&mut self, bytes: &[u8]) -> Result<()> {
+        self.blocks.write_all(bytes).map_err(ParquetError::from)?;
+        send(&mut self.upload, self.blocks.take_full()).await
+    }
+
+    /// Ends a chunk whose bytes have all been stored.
+    pub fn end_chunk(&mut self, summary: ColumnCloseResult) -> Result<()> {
+        let index = self.footer.next_leaf();
+        let leaf = &self.leaves[index];
+        if let Some(statistics) = summary.metadata.statistics().filter(|_| leaf.bounded_id.is_some()) {
+            self.stats[index].add(statistics, &leaf.ty);
+        }
+        self.footer.add_chunk(summary)
+    }
+
+    /// Once every leaf has its chunk.
+    pub async fn end_row_group(&mut self) -> Result<()> {
+        self.footer.end_row_group()?;
+        send(&mut self.upload, self.blocks.take_all()).await
     }
 }
 
@@ -239,18 +319,4 @@ async fn send(upload: &mut Upload, blocks: Vec<Bytes>) -> Result<()> {
         upload.write(block).await?;
     }
     Ok(())
-}
-
-/// The encoder declares floats to be in IEEE 754 total order, which readers built on older Parquet
-/// libraries ignore or fail on. Without NaN the bounds hold in the classic order too. The orders are
-/// the footer's last field, three bytes for each column, and a stop byte, a length and the magic follow.
-fn declare_type_order(tail: &mut [u8], columns: usize) {
-    const TYPE_ORDER: [u8; 3] = [0x1c, 0, 0];
-    const TOTAL_ORDER: [u8; 3] = [0x2c, 0, 0];
-    let end = tail.len().saturating_sub(9);
-    for order in tail[end.saturating_sub(3 * columns)..end].chunks_exact_mut(3) {
-        if order == TOTAL_ORDER {
-            order.copy_from_slice(&TYPE_ORDER);
-        }
-    }
 }

@@ -105,27 +105,3 @@ fn primitive(ty: &Type, fixed_decimals: bool) -> (Physical, i32, Option<LogicalT
     };
     (physical, -1, logical)
 }
-
-/// One Parquet column of a top-level field.
-pub struct Leaf {
-    /// The dotted name, as table properties spell it.
-    pub name: String,
-    /// `None` inside a list, a map or a variant, where bounds mean nothing to a table.
-    pub field: Option<Field>,
-}
-
-/// In the order of the file.
-pub fn leaves(field: &Field) -> Vec<Leaf> {
-    fn descend(field: &Field, name: String, bounded: bool, found: &mut Vec<Leaf>) {
-        if !field.ty.is_nested() {
-            return found.push(Leaf { name, field: (bounded && field.ty != Type::Void).then(|| field.clone()) });
-        }
-        let variant = if field.ty == Type::Variant { arrow::variant_fields() } else { Vec::new() };
-        for child in field.ty.children().iter().chain(&variant) {
-            descend(child, format!("{name}.{}", child.name), bounded && matches!(field.ty, Type::Struct(_)), found);
-        }
-    }
-    let mut found = Vec::new();
-    descend(field, field.name.clone(), true, &mut found);
-    found
-}

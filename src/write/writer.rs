@@ -20,6 +20,9 @@ const MAX_OPEN_FILES: usize = 128;
 /// Well below the size at which a file is refused.
 const MAX_TARGET_FILE_SIZE: u64 = 2 << 30;
 
+/// The footer key of a file that ended below the target size because its footer was full.
+pub const FULL_KEY: &str = "lakelet.full";
+
 /// Rows of different kinds never share a file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OutputKind {
@@ -253,7 +256,7 @@ impl DataWriter {
     /// Rows can be written instead of waiting, so they leave some of the budget to what has no such choice.
     fn try_charge(&mut self, bytes: usize) -> bool {
         let spare = if bytes > self.buffer_memory.bytes() { self.io.share(Share::WriterSpare) } else { 0 };
-        self.buffer_memory.resize(bytes + spare).is_ok() && self.buffer_memory.resize(bytes).is_ok()
+        self.buffer_memory.try_resize(bytes + spare) && self.buffer_memory.try_resize(bytes)
     }
 
     /// Writes out the fullest outputs, until half of what waits is gone and the rest fits the budget.
@@ -336,7 +339,7 @@ impl DataWriter {
     /// Writes one row group, or one for each file where the rows overflow the target size.
     async fn write_row_groups(&mut self, output: &mut Output, close: bool, other_bytes: usize) -> Result<()> {
         if self.sorts(output) {
-            output.sort(&self.layout)?;
+            output.sort(&self.io, &self.layout).await?;
         }
         let is_successor = output.is_successor();
         if is_successor && output.file.is_none() {
@@ -376,7 +379,7 @@ impl DataWriter {
             }
             file.sink.charge().await?;
             // Within an eighth of the target, one more row group would be too small to be worth having.
-            if file.sink.size() >= target_size - target_size / 8 {
+            if file.sink.size() >= target_size - target_size / 8 || (!is_successor && file.sink.is_footer_full()) {
                 self.end_file(output).await?;
             }
         }
@@ -417,6 +420,9 @@ impl DataWriter {
         let Some(OpenFile { mut stamp, sink, sorted }) = output.file.take() else { return Ok(()) };
 
         footer.extend(self.presorted.as_ref().and_then(|order| order.footer_entry.clone()));
+        if sink.is_footer_full() {
+            footer.push((FULL_KEY.to_owned(), true.to_string()));
+        }
         let held_bytes = sink.memory_size() + footer.iter().map(|(_, value)| value.len()).sum::<usize>();
 
         let io = self.io.clone();

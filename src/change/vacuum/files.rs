@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{Format, Retained};
-use crate::io::{Entry, path};
+use crate::io::{Entry, Io, path};
+
+/// What looking at one listed file counts as, between pauses.
+const FILE_WORK: usize = 256;
 
 /// The listed files outside any nested table, by their paths below the root.
 pub struct Files<'a> {
@@ -14,54 +17,68 @@ pub struct Files<'a> {
     orphan_cutoff_ms: Option<i64>,
 }
 
-/// The files to delete, by their paths below the root.
+/// The files to delete.
 pub struct Deletable<'a> {
-    pub any_order: Vec<&'a str>,
+    pub any_order: Vec<&'a Entry>,
     /// These go after the others, one at a time.
-    pub in_order: Vec<&'a str>,
+    pub in_order: Vec<&'a Entry>,
 }
 
-impl<'a> Deletable<'a> {
-    /// In the order in which they go.
-    pub fn all(&self) -> Vec<&'a str> {
-        [&self.any_order[..], &self.in_order[..]].concat()
+impl Deletable<'_> {
+    /// Whether there is no file to delete.
+    pub fn is_empty(&self) -> bool {
+        self.any_order.is_empty() && self.in_order.is_empty()
     }
 }
 
 impl<'a> Files<'a> {
     /// `formats` are all that there are, to recognise nested tables.
-    pub fn new(root: &str, formats: &[&dyn Format], listing: &'a [Entry], orphan_cutoff_ms: Option<i64>) -> Self {
-        let mut entries = BTreeMap::new();
+    pub async fn new(
+        io: &Io,
+        root: &str,
+        formats: &[&dyn Format],
+        listing: &'a [Entry],
+        orphan_cutoff_ms: Option<i64>,
+    ) -> Result<Files<'a>> {
+        let named = || listing.iter().filter_map(|entry| Some((path::relative(root, &entry.path)?, entry)));
         let mut nested_roots = HashSet::new();
-        for entry in listing {
-            let Some(name) = path::relative(root, &entry.path).filter(|name| !name.is_empty()) else { continue };
+        for (name, _) in named() {
+            io.pace(FILE_WORK).await?;
             let root_end = formats.iter().filter_map(|format| format.root_end(name)).min();
             nested_roots.extend(root_end.and_then(|end| name.get(..end)));
-            entries.insert(name, entry);
         }
-        entries.retain(|name, _| !name.match_indices('/').any(|(end, _)| nested_roots.contains(&name[..end])));
-        Files { entries, orphan_cutoff_ms }
-    }
 
-    /// The bytes of these files.
-    pub fn size_of(&self, names: &[&str]) -> u64 {
-        names.iter().filter_map(|name| self.entries.get(name)).map(|entry| entry.size).sum()
+        let is_nested = |name: &str| name.match_indices('/').any(|(end, _)| nested_roots.contains(&name[..end]));
+        let mut entries = BTreeMap::new();
+        for (name, entry) in named() {
+            io.pace(FILE_WORK).await?;
+            if !name.is_empty() && (nested_roots.is_empty() || !is_nested(name)) {
+                entries.insert(name, entry);
+            }
+        }
+        Ok(Files { entries, orphan_cutoff_ms })
     }
 
     /// The files that are released, or are orphans and old enough.
-    pub fn deletable(&self, retained: &Retained) -> Deletable<'a> {
-        let released: HashSet<&str> = retained.release.iter().map(String::as_str).collect();
+    pub async fn deletable(&self, io: &Io, retained: &Retained) -> Result<Deletable<'a>> {
+        let mut released = HashSet::new();
+        for name in &retained.release {
+            io.pace(FILE_WORK).await?;
+            released.insert(name.as_str());
+        }
 
         let mut ordered = HashSet::new();
         let mut in_order = Vec::new();
         for name in &retained.release_in_order {
+            io.pace(FILE_WORK).await?;
             if ordered.insert(name.as_str()) && !retained.keep.contains(name) {
-                in_order.extend(self.entries.get_key_value(name.as_str()).map(|(name, _)| *name));
+                in_order.extend(self.entries.get(name.as_str()));
             }
         }
 
         let mut any_order = Vec::new();
         for (name, entry) in &self.entries {
+            io.pace(FILE_WORK).await?;
             let goes = if is_sort_scratch(name) {
                 self.is_old(entry)
             } else if retained.keep.contains(*name) || ordered.contains(name) {
@@ -69,9 +86,9 @@ impl<'a> Files<'a> {
             } else {
                 released.contains(name) || (self.is_old(entry) && !predates(entry, retained.created_ms))
             };
-            any_order.extend(goes.then_some(*name));
+            any_order.extend(goes.then_some(*entry));
         }
-        Deletable { any_order, in_order }
+        Ok(Deletable { any_order, in_order })
     }
 
     fn is_old(&self, entry: &Entry) -> bool {
@@ -94,8 +111,15 @@ fn is_sort_scratch(name: &str) -> bool {
 }
 
 /// The files of another format's table at the same root would pass for orphans.
-pub fn require_sole_table(root: &str, own: &dyn Format, formats: &[&dyn Format], listing: &[Entry]) -> Result<()> {
+pub async fn require_sole_table(
+    io: &Io,
+    root: &str,
+    own: &dyn Format,
+    formats: &[&dyn Format],
+    listing: &[Entry],
+) -> Result<()> {
     for name in listing.iter().filter_map(|entry| path::relative(root, &entry.path)) {
+        io.pace(FILE_WORK).await?;
         let from_root = format!("/{name}");
         if own.root_end(&from_root) != Some(0) && formats.iter().any(|other| other.root_end(&from_root) == Some(0)) {
             bail!(

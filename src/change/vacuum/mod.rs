@@ -1,6 +1,7 @@
 //! Deletes the files that no retained version needs. It lists first and decides after, on a snapshot
 //! newer than the listing, so a listed file that has been committed meanwhile is seen to be live.
 
+mod allowance;
 mod files;
 mod listing;
 
@@ -13,6 +14,7 @@ use crate::commit::{self, WriteOptions};
 use crate::error::Result;
 use crate::format::{Expiry, Format, FormatWriter, Operation, Snapshot, TableView};
 use crate::io::{Io, path};
+use allowance::Allowance;
 use files::{Deletable, Files};
 use listing::Listing;
 
@@ -36,6 +38,8 @@ pub struct VacuumOptions {
     pub dry_run: bool,
     /// Allows a retention below the table's own.
     pub force: bool,
+    /// Deletes only as many files as this many requests allow.
+    pub max_requests: Option<u64>,
 }
 
 /// What a vacuum did, or would do.
@@ -49,6 +53,8 @@ pub struct VacuumResult {
     pub bytes: u64,
     /// How many versions can no longer be read.
     pub versions_expired: u64,
+    /// False while [`VacuumOptions::max_requests`] leaves files for another call.
+    pub done: bool,
 }
 
 impl VacuumOptions {
@@ -98,25 +104,28 @@ pub async fn vacuum(
 ) -> Result<(Rc<dyn Snapshot>, VacuumResult)> {
     let io = &table.io;
     let root = &table.info().root;
+    let allowance = Allowance(options.max_requests);
 
     // A dry run writes nothing, not even the file that tells the store's time.
     let listing = if options.dry_run || options.asked_retention_ms() == Some(0) {
-        Listing::read(io, root).await?
+        Listing::read(io, root, allowance).await?
     } else {
-        Listing::read_with_time(io, root).await?
+        Listing::read_with_time(io, root, allowance).await?
     };
     if !table.info().mirrored {
-        files::require_sole_table(root, own, formats, &listing.entries)?;
+        files::require_sole_table(io, root, own, formats, &listing.entries).await?;
     }
 
     let mut snapshot = table.snapshot.clone().refresh(io).await?;
     let retention = Retention::new(options, snapshot.info().retention_ms)?;
     let expiry = retention.expiry(io, &listing);
-    let files = Files::new(root, formats, &listing.entries, (retention.ms > 0).then_some(expiry.cutoff_ms));
+    let files = Files::new(io, root, formats, &listing.entries, (retention.ms > 0).then_some(expiry.cutoff_ms)).await?;
 
     let mut retained = writer.retained(io, &snapshot, expiry, &listing.entries).await?;
-    let deletes_files = !files.deletable(&retained).all().is_empty();
+    let mut deletable = files.deletable(io, &retained).await?;
+    let deletes_files = !deletable.is_empty();
     if !options.dry_run && (deletes_files || retained.versions_expired > 0) {
+        allowance.require(io, Allowance::TO_EXPIRE, "to find the files that the table needs")?;
         let fence = deletes_files && (retention.forced || retention.ms < UPLOAD_AGE_MS);
         let mut expire = Operation::Expire { expiry, fence };
         snapshot =
@@ -129,29 +138,57 @@ pub async fn vacuum(
         retained.keep = after.keep;
         retained.release.extend(after.release);
         retained.release_in_order.extend(after.release_in_order);
+        deletable = files.deletable(io, &retained).await?;
     }
 
-    let deletable = files.deletable(&retained);
-    if !options.dry_run {
-        delete(io, root, &deletable).await?;
-    }
-    let gone = deletable.all();
-    let result = VacuumResult {
-        bytes: files.size_of(&gone),
-        files: gone.into_iter().map(String::from).collect(),
+    let all = [&deletable.any_order[..], &deletable.in_order[..]].concat();
+    let count = if options.dry_run { all.len() } else { delete(io, &deletable, allowance).await? };
+    let mut result = VacuumResult {
+        files: Vec::new(),
+        bytes: 0,
         versions_expired: retained.versions_expired,
+        done: count == all.len(),
     };
+    for entry in &all[..count] {
+        io.pace(entry.path.len()).await?;
+        result.files.extend(path::relative(root, &entry.path).map(String::from));
+        result.bytes += entry.size;
+    }
     Ok((snapshot, result))
 }
 
-async fn delete(io: &Io, root: &str, deletable: &Deletable<'_>) -> Result<()> {
+/// Deletes the files in their order while the allowance lasts, and gives how many went.
+async fn delete(io: &Io, deletable: &Deletable<'_>, allowance: Allowance) -> Result<usize> {
     io.metrics().files_total = (deletable.any_order.len() + deletable.in_order.len()) as u64;
     io.metrics().files_done = 0;
-    for names in deletable.any_order.chunks(FILES_PER_STEP).chain(deletable.in_order.chunks(1)) {
-        let paths: Vec<String> = names.iter().map(|name| path::join(root, name)).collect();
-        io.delete_all(&paths).await?;
-        io.metrics().files_done += names.len() as u64;
-        io.report_progress();
+
+    let mut deleted = 0;
+    // Until a step has shown that the store takes many files in one request, each counts as a request.
+    let mut deletes_in_bulk = false;
+    for (mut entries, step) in [(&deletable.any_order[..], FILES_PER_STEP), (&deletable.in_order[..], 1)] {
+        while !entries.is_empty() {
+            let left = allowance.left(io);
+            let affordable = match left {
+                0 | 1 => left,
+                _ if deletes_in_bulk => u64::MAX,
+                // One request may go to finding out that it does not.
+                _ => left - 1,
+            };
+            let count = entries.len().min(affordable.min(step as u64) as usize);
+            if count == 0 {
+                return Ok(deleted);
+            }
+
+            let paths: Vec<String> = entries[..count].iter().map(|entry| entry.path.clone()).collect();
+            let requests_before = io.metrics().requests;
+            io.delete_all(&paths).await?;
+            deletes_in_bulk = count > 1 && io.metrics().requests - requests_before == 1;
+
+            entries = &entries[count..];
+            deleted += count;
+            io.metrics().files_done = deleted as u64;
+            io.report_progress();
+        }
     }
-    Ok(())
+    Ok(deleted)
 }

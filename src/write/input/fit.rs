@@ -9,11 +9,13 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, SchemaRef, TimeUnit};
 
 use super::naming::NamedFields;
+use super::size::RowSizer;
 use super::spelling::Spelling;
 use super::{Chunk, Source};
 use crate::err;
 use crate::error::{Error, Result};
 use crate::model::{Field, Schema, Type, Value, arrow, decimal, find_by_name};
+use crate::write::batch_bytes;
 use crate::write::gather::concat_arrays;
 
 /// Rewords an error of [`Value::fit`], which starts with quoted names, for a place such as `Row 3`.
@@ -44,8 +46,7 @@ struct Run {
 pub struct Fitter {
     fields: Vec<Field>,
     arrow: SchemaRef,
-    /// See [`Source::next`].
-    width: usize,
+    sizer: RowSizer,
     /// The number of the next row.
     row: u64,
     /// The rows of the latest batch.
@@ -58,8 +59,8 @@ impl Fitter {
     /// Rows are numbered from 0.
     pub fn new(schema: &Schema) -> Fitter {
         let fields = schema.fields.iter().map(|field| Field { nullable: true, ..field.clone() }).collect();
-        let width = schema.fields.iter().map(|field| field.ty.blank_bytes() / size_of::<i64>()).sum();
-        Fitter { fields, arrow: arrow::arrow_schema(schema), width, row: 0, runs: Vec::new(), named_fields: None }
+        let sizer = RowSizer::new(&schema.fields);
+        Fitter { fields, arrow: arrow::arrow_schema(schema), sizer, row: 0, runs: Vec::new(), named_fields: None }
     }
 
     /// Makes it keep what [`Fitter::omitted_fields`] needs.
@@ -85,12 +86,13 @@ impl Fitter {
     pub async fn next(&mut self, source: &mut Source) -> Result<Option<(RecordBatch, u64)>> {
         loop {
             let first_row = self.row;
-            let batch = match source.next(self.width).await? {
+            let batch = match source.pull(&self.sizer, usize::MAX, false).await? {
                 None => return Ok(None),
                 Some(Chunk::Declared(_)) => continue,
                 Some(Chunk::Rows(rows)) => self.fit_rows(rows, source.tagged.spelling())?,
                 Some(Chunk::Arrow(batch)) => self.fit_batch(&batch)?,
             };
+            source.charge_batch(batch_bytes(&batch)).await?;
             return Ok(Some((batch, first_row)));
         }
     }

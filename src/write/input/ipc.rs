@@ -9,8 +9,8 @@ use arrow_ipc::{Endianness, Message};
 use arrow_schema::{DataType, SchemaRef};
 use bytes::{Buf, Bytes};
 
-use super::Chunk;
 use super::ipc_arrays::{ArrayReader, malformed, parse_header};
+use super::{Chunk, ChunkBounds};
 use crate::error::{Code, Context, Error, Result};
 use crate::io::{Io, Reservation};
 use crate::model::{Field, arrow};
@@ -23,6 +23,7 @@ const CONTINUATION: [u8; 4] = [0xff; 4];
 const END_OF_STREAM: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
 const CHUNK_BYTES_PER_COLUMN: usize = 64 << 10;
 const MAX_CHUNK_BYTES: usize = 1 << 20;
+const MAX_CHUNK_ROWS: usize = 1 << 16;
 const MESSAGE: &str = "one Arrow record batch (send smaller ones)";
 
 /// What the next bytes are.
@@ -43,8 +44,8 @@ enum Expecting {
 /// The rows of a decoded batch that are still to be given.
 struct PendingRows {
     batch: RecordBatch,
-    /// What one row takes once dictionaries and views are expanded.
-    row_bytes: usize,
+    /// How many make a chunk, if they are of the average size.
+    chunk_rows: usize,
 }
 
 /// Decodes the Arrow columnar format's "IPC Streaming Format" and "IPC File Format", from start to end.
@@ -108,10 +109,15 @@ impl IpcReader {
         }
     }
 
+    /// What it holds of the latest piece.
+    pub fn unread_bytes(&self) -> usize {
+        self.unread.len()
+    }
+
     /// `None` when it needs more bytes.
-    pub async fn next(&mut self, max_rows: usize) -> Result<Option<Chunk>> {
+    pub(super) async fn next(&mut self, bounds: &ChunkBounds<'_>) -> Result<Option<Chunk>> {
         loop {
-            if let Some(rows) = self.take_rows(max_rows) {
+            if let Some(rows) = self.take_rows(bounds)? {
                 return Ok(Some(Chunk::Arrow(rows)));
             }
 
@@ -143,12 +149,25 @@ impl IpcReader {
     }
 
     /// The next rows of the latest batch, if it has any left.
-    fn take_rows(&mut self, max_rows: usize) -> Option<RecordBatch> {
-        let PendingRows { batch, row_bytes } = self.pending.take().filter(|pending| pending.batch.num_rows() > 0)?;
-        let chunk_bytes = batch.num_columns().saturating_mul(CHUNK_BYTES_PER_COLUMN).min(MAX_CHUNK_BYTES);
-        let rows = (chunk_bytes / row_bytes.max(1)).clamp(1, max_rows).min(batch.num_rows());
-        self.pending = Some(PendingRows { batch: batch.slice(rows, batch.num_rows() - rows), row_bytes });
-        Some(batch.slice(0, rows))
+    fn take_rows(&mut self, bounds: &ChunkBounds) -> Result<Option<RecordBatch>> {
+        let Some(PendingRows { batch, chunk_rows }) = self.pending.take() else { return Ok(None) };
+        if batch.num_rows() == 0 {
+            return Ok(None);
+        }
+
+        // Rows differ, and the table's types may be wider than the batch's, so these very rows are measured.
+        let mut rows = chunk_rows.min(bounds.max_rows).min(batch.num_rows());
+        let mut size = bounds.sizer.of_batch(&batch, rows);
+        while rows > 1 && bounds.limits.is_full(size) {
+            rows /= 2;
+            size = bounds.sizer.of_batch(&batch, rows);
+        }
+        if rows == 1 {
+            bounds.limits.check_row(size, bounds.first_row)?;
+        }
+
+        self.pending = Some(PendingRows { batch: batch.slice(rows, batch.num_rows() - rows), chunk_rows });
+        Ok(Some(batch.slice(0, rows)))
     }
 
     /// The next `wanted` bytes, once all have been pushed.
@@ -218,8 +237,9 @@ impl IpcReader {
             let batch = reader.read_batch(&schema, batch.length())?;
             let row_bytes =
                 usize::try_from(reader.expanded_bytes / batch.num_rows().max(1) as u64).unwrap_or(usize::MAX);
-            self.batch_memory.grow(row_bytes)?;
-            self.pending = Some(PendingRows { batch, row_bytes });
+            let chunk_bytes = batch.num_columns().saturating_mul(CHUNK_BYTES_PER_COLUMN).min(MAX_CHUNK_BYTES);
+            let chunk_rows = (chunk_bytes / row_bytes.max(1)).clamp(1, MAX_CHUNK_ROWS);
+            self.pending = Some(PendingRows { batch, chunk_rows });
             return Ok(None);
         }
         self.read_dictionary(message, body)?;

@@ -8,6 +8,7 @@ mod ipc_arrays;
 mod naming;
 mod pieces;
 mod replay;
+mod size;
 mod spelling;
 mod tagged;
 
@@ -22,17 +23,26 @@ pub use pieces::{Piece, Pieces};
 pub use spelling::fit_given;
 
 use crate::error::Result;
-use crate::io::Io;
+use crate::io::{Io, Reservation};
 use crate::model::{Field, Value};
 use ipc::IpcReader;
 use replay::ReplayBuffer;
+use size::{RowSizer, SizeLimits};
 use tagged::TaggedReader;
 
-/// The values in one chunk, counting those that its rows leave out.
-const CHUNK_VALUES: usize = 64 << 10;
+const PIECE: &str = "a piece of the data";
 
-/// As Arrow, a value takes a quarter of the memory.
-const ARROW_CHUNK_VALUES: usize = 4 * CHUNK_VALUES;
+/// Types are taken from so many rows between two pauses. Each key may have to be sought among thousands of fields.
+const INFERRED_ROWS: usize = 256;
+
+/// Where the rows of a chunk end.
+struct ChunkBounds<'a> {
+    sizer: &'a RowSizer,
+    limits: SizeLimits,
+    max_rows: usize,
+    /// The number of its first row, for messages.
+    first_row: u64,
+}
 
 /// Some decoded input, not yet fitted to the table.
 pub enum Chunk {
@@ -42,6 +52,16 @@ pub enum Chunk {
     Rows(Vec<Value>),
     /// In the caller's own Arrow types.
     Arrow(RecordBatch),
+}
+
+impl Chunk {
+    fn rows(&self) -> usize {
+        match self {
+            Chunk::Declared(_) => 0,
+            Chunk::Rows(rows) => rows.len(),
+            Chunk::Arrow(batch) => batch.num_rows(),
+        }
+    }
 }
 
 /// The data of one write, decoded chunk by chunk.
@@ -54,6 +74,9 @@ pub struct Source {
     /// For data that is not repeatable, until it outgrows the buffer.
     replay: Option<ReplayBuffer>,
     ended: bool,
+    rows_given: u64,
+    /// Covers the current piece, and the batch that is made of it.
+    piece_memory: Reservation,
 }
 
 impl Source {
@@ -68,6 +91,8 @@ impl Source {
             repeatable,
             replay: (!repeatable).then(|| ReplayBuffer::new(io)),
             ended: false,
+            rows_given: 0,
+            piece_memory: io.reservation(PIECE),
         }
     }
 
@@ -83,6 +108,7 @@ impl Source {
 
     /// Starts again from the first row. False if that is no longer possible.
     pub fn rewind(&mut self) -> bool {
+        self.rows_given = 0;
         self.tagged = TaggedReader::default();
         self.ipc = IpcReader::new(&self.io);
         if let Some(replay) = &mut self.replay {
@@ -94,15 +120,15 @@ impl Source {
         self.can_rewind()
     }
 
-    /// The next rows, for a table whose rows take as much memory as `width` numbers.
-    pub async fn next(&mut self, width: usize) -> Result<Option<Chunk>> {
-        self.pull(width, false).await
+    /// The next rows as they are given, at most `max_rows` of them.
+    pub async fn next(&mut self, max_rows: usize) -> Result<Option<Chunk>> {
+        self.pull(&RowSizer::new(&[]), max_rows, false).await
     }
 
     /// Adds the columns and struct fields that the data has and `fields` lacks, without ids, and
     /// leaves the data unread. Of a long stream it sees only the start.
     pub async fn extend(&mut self, fields: &mut Vec<Field>) -> Result<()> {
-        while let Some(chunk) = self.pull(1, true).await? {
+        while let Some(chunk) = self.pull(&RowSizer::new(&[]), INFERRED_ROWS, true).await? {
             infer::extend(fields, &chunk)?;
         }
         self.rewind();
@@ -110,17 +136,21 @@ impl Source {
     }
 
     /// With `must_replay`, it ends early rather than give up the replay buffer.
-    async fn pull(&mut self, width: usize, must_replay: bool) -> Result<Option<Chunk>> {
-        let rows_of = |values: usize| (values / width.max(1)).clamp(16, CHUNK_VALUES);
+    async fn pull(&mut self, sizer: &RowSizer, max_rows: usize, must_replay: bool) -> Result<Option<Chunk>> {
+        let bounds = ChunkBounds { sizer, limits: SizeLimits::new(&self.io), max_rows, first_row: self.rows_given };
         loop {
             self.io.pause().await?;
-            if let Some(chunk) = self.tagged.next(rows_of(CHUNK_VALUES), CHUNK_VALUES)? {
-                return Ok(Some(chunk));
-            }
-            if let Some(chunk) = self.ipc.next(rows_of(ARROW_CHUNK_VALUES)).await? {
+            let chunk = match self.tagged.next(&bounds)? {
+                None => self.ipc.next(&bounds).await?,
+                rows => rows,
+            };
+            if let Some(chunk) = chunk {
+                self.rows_given += chunk.rows() as u64;
                 return Ok(Some(chunk));
             }
 
+            // A stream may be slow to give its next piece, and holds nothing meanwhile.
+            self.piece_memory.resize(0)?;
             if self.replay.as_ref().is_some_and(|replay| replay.is_exhausted(&self.io)) {
                 if must_replay {
                     return Ok(None);
@@ -144,7 +174,7 @@ impl Source {
         }
 
         self.io.check_abort()?;
-        let piece = if self.ended { None } else { self.pieces.next().await? };
+        let piece = if self.ended { None } else { self.receive_when_there_is_room().await? };
         self.ended = piece.is_none();
 
         if let Some(piece) = &piece
@@ -157,5 +187,19 @@ impl Source {
             }
         }
         Ok(piece)
+    }
+
+    /// JavaScript announces a large piece, which stays on its side until the budget has room for it.
+    async fn receive_when_there_is_room(&mut self) -> Result<Option<Piece>> {
+        let piece = self.pieces.next().await?;
+        let Some(bytes) = piece.as_ref().and_then(tagged::announced_bytes) else { return Ok(piece) };
+        self.io.resize(&mut self.piece_memory, bytes.saturating_mul(2), PIECE).await?;
+        self.pieces.next().await
+    }
+
+    /// Charges the batch that was made of the latest chunk, until the next one is pulled.
+    async fn charge_batch(&mut self, bytes: usize) -> Result<()> {
+        let held = self.tagged.memory_size() + self.ipc.unread_bytes() + bytes;
+        self.io.resize(&mut self.piece_memory, held, PIECE).await
     }
 }

@@ -4,11 +4,12 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::Chunk;
+use super::size::Size;
 use super::spelling::Spelling;
-use crate::err;
+use super::{Chunk, ChunkBounds, Piece};
 use crate::error::{Error, Result};
 use crate::model::Value;
+use crate::{bail, err};
 
 // The tags.
 const NULL: u8 = 0;
@@ -28,6 +29,8 @@ const DECIMAL: u8 = 11;
 const TIMESTAMP: u8 = 12;
 /// Between rows: the [`Spelling`] of those that follow.
 const SPELLING: u8 = 16;
+/// A piece of its own: the length of the next one.
+const ANNOUNCEMENT: u8 = 17;
 
 /// Above what JavaScript lets through.
 const MAX_DEPTH: usize = 128;
@@ -38,12 +41,20 @@ pub struct TaggedReader {
     bytes: Bytes,
     at: usize,
     shapes: Vec<Rc<[String]>>,
-    values_read: usize,
+    /// How many more values the current row may have.
+    values_left: usize,
     spelling: Spelling,
 }
 
 fn malformed() -> Error {
     err!(InvalidArgument, "the rows to write are malformed")
+}
+
+/// The length of the next piece, if this one only announces it.
+pub fn announced_bytes(piece: &Piece) -> Option<usize> {
+    let Piece::Values(bytes) = piece else { return None };
+    let length = bytes.strip_prefix(&[ANNOUNCEMENT])?.try_into().ok()?;
+    Some(u32::from_le_bytes(length) as usize)
 }
 
 impl TaggedReader {
@@ -57,13 +68,25 @@ impl TaggedReader {
         self.spelling
     }
 
-    /// The next rows, up to either limit, or `None` at the end of the piece.
-    pub fn next(&mut self, max_rows: usize, max_values: usize) -> Result<Option<Chunk>> {
+    /// The bytes of the piece, until its last row has been given.
+    pub fn memory_size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The next rows, or `None` at the end of the piece.
+    pub(super) fn next(&mut self, bounds: &ChunkBounds) -> Result<Option<Chunk>> {
         let mut rows = Vec::new();
-        self.values_read = 0;
-        while rows.len() < max_rows && self.values_read < max_values {
+        let mut size = Size::default();
+        while rows.len() < bounds.max_rows && !bounds.limits.is_full(size) {
             match self.bytes.get(self.at) {
-                Some(&(NEW_SHAPE | KNOWN_SHAPE)) => rows.push(self.value(0)?),
+                Some(&(NEW_SHAPE | KNOWN_SHAPE)) => {
+                    self.values_left = bounds.limits.row_values();
+                    let row = self.value(0)?;
+                    let row_size = bounds.sizer.of_row(&row);
+                    bounds.limits.check_row(row_size, bounds.first_row + rows.len() as u64)?;
+                    size += row_size;
+                    rows.push(row);
+                }
                 Some(&SPELLING) if rows.is_empty() => {
                     self.spelling = match self.array()? {
                         [_, 0] => Spelling::Json,
@@ -86,7 +109,6 @@ impl TaggedReader {
         if depth > MAX_DEPTH {
             return Err(malformed());
         }
-        self.values_read += 1;
         let [tag] = self.array()?;
         Ok(match tag {
             NULL => Value::Null,
@@ -100,7 +122,9 @@ impl TaggedReader {
                 Value::List(self.values(count, depth)?)
             }
             MAP => {
-                let entries = (0..self.count()?).map(|_| Ok((self.value(depth + 1)?, self.value(depth + 1)?)));
+                let count = self.count()?;
+                self.take_values(count.saturating_mul(2))?;
+                let entries = (0..count).map(|_| Ok((self.value(depth + 1)?, self.value(depth + 1)?)));
                 Value::Map(entries.collect::<Result<_>>()?)
             }
             NEW_SHAPE | KNOWN_SHAPE => {
@@ -115,11 +139,28 @@ impl TaggedReader {
     }
 
     fn values(&mut self, count: usize, depth: usize) -> Result<Vec<Value>> {
-        let mut values = Vec::with_capacity(count.min(256));
+        self.take_values(count)?;
+        let mut values = Vec::with_capacity(count);
         for _ in 0..count {
             values.push(self.value(depth + 1)?);
         }
         Ok(values)
+    }
+
+    /// Refuses values that the row has no room for, before they are read.
+    fn take_values(&mut self, count: usize) -> Result<()> {
+        // Each value takes a byte at least.
+        if count > self.bytes.len() - self.at {
+            return Err(malformed());
+        }
+        let Some(left) = self.values_left.checked_sub(count) else {
+            bail!(
+                Limit,
+                "a row has more values than fit the memory budget. Raise it with configure({{ memoryBudget }})"
+            );
+        };
+        self.values_left = left;
+        Ok(())
     }
 
     fn shape(&mut self, tag: u8) -> Result<Rc<[String]>> {

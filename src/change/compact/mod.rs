@@ -1,11 +1,13 @@
 //! Rewrites files without changing rows. Every bin leaves fewer small files, fewer overlays or fewer
 //! unordered files behind, so calls that each take a few bins come to an end.
 
-use std::collections::BTreeMap;
+mod bins;
+mod limits;
+
 use std::rc::Rc;
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::create::sort_order;
@@ -13,17 +15,14 @@ use crate::bail;
 use crate::commit::{Change, Committed, StagedCommit};
 use crate::error::Result;
 use crate::format::{Definition, Operation, Selection, TableView};
-use crate::io::Io;
-use crate::model::{DataFile, FileKind, Schema, Slice, Value};
+use crate::model::{Schema, Slice};
 use crate::query::bind_filter;
-use crate::read::ParquetFile;
 use crate::rewrite::{Order, Rewriter, write_sorted};
 use crate::write::{OutputKind, Presorted};
+use bins::{Bin, Due, Packed, Packer};
 
 /// The footer key that names the order which a compaction gave a file.
 const ORDER_KEY: &str = "lakelet.order";
-
-const FOOTERS_AT_ONCE: usize = 8;
 
 /// What a compaction rewrites, and in which order.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -38,6 +37,8 @@ pub struct CompactOptions {
     pub z_order_by: Vec<String>,
     /// Rewrites about this many bytes at most.
     pub max_bytes: Option<u64>,
+    /// Rewrites only as much as this many requests allow.
+    pub max_requests: Option<u64>,
 }
 
 /// What a compaction did.
@@ -51,35 +52,26 @@ pub struct CompactResult {
     pub files_removed: usize,
     /// The files that took their place.
     pub files_added: usize,
-    /// False while [`CompactOptions::max_bytes`] leaves work for another call.
+    /// False while a limit, or the number of files, may leave work for another call.
     pub done: bool,
 }
 
 /// The change that `compact` commits.
 pub struct Compact {
     options: CompactOptions,
-    done: bool,
+    is_automatic: bool,
+    /// Whether it took every bin that there is.
+    took_all: bool,
+    /// Whether all that it can achieve is fewer files.
+    only_merges: bool,
 }
 
-/// Slices of one partition that are rewritten together.
-#[derive(Default)]
-struct Bin {
-    slices: Vec<Rc<Slice>>,
-    bytes: u64,
-    /// Whether one of them would be worth rewriting alone.
-    is_due: bool,
-}
-
-impl Bin {
-    fn add(&mut self, slice: &Rc<Slice>, is_due: bool) {
-        self.slices.push(slice.clone());
-        self.bytes = self.bytes.saturating_add(slice.size());
-        self.is_due |= is_due;
-    }
-
-    fn is_worth_rewriting(&self) -> bool {
-        self.is_due || self.slices.len() > 1
-    }
+/// By how many files [`Compact::automatic`] would shrink the table.
+#[allow(dead_code, reason = "for upkeep after a write")]
+pub async fn files_to_merge(table: &TableView) -> Result<usize> {
+    let target_size = table.info().target_file_size;
+    let packed = Compact::automatic().choose(table, &Selection::default(), None, target_size).await?;
+    Ok(packed.bins.iter().map(|bin| bin.slices.len() - 1).sum())
 }
 
 #[async_trait(?Send)]
@@ -94,10 +86,13 @@ impl Change for Compact {
         let order_name = asked_order.as_ref().map(name_of);
 
         let predicate = bind_filter(self.options.filter.as_deref(), table.schema())?;
-        let selection = Selection { predicate, ..Selection::default() };
-        let plan = table.plan(&selection).await?;
-        let bins = self.pack(table, &plan.slices, order_name.as_deref(), staged.writer.target_file_size()).await?;
-        let bins = self.take_within_limit(bins);
+        let selection =
+            Selection { predicate, expect_few: self.options.max_requests.is_some(), ..Selection::default() };
+        let Packed { bins, is_complete, memory: _memory } =
+            self.choose(table, &selection, order_name.as_deref(), staged.writer.target_file_size()).await?;
+        self.took_all = is_complete;
+        self.only_merges = !bins.iter().any(Bin::is_due);
+
         let slices: Vec<Rc<Slice>> = bins.iter().flat_map(|bin| bin.slices.clone()).collect();
         staged.reads.require_live(selection, &slices);
 
@@ -134,16 +129,24 @@ impl Change for Compact {
 impl Compact {
     /// Chooses no files until it is staged.
     pub fn new(options: CompactOptions) -> Compact {
-        Compact { options, done: true }
+        Compact { options, is_automatic: false, took_all: true, only_merges: false }
+    }
+
+    /// Merges a few small files of like sizes, and leaves the rest of the table alone.
+    pub fn automatic() -> Compact {
+        let options = CompactOptions { max_bytes: Some(limits::AUTOMATIC_BYTES), ..CompactOptions::default() };
+        Compact { is_automatic: true, ..Compact::new(options) }
     }
 
     /// What the commit of this change did.
     pub fn result(&self, Committed { version, changes, .. }: &Committed) -> CompactResult {
+        // Short of memory, files may end early. A caller who repeats until it is done must not do so for ever.
+        let is_futile = self.only_merges && changes.written.len() >= changes.removed.len();
         CompactResult {
             version: version.clone(),
             files_removed: changes.removed.len(),
             files_added: changes.written.len(),
-            done: self.done,
+            done: self.took_all || is_futile,
         }
     }
 
@@ -156,70 +159,45 @@ impl Compact {
         Ok((!keys.is_empty()).then_some(Order { keys, clustered: z_order_by.len() > 1 }))
     }
 
-    fn max_bytes(&self) -> u64 {
-        self.options.max_bytes.unwrap_or(u64::MAX)
-    }
-
-    /// Packs the slices that are small or due into bins, and gives those worth rewriting. `order_name` names the order
-    /// that was asked for.
-    async fn pack(
+    /// The bins that this call rewrites. `order_name` names the order that was asked for.
+    async fn choose(
         &self,
         table: &TableView,
-        slices: &[Rc<Slice>],
+        selection: &Selection,
         order_name: Option<&str>,
         target_file_size: u64,
-    ) -> Result<Vec<Bin>> {
-        let max_bytes = self.max_bytes();
+    ) -> Result<Packed> {
+        let CompactOptions { max_bytes, max_requests, .. } = self.options;
+        let due = match order_name {
+            // Without a limit everything is ordered as a whole; with one, each call skips what earlier calls did.
+            Some(name) if max_bytes.is_some() || max_requests.is_some() => Due::Unordered(name),
+            Some(_) => Due::All,
+            None if self.is_automatic => Due::None,
+            None => Due::Overlaid,
+        };
+        let max_bytes = max_bytes.unwrap_or(u64::MAX);
         let target_size = target_file_size.min(max_bytes);
         let capacity = if order_name.is_some() { max_bytes } else { target_size };
+        let enough_requests = max_requests.map_or(u64::MAX, |most| most / 2);
+        let mut packed = Packer { table, selection, due, target_size, capacity, enough_requests }.pack().await?;
 
-        // Without a limit everything is ordered as a whole; with one, each call skips what earlier calls did.
-        let is_unordered = async |slice: &Rc<Slice>| match order_name {
-            Some(name) if max_bytes < u64::MAX => Result::<bool>::Ok(!has_order(&table.io, slice, name).await?),
-            _ => Ok(order_name.is_some()),
-        };
-        let unordered: Vec<bool> =
-            stream::iter(slices).map(&is_unordered).buffered(FOOTERS_AT_ONCE).try_collect().await?;
-
-        let mut partitions: BTreeMap<Vec<u8>, Vec<Bin>> = BTreeMap::new();
-        for (slice, is_unordered) in slices.iter().zip(unordered) {
-            let is_due = is_unordered || !slice.overlays.is_empty() || slice.live_rows() == Some(0);
-            if !is_due && !slice.is_small(target_size) {
-                continue;
-            }
-            let bins = partitions.entry(partition_key(slice, table.schema())).or_default();
-            if bins.last().is_none_or(|bin| bin.bytes.saturating_add(slice.size()) > capacity) {
-                bins.push(Bin::default());
-            }
-            if let Some(bin) = bins.last_mut() {
-                bin.add(slice, is_due);
-            }
+        let found = slice_count(&packed.bins);
+        if self.is_automatic {
+            packed.bins = limits::automatic(packed.bins);
         }
-        Ok(partitions.into_values().flatten().filter(Bin::is_worth_rewriting).collect())
-    }
-
-    /// The bins that [`CompactOptions::max_bytes`] allows, and the first one at any rate. Notes whether any are left.
-    fn take_within_limit(&mut self, mut bins: Vec<Bin>) -> Vec<Bin> {
-        let all = bins.len();
-        let mut taken_bytes: Option<u64> = None;
-        bins.retain(|bin| {
-            let total = taken_bytes.unwrap_or(0).saturating_add(bin.bytes);
-            let is_taken = taken_bytes.is_none() || total <= self.max_bytes();
-            if is_taken {
-                taken_bytes = Some(total);
-            }
-            is_taken
-        });
-        self.done = bins.len() == all;
-        bins
+        limits::within_bytes(&mut packed.bins, max_bytes);
+        if let Some(max_requests) = max_requests {
+            let is_sorted = order_name.is_some() || !table.info().definition.sort.is_empty();
+            limits::within_requests(&table.io, &mut packed.bins, max_requests, is_sorted)?;
+        }
+        packed.is_complete &= slice_count(&packed.bins) == found;
+        packed.memory.resize(packed.bins.iter().flat_map(|bin| &bin.slices).map(|slice| slice.memory_size()).sum())?;
+        Ok(packed)
     }
 }
 
-/// Equal for slices of one partition under one spec. A time with a zone and one without are two partitions.
-fn partition_key(slice: &Slice, schema: &Schema) -> Vec<u8> {
-    let spec = slice.spec.iter().map(|field| Value::Str(field.describe(schema)));
-    let zoneless = slice.zoneless.iter().map(|id| Value::Int((*id).into()));
-    Value::key(&spec.chain(slice.partition.iter().cloned()).chain(zoneless).collect::<Vec<_>>())
+fn slice_count(bins: &[Bin]) -> usize {
+    bins.iter().map(|bin| bin.slices.len()).sum()
 }
 
 /// Names the keys by field id, so that the name outlives a renaming.
@@ -232,12 +210,4 @@ fn name_of(order: &Order) -> String {
     }
     let kind = if order.clustered { "curve" } else { "sort" };
     format!("{kind}({})", terms.join(", "))
-}
-
-/// Whether the file's footer says that a compaction gave it this order.
-async fn has_order(io: &Io, slice: &Slice, order_name: &str) -> Result<bool> {
-    let is_parquet = |file: &&DataFile| matches!(file.kind, FileKind::Parquet | FileKind::ParquetWithBulkyFooter);
-    let Some(file) = slice.file.as_ref().filter(is_parquet) else { return Ok(false) };
-    let opened = ParquetFile::open(io, &DataFile { kind: FileKind::Parquet, ..file.clone() }).await?;
-    Ok(opened.key_value(ORDER_KEY) == Some(order_name))
 }
