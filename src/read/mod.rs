@@ -9,6 +9,7 @@ mod conform;
 mod file;
 mod generate;
 mod keyed;
+mod located;
 mod overlay;
 mod parquet;
 mod projection;
@@ -23,6 +24,8 @@ use futures::stream::LocalBoxStream;
 pub use conform::{conform_field, is_converted, java_float_text, project};
 pub use generate::{Emitter, generate};
 pub use keyed::{KeyedSource, KeyedUpdates};
+pub use located::Located;
+pub use overlay::{DeleteFiles, RowHasher};
 #[cfg(feature = "write")]
 pub use overlay::{POSITION_DELETE_PATH_ID, hidden_positions, position_delete_schema};
 pub use parquet::ParquetFile;

@@ -175,8 +175,8 @@ impl Reader {
 
         self.wait_for_overlay_room().await;
         self.turn.count(io, &|metrics| metrics.files_read += u64::from(self.spec.counts_files));
-        let (file, hidden, mut keyed) =
-            try_join!(self.open_file(), Hidden::load(io, slice, &self.spec.delete_files), self.load_keyed(&schema))?;
+        let hidden = Hidden::load(io, slice, &self.spec.delete_files, &self.spec.predicate, &self.turn);
+        let (file, mut hidden, mut keyed) = try_join!(self.open_file(), hidden, self.load_keyed(&schema))?;
         if let Some(keyed) = &keyed {
             schema = keyed.schema();
         }
@@ -186,7 +186,7 @@ impl Reader {
             None => stream::empty().boxed_local(),
         };
         while let Some(rows) = stored.try_next().await.within(slice.path())? {
-            let mut batch = self.live_rows(rows, &hidden, &schema)?;
+            let mut batch = self.live_rows(rows, &mut hidden, &schema).await?;
             if let Some(keyed) = &mut keyed {
                 batch = self.with_constants(keyed.merge(batch)?, &schema)?;
             }
@@ -216,9 +216,11 @@ impl Reader {
         schema
     }
 
-    /// Overlays charge the budget themselves; this only keeps them from loading too far ahead.
+    /// Overlays charge the budget themselves; this only keeps them from loading too far ahead. Equality deletes
+    /// wait for the slice's turn in any case.
     async fn wait_for_overlay_room(&self) {
-        let stored_bytes = self.part.slice.overlays.iter().map(Overlay::size).fold(0, u64::saturating_add);
+        let loaded = self.part.slice.overlays.iter().filter(|overlay| !matches!(overlay, Overlay::Equality { .. }));
+        let stored_bytes = loaded.map(Overlay::size).fold(0, u64::saturating_add);
         if stored_bytes > 0 {
             let decoded_bytes = stored_bytes.saturating_mul(8).min(self.io.share(Share::Deletes) as u64);
             drop(self.turn.reserve(&self.io, decoded_bytes, "deletes").await);
@@ -263,7 +265,7 @@ impl Reader {
     }
 
     /// Fills in inherited values, and drops the rows that are hidden or outside the window.
-    fn live_rows(&self, mut rows: Positioned, hidden: &Hidden, schema: &Schema) -> Result<RecordBatch> {
+    async fn live_rows(&self, mut rows: Positioned, hidden: &mut Hidden<'_>, schema: &Schema) -> Result<RecordBatch> {
         let count = rows.batch.num_rows();
         for (id, inherited) in &self.part.slice.inherited {
             if let Some(at) = schema.fields.iter().position(|field| field.id == *id) {
@@ -273,7 +275,7 @@ impl Reader {
             }
         }
 
-        let mut mask = hidden.survivors(&rows, schema)?;
+        let mut mask = hidden.survivors(&rows, schema).await?;
         if let Some(window) = &self.part.window {
             let positions = rows.positions.iter().cloned().flatten();
             let inside: BooleanBuffer = positions.map(|position| window.contains(&position)).collect();

@@ -1,7 +1,9 @@
 //! The rows that each commit changed: as recorded where they are, else derived from its files.
 
 mod difference;
+mod queue;
 mod side;
+mod unmatched;
 
 use std::rc::Rc;
 
@@ -13,27 +15,40 @@ use super::{ChangesOptions, Rows};
 use crate::error::{Code, Error, Result};
 use crate::expr::Predicate;
 use crate::format::{CommitFiles, TableView};
+use crate::io::Io;
 use crate::model::arrow::{arrow_schema, batch_of, column_of, repeat};
 use crate::model::{CHANGE_TYPE, Field, Schema, Slice, Type, Value};
-use crate::read::{Emitter, ReadSpec, generate, keep_rows, project, read_slices};
+use crate::read::{Emitter, ReadSpec, Stream, generate, keep_rows, project, read_slices};
 use crate::{bail, err};
+use side::Splitter;
 
 /// No format gives a field a negative id.
 const TYPE_ID: i32 = -2;
 const VERSION_ID: i32 = -3;
 const TIMESTAMP_ID: i32 = -4;
 const POSITION_ID: i32 = -5;
+const NUMBER_ID: i32 = -6;
 
 const INSERT: &str = "insert";
 const DELETE: &str = "delete";
 
 /// Turns commits into the batches of one result.
 struct Feed {
-    table: TableView,
+    io: Io,
     /// The table's columns and the three that describe a change.
     schema: Schema,
     output: Rc<Schema>,
     predicate: Rc<Predicate>,
+    /// For the slices of which every row is a change.
+    spec: Rc<ReadSpec>,
+    splitter: Splitter,
+}
+
+/// Reads one commit.
+struct CommitReader {
+    feed: Rc<Feed>,
+    /// Its version and its time, by field id.
+    values: [(i32, Value); 2],
     out: Emitter<RecordBatch>,
 }
 
@@ -55,18 +70,25 @@ pub fn changes(table: &TableView, options: ChangesOptions) -> Result<Rows> {
     let output = bind_columns(options.columns.as_deref(), &schema)?;
     let predicate = bind_filter(options.filter.as_deref(), &schema)?;
 
-    let table = table.clone();
-    let columns = output.clone();
-    let batches = generate(|out| async move {
-        let mut commits = table.snapshot.clone().commits(table.io.clone(), options.from, options.to);
-        let feed = Feed { table, schema, output, predicate, out };
-        while let Some(commit) = commits.try_next().await? {
-            let version = commit.version.clone();
-            feed.emit_commit(commit).await.map_err(|error| explain_missing(error, &version))?;
-        }
-        Ok(())
-    });
-    Ok(Rows { schema: columns, batches })
+    let io = table.io.clone();
+    let spec = ReadSpec::new(&schema, output.clone(), predicate.clone(), table.keyed.clone());
+    let splitter = Splitter::new(table);
+    let feed = Rc::new(Feed { io: io.clone(), schema, output: output.clone(), predicate, spec, splitter });
+
+    let commits = table.snapshot.clone().commits(io.clone(), options.from, options.to);
+    let batches = queue::side_by_side(io, commits, Box::new(move |commit| read_commit(feed.clone(), commit)));
+    Ok(Rows { schema: output, batches })
+}
+
+fn read_commit(feed: Rc<Feed>, commit: Rc<CommitFiles>) -> Stream<RecordBatch> {
+    generate(|out| async move {
+        let values = [
+            (VERSION_ID, Value::Str(commit.version.clone())),
+            (TIMESTAMP_ID, Value::from_micros(commit.timestamp_ms.saturating_mul(1000))),
+        ];
+        let reader = CommitReader { feed, values, out };
+        reader.emit_commit(&commit).await.map_err(|error| explain_missing(error, &commit.version))
+    })
 }
 
 /// A commit's record can outlive the files that it names.
@@ -77,49 +99,43 @@ fn explain_missing(error: Error, version: &str) -> Error {
     }
 }
 
-impl Feed {
-    async fn emit_commit(&self, mut commit: CommitFiles) -> Result<()> {
-        let commit_values = [
-            (VERSION_ID, Value::Str(commit.version.clone())),
-            (TIMESTAMP_ID, Value::from_micros(commit.timestamp_ms.saturating_mul(1000))),
-        ];
+impl CommitReader {
+    async fn emit_commit(&self, commit: &CommitFiles) -> Result<()> {
         if !commit.recorded.is_empty() {
-            return self.emit_slices(commit.recorded, &commit_values, None).await;
+            return self.emit_slices(commit.recorded.clone(), None).await;
         }
 
-        let (mut removed, mut added) = side::split(&self.table, &mut commit).await?;
+        let (mut removed, mut added) = self.feed.splitter.split(commit).await?;
         // Where no row can have been copied, each removed row is a delete and each added one an insert.
         if commit.verbatim || removed.is_empty() || added.is_empty() {
             for (side, kind) in [(&mut removed, DELETE), (&mut added, INSERT)] {
-                self.emit_slices(side.take_whole(), &commit_values, Some(kind)).await?;
+                self.emit_slices(side.take_whole(), Some(kind)).await?;
                 let mut batches = side.batches();
                 while let Some(batch) = batches.try_next().await? {
-                    self.emit(&batch, side.schema(), &commit_values, kind).await?;
+                    self.emit(&batch, side.schema(), kind).await?;
                 }
             }
             return Ok(());
         }
 
         let schema = removed.schema().clone();
-        let mut changed = difference::between(self.table.io.clone(), removed, added, commit.identity);
+        let mut changed = difference::between(self.feed.io.clone(), removed, added, commit.identity.clone());
         while let Some((batch, kind)) = changed.try_next().await? {
-            self.emit(&batch, &schema, &commit_values, kind).await?;
+            self.emit(&batch, &schema, kind).await?;
         }
         Ok(())
     }
 
     /// Every row of these slices is a change, so the reader can prune and project them.
-    async fn emit_slices(&self, slices: Vec<Slice>, commit_values: &[(i32, Value)], kind: Option<&str>) -> Result<()> {
-        let mut constants = commit_values.to_vec();
+    async fn emit_slices(&self, slices: Vec<Slice>, kind: Option<&str>) -> Result<()> {
+        let mut constants = self.values.to_vec();
         constants.extend(kind.map(|kind| (TYPE_ID, Value::Str(kind.to_owned()))));
         let with_constants = stream::iter(slices).map(move |mut slice| {
             slice.constants.extend_from_slice(&constants);
             Ok(Rc::new(slice))
         });
 
-        let keyed = self.table.keyed.clone();
-        let spec = ReadSpec::new(&self.schema, self.output.clone(), self.predicate.clone(), keyed);
-        let mut batches = read_slices(self.table.io.clone(), with_constants.boxed_local(), spec);
+        let mut batches = read_slices(self.feed.io.clone(), with_constants.boxed_local(), self.feed.spec.clone());
         while let Some(batch) = batches.try_next().await? {
             self.out.emit(batch).await;
         }
@@ -127,27 +143,26 @@ impl Feed {
     }
 
     /// Adds the columns that describe the change, then filters and projects. `batch` has all of the table's columns.
-    async fn emit(
-        &self,
-        batch: &RecordBatch,
-        schema: &Schema,
-        commit_values: &[(i32, Value)],
-        kind: &str,
-    ) -> Result<()> {
+    async fn emit(&self, batch: &RecordBatch, schema: &Schema, kind: &str) -> Result<()> {
+        let feed = &*self.feed;
         let rows = batch.num_rows();
+        if rows == 0 {
+            return Ok(());
+        }
+
         let change_type = (TYPE_ID, Value::Str(kind.to_owned()));
         let mut columns = Vec::new();
-        for field in &self.schema.fields {
-            let constant = commit_values.iter().chain([&change_type]).find(|(id, _)| *id == field.id);
+        for field in &feed.schema.fields {
+            let constant = self.values.iter().chain([&change_type]).find(|(id, _)| *id == field.id);
             columns.push(match constant {
                 Some((_, value)) => repeat(&field.ty, value, rows)?,
                 None => column_of(batch, schema, field.id)?,
             });
         }
-        let full = batch_of(&arrow_schema(&self.schema), columns, rows)?;
+        let full = batch_of(&arrow_schema(&feed.schema), columns, rows)?;
 
-        let projected = project(&full, &self.schema, &self.output)?;
-        let batch = keep_rows(projected, self.predicate.matches(&full, &self.schema)?)?;
+        let projected = project(&full, &feed.schema, &feed.output)?;
+        let batch = keep_rows(projected, feed.predicate.matches(&full, &feed.schema)?)?;
         if batch.num_rows() > 0 {
             self.out.emit(batch).await;
         }

@@ -7,20 +7,23 @@ use std::rc::Rc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use futures::{StreamExt, TryStreamExt, stream, try_join};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream, try_join};
 use roaring::RoaringTreemap;
 
-use super::POSITION_ID;
+use super::{NUMBER_ID, POSITION_ID};
 use crate::error::Result;
 use crate::format::{CommitFiles, TableView};
 use crate::io::{Io, Reservation, Share};
-use crate::model::{Field, Inherited, Overlay, Schema, Slice, Type};
-use crate::read::{Part, ReadSpec, Stream, generate, keep_rows, read_parts, read_slice, read_slices};
+use crate::model::{Field, Inherited, Overlay, Schema, Slice, Type, Value};
+use crate::read::{DeleteFiles, Part, ReadSpec, Stream, generate, keep_rows, read_parts, read_slices};
+
+/// The files whose overlays before and after a commit are compared at a time.
+const FILES_AT_ONCE: usize = 32;
 
 /// The removed rows of one commit, or its added ones.
 pub struct Side {
     io: Io,
-    /// All of the table's columns, and then each row's position.
+    /// See [`Splitter::rows`].
     spec: Rc<ReadSpec>,
     /// Slices of which every row belongs to this side.
     whole: Vec<Rc<Slice>>,
@@ -46,7 +49,8 @@ impl Cache {
     /// False if the side turns out too large to keep.
     fn add(&mut self, batch: &RecordBatch, io: &Io) -> bool {
         self.batches.push(batch.clone());
-        self.memory.grow(batch.get_array_memory_size()).is_ok() && self.memory.bytes() <= io.share(Share::ChangeRows)
+        let bytes = self.memory.bytes() + batch.get_array_memory_size();
+        bytes <= io.share(Share::ChangeRows) && self.memory.try_resize(bytes)
     }
 }
 
@@ -55,65 +59,127 @@ fn is_positional(slice: &Slice) -> bool {
     slice.file.is_some() && !slice.overlays.iter().any(|overlay| matches!(overlay, Overlay::Keyed { .. }))
 }
 
-fn with_positions(mut slice: Slice) -> Rc<Slice> {
+fn has_equality_deletes(slice: &Slice) -> bool {
+    slice.overlays.iter().any(|overlay| matches!(overlay, Overlay::Equality { .. }))
+}
+
+/// Makes the slice's rows tell `number`, and their positions.
+fn located(mut slice: Slice, number: usize) -> Rc<Slice> {
+    slice.constants.push((NUMBER_ID, Value::Int(number as i64)));
     slice.inherited.push((POSITION_ID, Inherited::Position(0)));
     Rc::new(slice)
 }
 
-/// Reads the columns of `schema`, and then each row's position.
-fn spec_with_positions(table: &TableView, mut schema: Schema) -> Rc<ReadSpec> {
-    // No file has a column of this name.
+/// Reads the columns of `schema`, and then what [`located`] adds.
+fn located_spec(table: &TableView, mut schema: Schema) -> Rc<ReadSpec> {
+    // No file has a column of either name.
+    schema.fields.push(Field::new("\0number", Type::Long, false).with_id(NUMBER_ID));
     schema.fields.push(Field::new("\0position", Type::Long, false).with_id(POSITION_ID));
     table.read_spec(Rc::new(schema), Rc::default())
 }
 
-fn positions_of(batch: &RecordBatch) -> impl Iterator<Item = u64> {
-    let column = batch.columns().last().and_then(|column| column.as_primitive_opt::<Int64Type>());
-    column.into_iter().flat_map(|column| column.values().iter().map(|position| position.cast_unsigned()))
+/// The number of the slice that a batch is of, and the position of each row.
+fn location_of(batch: &RecordBatch) -> (usize, impl Iterator<Item = u64>) {
+    let from_end = |index: usize| {
+        let column = batch.columns().iter().nth_back(index).and_then(|column| column.as_primitive_opt::<Int64Type>());
+        column.into_iter().flat_map(|column| column.values().iter().map(|value| value.cast_unsigned()))
+    };
+    (from_end(1).next().unwrap_or(0) as usize, from_end(0))
 }
 
-/// The positions of the rows that the slice's overlays do not hide.
-async fn live_positions(io: &Io, slice: &Rc<Slice>, spec: &Rc<ReadSpec>) -> Result<RoaringTreemap> {
-    let mut positions = RoaringTreemap::new();
-    let mut batches = read_slice(io.clone(), slice.clone(), spec.clone());
-    while let Some(batch) = batches.try_next().await? {
-        positions.extend(positions_of(&batch));
-    }
-    Ok(positions)
+/// One file, as it was before a commit and as it is after it.
+struct Pair<'a> {
+    before: &'a Slice,
+    after: &'a Slice,
 }
 
-/// The removed side and the added one. A file that is on both gives only the rows that it hid or showed.
-pub async fn split(table: &TableView, commit: &mut CommitFiles) -> Result<(Side, Side)> {
-    let io = &table.io;
-    let spec = spec_with_positions(table, Schema::clone(table.schema()));
-    let positions_only = spec_with_positions(table, table.schema().select(&[]));
-    let mut removed = Side::new(io, &spec);
-    let mut added = Side::new(io, &spec);
+/// The positions in a file that a commit hid, and those that it showed again.
+struct Toggled {
+    hidden: RoaringTreemap,
+    shown: RoaringTreemap,
+}
 
-    // A removed slice leaves this list once its file is found among the added ones.
-    let mut unpaired: Vec<Option<Slice>> = commit.removed.drain(..).map(Some).collect();
-    let mut index_by_path = HashMap::new();
-    for (index, slice) in unpaired.iter().flatten().enumerate() {
-        if is_positional(slice) {
-            index_by_path.insert(slice.path().to_owned(), index);
+/// Splits commits into their sides. The commits of one call share its delete files.
+pub struct Splitter {
+    io: Io,
+    /// All of the table's columns, and then each row's location.
+    rows: Rc<ReadSpec>,
+    /// The locations alone.
+    locations: Rc<ReadSpec>,
+    delete_files: DeleteFiles,
+}
+
+impl Splitter {
+    /// For the commits of this table.
+    pub fn new(table: &TableView) -> Splitter {
+        Splitter {
+            io: table.io.clone(),
+            rows: located_spec(table, Schema::clone(table.schema())),
+            locations: located_spec(table, table.schema().select(&[])),
+            delete_files: DeleteFiles::default(),
         }
     }
 
-    for after in commit.added.drain(..) {
-        let index = index_by_path.get(after.path()).filter(|_| is_positional(&after));
-        let Some(before) = index.and_then(|index| unpaired[*index].take()) else {
-            added.whole.push(Rc::new(after));
-            continue;
-        };
-        let before = with_positions(before);
-        let after = with_positions(after);
-        let (was_live, is_live) =
-            try_join!(live_positions(io, &before, &positions_only), live_positions(io, &after, &positions_only))?;
-        removed.add_partial(before, &was_live - &is_live)?;
-        added.add_partial(after, is_live - was_live)?;
+    /// The removed side and the added one. A file that is on both gives only the rows that it hid or showed.
+    pub async fn split(&self, commit: &CommitFiles) -> Result<(Side, Side)> {
+        let mut removed = Side::new(&self.io, &self.rows);
+        let mut added = Side::new(&self.io, &self.rows);
+
+        // A removed slice leaves this list once its file is found among the added ones.
+        let mut unpaired: Vec<Option<&Slice>> = commit.removed.iter().map(Some).collect();
+        let positional = commit.removed.iter().enumerate().filter(|(_, slice)| is_positional(slice));
+        let index_by_path: HashMap<&str, usize> = positional.map(|(index, slice)| (slice.path(), index)).collect();
+
+        let mut pairs = Vec::new();
+        for after in &commit.added {
+            let index = index_by_path.get(after.path()).filter(|_| is_positional(after));
+            match index.and_then(|index| unpaired[*index].take()) {
+                Some(before) => pairs.push(Pair { before, after }),
+                None => added.whole.push(Rc::new(after.clone())),
+            }
+        }
+        removed.whole.extend(unpaired.into_iter().flatten().cloned().map(Rc::new));
+
+        for pairs in pairs.chunks(FILES_AT_ONCE) {
+            let needs_keys = pairs.iter().any(|pair| has_equality_deletes(pair.before) || has_equality_deletes(pair.after));
+            let toggled = if needs_keys { self.toggled_rows(pairs).await? } else { self.toggled_positions(pairs).await? };
+            for (pair, Toggled { hidden, shown }) in pairs.iter().zip(toggled) {
+                removed.add_partial(pair.before, hidden)?;
+                added.add_partial(pair.after, shown)?;
+            }
+        }
+        Ok((removed, added))
     }
-    removed.whole.extend(unpaired.into_iter().flatten().map(Rc::new));
-    Ok((removed, added))
+
+    /// By the overlays alone, so that no data file is opened.
+    async fn toggled_positions(&self, pairs: &[Pair<'_>]) -> Result<Vec<Toggled>> {
+        let hidden_in = |slice| self.delete_files.hidden_positions(&self.io, slice);
+        let mut toggled = Vec::new();
+        for pair in pairs {
+            let compare = async {
+                let ((before, _), (after, _)) = try_join!(hidden_in(pair.before), hidden_in(pair.after))?;
+                Ok(Toggled { hidden: &after - &before, shown: before - after })
+            };
+            toggled.push(compare.boxed_local());
+        }
+        stream::iter(toggled).buffered(FILES_AT_ONCE).try_collect().await
+    }
+
+    /// By reading which rows are live.
+    async fn toggled_rows(&self, pairs: &[Pair<'_>]) -> Result<Vec<Toggled>> {
+        let slices = pairs.iter().flat_map(|pair| [pair.before, pair.after]).enumerate();
+        let slices: Vec<_> = slices.map(|(number, slice)| Ok(located(slice.clone(), number))).collect();
+
+        let mut live = vec![RoaringTreemap::new(); slices.len()];
+        let mut held = self.io.reservation("the positions of live rows");
+        let mut batches = read_slices(self.io.clone(), stream::iter(slices).boxed_local(), self.locations.clone());
+        while let Some(batch) = batches.try_next().await? {
+            let (number, positions) = location_of(&batch);
+            live[number].extend(positions);
+            held.resize(live.iter().map(RoaringTreemap::serialized_size).sum())?;
+        }
+        Ok(live.chunks(2).map(|pair| Toggled { hidden: &pair[0] - &pair[1], shown: &pair[1] - &pair[0] }).collect())
+    }
 }
 
 impl Side {
@@ -128,9 +194,11 @@ impl Side {
         }
     }
 
-    fn add_partial(&mut self, slice: Rc<Slice>, positions: RoaringTreemap) -> Result<()> {
+    fn add_partial(&mut self, slice: &Slice, positions: RoaringTreemap) -> Result<()> {
         if !positions.is_empty() {
             self.positions_memory.grow(positions.serialized_size())?;
+            // The positions tell which rows are wanted, whatever the overlays hide.
+            let slice = located(Slice { overlays: Vec::new(), ..slice.clone() }, self.partial.len());
             self.partial.push(PartialSlice { slice, positions: Rc::new(positions) });
         }
         Ok(())
@@ -178,14 +246,15 @@ impl Side {
         let spec = self.spec.clone();
         let whole = read_slices(io.clone(), stream::iter(self.whole.clone()).map(Ok).boxed_local(), spec.clone());
 
-        let partial = stream::iter(self.partial.clone()).flat_map(move |PartialSlice { slice, positions }| {
-            let window = positions.min().zip(positions.max()).map(|(first, last)| first..last + 1);
-            let part = stream::iter([Ok(Part { slice, window })]).boxed_local();
-            read_parts(io.clone(), part, spec.clone(), false).map(move |batch| {
-                let batch = batch?;
-                let mask = positions_of(&batch).map(|position| positions.contains(position)).collect();
-                keep_rows(batch, mask)
-            })
+        let part = |PartialSlice { slice, positions }: PartialSlice| {
+            Ok(Part { slice, window: positions.min().zip(positions.max()).map(|(first, last)| first..last.saturating_add(1)) })
+        };
+        let slices = self.partial.clone();
+        let partial = read_parts(io, stream::iter(slices.clone()).map(part).boxed_local(), spec, false).map(move |batch| {
+            let batch = batch?;
+            let (number, positions) = location_of(&batch);
+            let mask = positions.map(|position| slices[number].positions.contains(position)).collect();
+            keep_rows(batch, mask)
         });
         whole.chain(partial).boxed_local()
     }
