@@ -3,5 +3,7 @@
 pub mod avro;
 pub mod bitmap;
 pub mod compression;
+pub mod json;
+pub mod packed;
 pub mod thrift;
-mod varint;
+pub mod varint;

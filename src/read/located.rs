@@ -30,7 +30,8 @@ impl ParquetFile {
         predicate: Rc<Predicate>,
         window: Option<Range<u64>>,
     ) -> Stream<Located> {
-        let request = RowRequest { schema: schema.clone(), predicate: predicate.clone(), window, ..RowRequest::default() };
+        let request =
+            RowRequest { schema: schema.clone(), predicate: predicate.clone(), window, ..RowRequest::default() };
         let matching = move |rows: Result<Positioned>| {
             let Positioned { batch, positions } = rows?;
             let matches = predicate.matches(&batch, &schema)?;

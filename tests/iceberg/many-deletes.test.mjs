@@ -15,12 +15,17 @@ const readsOf = (requests, part) => requests.filter(({ path }) => path.includes(
 /** As Flink upserts: each commit has a data file, and a delete file of the same keys. Gives the newest rows too. */
 async function upserted(random, { keys, commits, keysPerCommit }) {
   const versions = new Map(range(keys).map(key => [`key ${key}`, 0]))
-  const manifests = [{ sequence: 1, files: [{ name: 'base', rows: [...versions].map(([id]) => ({ id, version: 0 })) }] }]
+  const manifests = [
+    { sequence: 1, files: [{ name: 'base', rows: [...versions].map(([id]) => ({ id, version: 0 })) }] },
+  ]
   for (let version = 1; version <= commits; version++) {
     const ids = [...new Set(range(keysPerCommit).map(() => `key ${random.int(0, keys - 1)}`))]
     for (const id of ids) versions.set(id, version)
     const deletes = { name: `deletes-${version}`, rows: ids.map(id => ({ id })), columns: [ID], equality_ids: [1] }
-    manifests.push({ sequence: version + 1, files: [{ name: `data-${version}`, rows: ids.map(id => ({ id, version })) }] })
+    manifests.push({
+      sequence: version + 1,
+      files: [{ name: `data-${version}`, rows: ids.map(id => ({ id, version })) }],
+    })
     manifests.push({ sequence: version + 1, files: [deletes] })
   }
   const location = await craft({ fields: [ID, VERSION], manifests })
@@ -69,8 +74,18 @@ for (const seed of seeds(1)) {
 
 test("a partition's equality deletes hide no row of another, though one table holds the keys of all", async () => {
   const spec = [{ 'source-id': 2, 'field-id': 1000, name: 'version', transform: 'identity', avro: 'int' }]
-  const data = version => ({ name: `d${version}`, partition: [version], rows: range(40).map(key => ({ id: `${key}`, version })) })
-  const deletes = version => ({ name: `e${version}`, partition: [version], rows: [{ id: `${version}` }], columns: [ID], equality_ids: [1] })
+  const data = version => ({
+    name: `d${version}`,
+    partition: [version],
+    rows: range(40).map(key => ({ id: `${key}`, version })),
+  })
+  const deletes = version => ({
+    name: `e${version}`,
+    partition: [version],
+    rows: [{ id: `${version}` }],
+    columns: [ID],
+    equality_ids: [1],
+  })
   const manifests = [{ files: range(40).map(data) }, { files: range(40).map(deletes) }]
   const table = await openTable(await craft({ fields: [ID, VERSION], specs: [spec], manifests }))
 

@@ -22,6 +22,8 @@ pub struct Container {
     metadata: Vec<(Bytes, Bytes)>,
     sync: Bytes,
     blocks: Bytes,
+    /// The most that a block may hold after decompression.
+    block_limit: usize,
 }
 
 impl Container {
@@ -48,10 +50,18 @@ impl Container {
             Ok(())
         })?;
         let sync = bytes.slice_ref(decoder.fixed(SYNC_BYTES)?);
-        let mut container = Container { schema: Schema::Null, metadata, sync, blocks: bytes.slice_ref(decoder.rest()) };
+        let blocks = bytes.slice_ref(decoder.rest());
+        let block_limit = limits::AVRO_BLOCK_BYTES;
+        let mut container = Container { schema: Schema::Null, metadata, sync, blocks, block_limit };
         let text = container.metadata("avro.schema").ok_or_else(|| err!(Corrupt, "the Avro header has no schema"))?;
         container.schema = parse_schema(text)?;
         Ok(container)
+    }
+
+    /// Refuses a block as soon as it has grown to more than `bytes`.
+    pub fn limit_blocks(mut self, bytes: usize) -> Container {
+        self.block_limit = self.block_limit.min(bytes);
+        self
     }
 
     /// The schema that the records were written with.
@@ -124,6 +134,32 @@ impl Records {
         Ok(Some(record))
     }
 
+    /// The memory of the decompressed block, for the caller to charge.
+    pub fn held_bytes(&self) -> usize {
+        self.buffer.capacity()
+    }
+
+    /// For a file that comes in parts: whether the next record, if there is one, lies beyond the bytes given so far.
+    pub fn needs_more(&self) -> bool {
+        if self.left_in_block > 0 {
+            return false;
+        }
+        let mut decoder = Decoder::new(&self.container.blocks);
+        loop {
+            match (decoder.long(), decoder.bytes(), decoder.fixed(SYNC_BYTES)) {
+                (Ok(0), Ok(_), Ok(_)) => {}
+                (Ok(_), Ok(_), Ok(_)) => return false,
+                _ => return true,
+            }
+        }
+    }
+
+    /// Adds the next part of the file, and gives the number of stored bytes that wait to be read.
+    pub fn extend(&mut self, part: &[u8]) -> usize {
+        self.container.blocks = [&self.container.blocks, part].concat().into();
+        self.container.blocks.len()
+    }
+
     /// The records and the decompressed bytes in the block that was opened last.
     pub fn last_block(&self) -> (u64, usize) {
         (self.in_block, self.buffer.len())
@@ -152,7 +188,7 @@ impl Records {
         }
 
         self.buffer.clear();
-        decompress(&self.codec, block, &mut self.buffer)?;
+        decompress(&self.codec, block, self.container.block_limit, &mut self.buffer)?;
         let size = self.buffer.len();
         let count = u64::try_from(count).ok().filter(|count| *count <= size as u64 + 1);
         self.left_in_block = count.ok_or_else(|| err!(Corrupt, "an Avro block claims more records than it holds"))?;
@@ -166,14 +202,14 @@ impl Records {
     }
 }
 
-fn decompress(codec: &str, block: &[u8], output: &mut Vec<u8>) -> Result<()> {
+fn decompress(codec: &str, block: &[u8], limit: usize, output: &mut Vec<u8>) -> Result<()> {
     match codec {
-        "null" => Codec::None.decompress_up_to(block, limits::AVRO_BLOCK_BYTES, output),
-        "deflate" => Codec::Deflate.decompress_up_to(block, limits::AVRO_BLOCK_BYTES, output),
-        "zstandard" => Codec::Zstd.decompress_up_to(block, limits::AVRO_BLOCK_BYTES, output),
+        "null" => Codec::None.decompress_up_to(block, limit, output),
+        "deflate" => Codec::Deflate.decompress_up_to(block, limit, output),
+        "zstandard" => Codec::Zstd.decompress_up_to(block, limit, output),
         "snappy" => {
             let (block, checksum) = block.split_last_chunk().unwrap_or((block, &[0; 4]));
-            Codec::Snappy.decompress_up_to(block, limits::AVRO_BLOCK_BYTES, output)?;
+            Codec::Snappy.decompress_up_to(block, limit, output)?;
             if crc32fast::hash(output) != u32::from_be_bytes(*checksum) {
                 bail!(Corrupt, "an Avro block does not match its checksum");
             }

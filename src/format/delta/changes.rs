@@ -2,9 +2,11 @@
 //! AddCDCFile).
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
+use futures::future::join_all;
+use futures::stream::LocalBoxStream;
 
 use super::actions::{Action, Detail, FileAction};
 use super::files::{self, FileKey};
@@ -12,15 +14,18 @@ use super::log::commits::Commit;
 use super::snapshot::{DeltaSnapshot, parse_version};
 use super::table_config::{MAX_KEY_COLUMNS, Partitioning};
 use super::timing;
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::format::CommitFiles;
-use crate::io::Io;
+use crate::io::{Io, Reservation, Share};
 use crate::model::{Field, Slice};
 use crate::read::generate;
 use crate::{bail, err};
 
-/// Commits that are fetched at once.
-const COMMITS_AHEAD: usize = 8;
+/// The most commits that are fetched at once.
+const MOST_IN_A_WAVE: u64 = 64;
+
+/// What a commit of unknown size counts as.
+const UNKNOWN_BYTES: u64 = 64 << 10;
 
 /// The commits from `from` to `to`, both included, that changed any rows.
 pub fn commits(
@@ -39,27 +44,60 @@ pub fn commits(
             bail!(InvalidArgument, "the changes cannot run from version {from} back to version {to}");
         }
 
-        let expired =
-            |version| err!(NotFound, "version {version} has expired: {} is gone", snapshot.log.commit_path(version));
         if snapshot.oldest_commit_from(&io, from).await? > from {
-            return Err(expired(from));
+            return Err(expired(&snapshot, from));
         }
 
-        let read = async |version: u64| {
-            let commit = snapshot.commit(&io, version, Detail::Everything).await?;
-            commit.map(|commit| (version, commit)).ok_or_else(|| expired(version))
-        };
-        let mut commits = stream::iter(from..=to).map(read).buffered(COMMITS_AHEAD);
         let columns = snapshot.table.schema.fields.iter().map(|field| (field.stored_name().to_lowercase(), field));
         let mut feed = ChangeFeed { snapshot: &snapshot, io: &io, columns: columns.collect(), records_changes: None };
-        while let Some((version, commit)) = commits.try_next().await? {
-            let files = feed.files_of(version, commit).await?;
-            if [&files.recorded, &files.removed, &files.added].iter().any(|slices| !slices.is_empty()) {
-                out.emit(files).await;
+        let mut next = from;
+        let mut most = MOST_IN_A_WAVE;
+        while next <= to {
+            let wave = wave(&snapshot, &io, next..=to.min(next.saturating_add(most - 1)));
+            for read in join_all(wave.map(|version| read(&snapshot, &io, version))).await {
+                // Commits whose sizes were unknown may not fit together.
+                if most > 1 && read.as_ref().is_err_and(|error| error.code() == Code::Limit) {
+                    most = 1;
+                    break;
+                }
+                let (commit, _held) = read?;
+                let files = feed.files_of(next, commit).await?;
+                if [&files.recorded, &files.removed, &files.added].iter().any(|slices| !slices.is_empty()) {
+                    out.emit(files).await;
+                }
+                next += 1;
             }
         }
         Ok(())
     })
+}
+
+fn expired(snapshot: &DeltaSnapshot, version: u64) -> Error {
+    err!(NotFound, "version {version} has expired: {} is gone", snapshot.log.commit_path(version))
+}
+
+/// The first of `versions`, and as many more as are worth fetching with it.
+fn wave(snapshot: &DeltaSnapshot, io: &Io, versions: RangeInclusive<u64>) -> RangeInclusive<u64> {
+    let room = io.share(Share::MetadataWave) as u64;
+    let first = *versions.start();
+    let mut bytes = 0u64;
+    let fits = |version: &u64| {
+        let size = snapshot.commit_file(*version).size;
+        bytes = bytes.saturating_add(if size == 0 { UNKNOWN_BYTES } else { size });
+        bytes <= room
+    };
+    first..=versions.take_while(fits).last().unwrap_or(first)
+}
+
+/// A commit with the time of its file, and the memory that it takes.
+async fn read(snapshot: &DeltaSnapshot, io: &Io, version: u64) -> Result<(Commit, Reservation)> {
+    let commit = snapshot.commit(io, version, Detail::Everything).await?;
+    let mut commit = commit.ok_or_else(|| expired(snapshot, version))?;
+    let mut held = io.reservation("the actions of a commit");
+    held.grow(commit.memory_size())?;
+
+    commit.modified_ms = timing::stored_time_of(snapshot, io, version, &commit).await?;
+    Ok((commit, held))
 }
 
 /// Turns commits, oldest first, into slices that the schema of `snapshot` can read.

@@ -5,7 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use futures::stream::{LocalBoxStream, TryStreamExt};
+use futures::stream::{LocalBoxStream, StreamExt, TryStreamExt};
 use futures::try_join;
 
 use super::actions::{Action, Detail, FileAction, Metadata};
@@ -200,7 +200,7 @@ impl DeltaSnapshot {
 
     /// The projected actions that are in force at this version, in batches.
     pub fn replay(&self, io: &Io, projection: Projection) -> LocalBoxStream<'static, Result<Vec<Action>>> {
-        replay::actions(io, &self.log, &self.segment(), projection)
+        replay::actions(io, &self.log, &self.segment(), projection).map_ok(|batch| batch.actions).boxed_local()
     }
 
     /// Calls `visit` on the `add` of each live file.

@@ -26,10 +26,7 @@ pub async fn time_of(snapshot: &DeltaSnapshot, io: &Io, version: u64, commit: &C
         return Ok(in_commit_ms);
     }
 
-    let stored_ms = match commit.modified_ms {
-        None => snapshot.log.time_of_own_commit(io, version).await?,
-        known => known,
-    };
+    let stored_ms = stored_time_of(snapshot, io, version, commit).await?;
     let recorded_ms = commit.timestamp_ms(stored_ms);
     let Some(stored_ms) = stored_ms.filter(|stored_ms| is_much_later(*stored_ms, recorded_ms)) else {
         return Ok(recorded_ms);
@@ -40,6 +37,16 @@ pub async fn time_of(snapshot: &DeltaSnapshot, io: &Io, version: u64, commit: &C
         Provenance::Copied { at_ms } if recorded_ms < at_ms => recorded_ms,
         _ => stored_ms,
     })
+}
+
+/// The time of the commit's file, where that matters and can be had.
+pub async fn stored_time_of(snapshot: &DeltaSnapshot, io: &Io, version: u64, commit: &Commit) -> Result<Option<i64>> {
+    match commit.modified_ms {
+        None if commit.info()["inCommitTimestamp"].as_i64().is_none() => {
+            snapshot.log.time_of_own_commit(io, version).await
+        }
+        known => Ok(known),
+    }
 }
 
 /// Whether a file is younger than an upload explains.

@@ -10,6 +10,8 @@ use serde_json::json;
 
 use super::manifest::entry::{ContentFile, FileContent, Metrics};
 use super::manifest::file::ManifestFile;
+use super::metadata::history::Focus;
+use super::metadata::parts::FileParts;
 use super::metadata::table_metadata::TableMetadata;
 use super::open::Iceberg;
 use super::state::TableState;
@@ -153,7 +155,9 @@ fn sample_metadata() -> String {
 fn sample_files() -> Result<Vec<Bytes>> {
     let io = Sandbox::new().io();
     let text = sample_metadata();
-    let table = TableState::new(Rc::new(TableMetadata::parse(&io, &text)?), ROOT, &At::Newest)?;
+    let metadata =
+        block_on(TableMetadata::read(&io, NAMES[METADATA], FileParts::of_bytes(text.clone().into()), Focus::Newest))?;
+    let table = TableState::new(metadata, ROOT, &At::Newest)?;
     let file = |name: &str, content| ContentFile {
         content,
         path: format!("{ROOT}/data/{name}"),

@@ -5,7 +5,7 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `metadata` | parses a table metadata file |
+//! | `metadata` | reads a table metadata file as it arrives |
 //! | `locate` | finds the current one |
 //! | `time_travel` | finds the snapshot that was current at a time |
 //! | `state` | holds a loaded table: its metadata, and a position in its history |

@@ -54,7 +54,7 @@ impl Format for Iceberg {
         let Some(newest) = newest.filter(is_same_table) else { return Ok(None) };
 
         let at = pin["branch"].as_str().map_or(At::Newest, |name| At::Branch(name.to_owned()));
-        Ok(Some(Rc::new(TableState::new(newest, root, &at)?)))
+        Ok(Some(Rc::new(TableState::open(io, newest, root, MAIN, &at).await?)))
     }
 }
 

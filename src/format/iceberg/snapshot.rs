@@ -10,7 +10,7 @@ use futures::stream::LocalBoxStream;
 
 use super::locate::{catalog, file_names, file_system, pin};
 use super::metadata::properties::{PRIVATE_PREFIX, app_property};
-use super::metadata::snapshot::MAIN;
+use super::metadata::snapshot::{MAIN, TextReader};
 use super::metadata::table_metadata::TableMetadata;
 use super::scan::{changes, plan};
 use super::state::TableState;
@@ -20,6 +20,9 @@ use crate::io::{Io, path};
 use crate::model::Slice;
 use crate::read::generate;
 use crate::{bail, err};
+
+/// What a map spends on an entry, beside its text.
+const SUMMARY_ENTRY_BYTES: usize = 48;
 
 #[async_trait(?Send)]
 impl format::Snapshot for TableState {
@@ -43,7 +46,7 @@ impl format::Snapshot for TableState {
             return Ok(self);
         }
         let root = self.root_of(io, &newest);
-        Ok(Rc::new(self.head_in(newest, &root)?))
+        Ok(Rc::new(self.head_in(io, newest, &root).await?))
     }
 
     async fn at(self: Rc<Self>, io: &Io, at: &At) -> Result<Rc<dyn format::Snapshot>> {
@@ -68,11 +71,20 @@ impl format::Snapshot for TableState {
         Ok(Rc::new(TableState::open(io, metadata, &root, self.branch_name(), at).await?))
     }
 
-    async fn history(&self, _io: &Io, limit: usize) -> Result<Vec<HistoryEntry>> {
-        let head = self.snapshot.as_ref().map(|snapshot| snapshot.id);
+    async fn history(&self, io: &Io, limit: usize) -> Result<Vec<HistoryEntry>> {
+        let ancestors = self.metadata.ancestors(self.snapshot.as_ref().map(|snapshot| snapshot.id));
+        let may_go_on = ancestors.last().is_some_and(|oldest| oldest.previous.is_some());
+        if self.metadata.has_partial_history && may_go_on && ancestors.len() < limit {
+            return Err(self.metadata.history_too_long("list so much of its history"));
+        }
+
         let mut history = Vec::new();
-        for snapshot in self.metadata.ancestors(head).into_iter().take(limit) {
-            let mut summary = snapshot.summary();
+        let mut held = io.reservation("the table's history; a limit would shorten it");
+        let mut texts = TextReader::default();
+        for snapshot in ancestors.into_iter().take(limit) {
+            io.pause().await?;
+            let mut summary = texts.summary_of(snapshot);
+            held.grow(summary.iter().map(|(key, value)| key.len() + value.len() + SUMMARY_ENTRY_BYTES).sum())?;
             let operation = summary.remove("operation").unwrap_or_default();
             history.push(HistoryEntry::new(snapshot.id.to_string(), snapshot.timestamp_ms, operation, summary));
         }

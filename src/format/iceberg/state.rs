@@ -4,12 +4,14 @@ use std::any::Any;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
+use super::locate::file_system;
+use super::metadata::history::Focus;
 use super::metadata::json;
 use super::metadata::partition::{self, BoundSpec};
 use super::metadata::paths::Paths;
 use super::metadata::properties::{PRIVATE_PREFIX, VACUUM_FENCE};
 use super::metadata::schema::{self, TableSchema};
-use super::metadata::snapshot::{MAIN, Snapshot};
+use super::metadata::snapshot::{MAIN, Snapshot, SnapshotId};
 use super::metadata::table_metadata::TableMetadata;
 use super::time_travel;
 use crate::error::{Context, Result};
@@ -85,22 +87,36 @@ impl TableState {
         })
     }
 
-    /// As [`TableState::new`], and also at a time in the history of `branch`.
+    /// As [`TableState::new`], and also at a time in the history of `branch`, or outside a partial history.
     pub async fn open(io: &Io, metadata: Rc<TableMetadata>, root: &str, branch: &str, at: &At) -> Result<TableState> {
-        let At::Timestamp(ms) = at else { return TableState::new(metadata, root, at) };
-        let id = time_travel::snapshot_at(io, &metadata, root, branch, *ms).await?;
-        TableState::new(metadata, root, &At::Version(id.to_string()))
+        let mut metadata = metadata;
+        let mut at = at.clone();
+        if let At::Timestamp(ms) = at {
+            let around = file_system::focus_on(io, metadata.clone(), Focus::Time(ms)).await?;
+            let id = time_travel::snapshot_at(io, &around, root, branch, ms).await?;
+            if metadata.snapshot(id).is_none() && around.snapshot(id).is_some() {
+                metadata = Rc::new(TableMetadata { snapshot_log: Vec::new(), ..Rc::unwrap_or_clone(around) });
+            }
+            at = At::Version(id.to_string());
+        }
+
+        if let Some(id) = snapshot_id_at(&metadata, &at) {
+            metadata = file_system::focus_on(io, metadata, Focus::Snapshot(id)).await?;
+        }
+        TableState::new(metadata, root, &at)
     }
 
     /// The head of this state's branch in other metadata of the same table.
     #[cfg(feature = "write")]
     pub fn moved_to(&self, metadata: Rc<TableMetadata>) -> Result<TableState> {
-        self.head_in(metadata, &self.paths.root)
+        let table = TableState::new(metadata, &self.paths.root, &At::Branch(self.branch_name().to_owned()))?;
+        Ok(TableState { vacuum_findings: self.vacuum_findings.clone(), ..table })
     }
 
     /// The head of the same branch in other metadata, whose files are under `root`.
-    pub fn head_in(&self, metadata: Rc<TableMetadata>, root: &str) -> Result<TableState> {
-        let table = TableState::new(metadata, root, &At::Branch(self.branch_name().to_owned()))?;
+    pub async fn head_in(&self, io: &Io, metadata: Rc<TableMetadata>, root: &str) -> Result<TableState> {
+        let branch = self.branch_name();
+        let table = TableState::open(io, metadata, root, branch, &At::Branch(branch.to_owned())).await?;
         Ok(TableState { vacuum_findings: self.vacuum_findings.clone(), ..table })
     }
 
@@ -150,9 +166,24 @@ impl TableState {
     }
 }
 
-fn find_version<'a>(metadata: &'a TableMetadata, version: &str) -> Result<&'a Rc<Snapshot>> {
+/// The snapshot of some metadata with a version that a caller gave.
+pub fn find_version<'a>(metadata: &'a TableMetadata, version: &str) -> Result<&'a Rc<Snapshot>> {
     let Ok(id) = version.parse() else { bail!(InvalidArgument, "the version \"{version}\" is not a snapshot id") };
     metadata.snapshot(id).ok_or_else(|| err!(NotFound, "the table has no snapshot {version}; it may have expired"))
+}
+
+/// The id that `at` names, whether or not the metadata has that snapshot.
+fn snapshot_id_at(metadata: &TableMetadata, at: &At) -> Option<SnapshotId> {
+    match at {
+        At::Newest => metadata.head(MAIN),
+        At::Branch(name) | At::Ref(name) => metadata.head(name),
+        At::Version(version) => version.parse().ok(),
+        At::Timestamp(_) => None,
+        At::Pinned(pin) => {
+            let pin = json::parse(pin).ok()?;
+            pin["branch"].as_str().map_or_else(|| pin["version"].as_str()?.parse().ok(), |name| metadata.head(name))
+        }
+    }
 }
 
 /// A place in a table's history.

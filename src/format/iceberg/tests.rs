@@ -13,6 +13,8 @@ use super::locate::version_hint::HINT;
 use super::manifest::entry::{ContentFile, FileContent, ManifestEntry};
 use super::manifest::file::EntryStatus;
 use super::manifest::values;
+use super::metadata::history::Focus;
+use super::metadata::parts::FileParts;
 use super::metadata::paths::Paths;
 use super::metadata::properties::REPLACED_HEAD;
 use super::metadata::schema;
@@ -95,8 +97,11 @@ fn edited(io: &Io, snapshot: &Rc<dyn Snapshot>, edit: impl FnOnce(&mut Json)) ->
     let mut json: Json = serde_json::from_str(&old.to_text())?;
     edit(&mut json);
     block_on(io.put(&old.path, json.to_string().into()))?;
-    TableState::new(Rc::new(TableMetadata::decode(io, &old.path, json.to_string().as_bytes())?), ROOT, &At::Newest)
-        .map(Rc::new)
+    TableState::new(parse(io, &old.path, json.to_string())?, ROOT, &At::Newest).map(Rc::new)
+}
+
+fn parse(io: &Io, path: &str, text: String) -> Result<Rc<TableMetadata>> {
+    block_on(TableMetadata::read(io, path, FileParts::of_bytes(text.into()), Focus::Newest))
 }
 
 /// A catalog that keeps the last commit that it was asked for, and refuses it.
@@ -220,7 +225,7 @@ fn members_that_we_do_not_know_survive_a_commit() {
     let text = create(&io).downcast::<TableState>().unwrap().metadata.to_text();
     let text = text.replacen('{', r#"{"later":{"big":123456789012345678901234567890},"#, 1);
     assert!(
-        TableMetadata::parse(&io, &text)
+        parse(&io, "v1.metadata.json", text)
             .unwrap()
             .to_text()
             .contains(r#""later":{"big":123456789012345678901234567890}"#)

@@ -7,8 +7,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::metadata::paths::Paths;
-use super::metadata::snapshot::{MAIN, Snapshot, SnapshotId};
-use super::metadata::table_metadata::{SnapshotLogEntry, TableMetadata};
+use super::metadata::snapshot::{MAIN, Snapshot, SnapshotId, SnapshotLogEntry};
+use super::metadata::table_metadata::TableMetadata;
 use crate::bail;
 use crate::error::Result;
 use crate::io::Io;
@@ -19,6 +19,10 @@ const SKEW_MS: i64 = 60_000;
 
 /// The snapshot that was the head of `branch` at `ms`.
 pub async fn snapshot_at(io: &Io, metadata: &TableMetadata, root: &str, branch: &str, ms: i64) -> Result<SnapshotId> {
+    // Another branch has no log but its snapshots.
+    if metadata.has_partial_history && branch != MAIN {
+        return Err(metadata.history_too_long("find a time on a branch"));
+    }
     let log = branch_log(metadata, branch);
 
     // How many entries there were by then. An entry is never earlier than the one before it, whatever its date.

@@ -141,8 +141,10 @@ impl Splitter {
         removed.whole.extend(unpaired.into_iter().flatten().cloned().map(Rc::new));
 
         for pairs in pairs.chunks(FILES_AT_ONCE) {
-            let needs_keys = pairs.iter().any(|pair| has_equality_deletes(pair.before) || has_equality_deletes(pair.after));
-            let toggled = if needs_keys { self.toggled_rows(pairs).await? } else { self.toggled_positions(pairs).await? };
+            let needs_keys =
+                pairs.iter().any(|pair| has_equality_deletes(pair.before) || has_equality_deletes(pair.after));
+            let toggled =
+                if needs_keys { self.toggled_rows(pairs).await? } else { self.toggled_positions(pairs).await? };
             for (pair, Toggled { hidden, shown }) in pairs.iter().zip(toggled) {
                 removed.add_partial(pair.before, hidden)?;
                 added.add_partial(pair.after, shown)?;
@@ -247,15 +249,19 @@ impl Side {
         let whole = read_slices(io.clone(), stream::iter(self.whole.clone()).map(Ok).boxed_local(), spec.clone());
 
         let part = |PartialSlice { slice, positions }: PartialSlice| {
-            Ok(Part { slice, window: positions.min().zip(positions.max()).map(|(first, last)| first..last.saturating_add(1)) })
+            Ok(Part {
+                slice,
+                window: positions.min().zip(positions.max()).map(|(first, last)| first..last.saturating_add(1)),
+            })
         };
         let slices = self.partial.clone();
-        let partial = read_parts(io, stream::iter(slices.clone()).map(part).boxed_local(), spec, false).map(move |batch| {
-            let batch = batch?;
-            let (number, positions) = location_of(&batch);
-            let mask = positions.map(|position| slices[number].positions.contains(position)).collect();
-            keep_rows(batch, mask)
-        });
+        let partial =
+            read_parts(io, stream::iter(slices.clone()).map(part).boxed_local(), spec, false).map(move |batch| {
+                let batch = batch?;
+                let (number, positions) = location_of(&batch);
+                let mask = positions.map(|position| slices[number].positions.contains(position)).collect();
+                keep_rows(batch, mask)
+            });
         whole.chain(partial).boxed_local()
     }
 }

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
+use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::RecordBatch;
 use arrow_buffer::BooleanBuffer;
 use futures::{StreamExt, TryStreamExt, stream};
 

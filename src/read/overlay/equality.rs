@@ -266,7 +266,8 @@ impl Loader<'_> {
             other.enlist(&mut table, &mut files);
         }
 
-        let mut searches: Vec<Search> = [target].into_iter().chain(&others).map(|of| Search::new(self.io, &table, of)).collect();
+        let mut searches: Vec<Search> =
+            [target].into_iter().chain(&others).map(|of| Search::new(self.io, &table, of)).collect();
         let mut keys = deleted_keys(self.io, files, self.predicate, self.hasher);
         while let Some(DeletedKeys { file, hashes }) = keys.try_next().await? {
             // The delete files that are open hold memory beside the data files, so a pass takes half of the room.

@@ -2,11 +2,14 @@
 
 use std::collections::HashSet;
 use std::mem::take;
+use std::ops::Range;
 use std::rc::Rc;
 
 use arrow_array::RecordBatch;
 use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
+use roaring::RoaringTreemap;
 
+use super::place::{Place, PlacedActions, Wanted};
 use super::{Log, LogFile, SIDECARS, commits};
 use crate::error::{Code, Context, Result};
 use crate::expr::Predicate;
@@ -15,12 +18,14 @@ use crate::format::delta::json;
 use crate::io::{Io, Share, path};
 use crate::model::arrow::values_of;
 use crate::model::{DataFile, Field, Matching, Schema, Type, Value};
-use crate::read::{Emitter, ParquetFile, generate};
+use crate::read::{Emitter, Located, ParquetFile, generate, keep_rows};
 
 /// Rows that become actions at a time.
 const BATCH_ROWS: usize = 1024;
 /// Files that are opened at once.
 const PARTS_AHEAD: usize = 8;
+/// Wanted rows that are closer than this are read together, as they are likely to share pages.
+const WINDOW_GAP_ROWS: u64 = 8192;
 
 /// The column that holds one kind of action (PROTOCOL.md, Checkpoint Schema).
 #[derive(Clone, Copy, PartialEq)]
@@ -120,15 +125,21 @@ pub fn sidecar_file(log: &Log, sidecar: &Sidecar) -> Result<LogFile> {
 }
 
 /// The actions of a checkpoint whose files are `parts`, and then those of its sidecars.
+#[cfg(feature = "write")]
 pub fn read(
     io: &Io,
     log: &Log,
     parts: &[LogFile],
     projection: Projection,
 ) -> LocalBoxStream<'static, Result<Vec<Action>>> {
+    read_placed(io, log, parts, projection).map_ok(|batch| batch.actions).boxed_local()
+}
+
+/// The actions of a checkpoint and of its sidecars, with their places.
+pub fn read_placed(io: &Io, log: &Log, parts: &[LogFile], projection: Projection) -> Actions {
     let io = io.clone();
     let log = log.clone();
-    let parts = parts.to_vec();
+    let parts = parts.iter().cloned().map(Part::whole).collect();
     generate(|out| async move {
         let mut reader = Reader { io, log, projection, out };
         // Sidecars hold file actions only (PROTOCOL.md, Sidecar Files).
@@ -136,38 +147,83 @@ pub fn read(
         if follows_sidecars {
             reader.projection.columns.push(SIDECAR);
         }
-        let sidecars = reader.emit_files(&parts).await?;
+        let sidecars = reader.emit_parts(parts).await?;
         if follows_sidecars {
-            reader.emit_files(&sidecars).await?;
+            reader.emit_parts(sidecars.into_iter().map(Part::whole).collect()).await?;
         }
         Ok(())
     })
+}
+
+/// Some actions of Parquet files that [`read_placed`] has given before, in that order.
+pub fn read_again(io: &Io, log: &Log, wanted: Vec<Wanted>, projection: Projection) -> Actions {
+    let io = io.clone();
+    let log = log.clone();
+    let parts = wanted.into_iter().map(|wanted| Part { file: wanted.place.file, rows: Some(wanted.numbers) }).collect();
+    generate(|out| async move { Reader { io, log, projection, out }.emit_parts(parts).await.map(drop) })
+}
+
+type Actions = LocalBoxStream<'static, Result<PlacedActions>>;
+
+/// A file to read.
+struct Part {
+    file: LogFile,
+    /// `None` for all.
+    rows: Option<RoaringTreemap>,
+}
+
+impl Part {
+    fn whole(file: LogFile) -> Part {
+        Part { file, rows: None }
+    }
+
+    /// Ranges that have all the wanted rows between them.
+    fn windows(&self) -> Vec<Option<Range<u64>>> {
+        let Some(rows) = &self.rows else { return vec![None] };
+        let mut windows: Vec<Range<u64>> = Vec::new();
+        for row in rows {
+            match windows.last_mut() {
+                Some(last) if row - last.end < WINDOW_GAP_ROWS => last.end = row + 1,
+                _ => windows.push(row..row + 1),
+            }
+        }
+        windows.into_iter().map(Some).collect()
+    }
+
+    /// The wanted ones of some rows that were read for `window`.
+    fn select(&self, Located { batch, mut positions }: Located, window: &Option<Range<u64>>) -> Result<Located> {
+        let (Some(rows), Some(window)) = (&self.rows, window) else { return Ok(Located { batch, positions }) };
+        let is_wanted = |position: &u64| window.contains(position) && rows.contains(*position);
+        let batch = keep_rows(batch, positions.iter().map(is_wanted).collect())?;
+        positions.retain(is_wanted);
+        Ok(Located { batch, positions })
+    }
 }
 
 struct Reader {
     io: Io,
     log: Log,
     projection: Projection,
-    out: Emitter<Vec<Action>>,
+    out: Emitter<PlacedActions>,
 }
 
 impl Reader {
-    /// Emits the actions of `files`, and gives the sidecars that they name.
-    async fn emit_files(&self, files: &[LogFile]) -> Result<Vec<LogFile>> {
-        let bytes = files.iter().fold(0u64, |total, file| total.saturating_add(file.size));
+    /// Emits the actions of `parts`, and gives the sidecars that they name.
+    async fn emit_parts(&self, parts: Vec<Part>) -> Result<Vec<LogFile>> {
+        let bytes = parts.iter().fold(0u64, |total, part| total.saturating_add(part.file.size));
         let whole = is_small(&self.io, bytes);
         let _held = self.io.reserve(if whole { bytes as usize } else { 0 }, "a Delta checkpoint").await?;
 
-        let mut opened = stream::iter(files).map(|file| self.open(file, whole)).buffered(PARTS_AHEAD);
+        let mut opened = stream::iter(parts).map(|part| self.open(part, whole)).buffered(PARTS_AHEAD);
         let mut sidecars = Vec::new();
         while let Some(mut batches) = opened.try_next().await? {
-            while let Some(actions) = batches.try_next().await? {
-                for action in &actions {
+            while let Some(batch) = batches.try_next().await? {
+                for action in &batch.actions {
                     if let Action::Sidecar(sidecar) = action {
                         sidecars.push(sidecar_file(&self.log, sidecar)?);
                     }
                 }
-                self.out.emit(actions).await;
+                self.out.emit(batch).await;
             }
         }
 
@@ -179,12 +235,14 @@ impl Reader {
 
     /// With `whole`, a Parquet file is fetched in one request and cached. Otherwise only the wanted columns are
     /// fetched.
-    async fn open(&self, file: &LogFile, whole: bool) -> Result<LocalBoxStream<'static, Result<Vec<Action>>>> {
+    async fn open(&self, part: Part, whole: bool) -> Result<Actions> {
         let Reader { io, log, projection, .. } = self;
+        let file = &part.file;
+        let place = Place { file: file.clone(), lines: None };
         let path = file.path.clone();
-        if path.ends_with(".json") {
+        if place.is_json() {
             let batches = commits::read(io, log, vec![file.clone()], projection.detail());
-            return Ok(batches.map_ok(|batch| batch.actions).boxed_local());
+            return Ok(batches.map_ok(|batch| PlacedActions::of_lines(batch.place, batch.actions)).boxed_local());
         }
 
         let parquet = if (whole && file.size > 0) || log.cached(io, &path, 0).is_some() {
@@ -196,16 +254,18 @@ impl Reader {
 
         let io = io.clone();
         let schema = Rc::new(schema);
+        let predicate = Rc::new(predicate);
         Ok(generate(|out| async move {
-            if schema.fields.is_empty() {
-                return Ok(());
-            }
-            let mut batches = parquet.batches(io.clone(), schema.clone(), Rc::new(predicate));
-            while let Some(batch) = batches.try_next().await? {
-                for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-                    let rows = batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start));
-                    out.emit(actions_of(&rows, &schema).within(&path)?).await;
-                    io.pause().await?;
+            for window in part.windows().into_iter().filter(|_| !schema.fields.is_empty()) {
+                let mut batches =
+                    parquet.located_batches(io.clone(), schema.clone(), predicate.clone(), window.clone());
+                while let Some(rows) = batches.try_next().await.within(&path)? {
+                    let Located { batch, positions } = part.select(rows, &window)?;
+                    for (index, positions) in positions.chunks(BATCH_ROWS).enumerate() {
+                        let rows = batch.slice(index * BATCH_ROWS, positions.len());
+                        out.emit(actions_of(&rows, positions, &schema, &place).within(&path)?).await;
+                        io.pause().await?;
+                    }
                 }
             }
             Ok(())
@@ -213,11 +273,12 @@ impl Reader {
     }
 }
 
-/// The actions in some rows of a checkpoint, column by column.
-fn actions_of(batch: &RecordBatch, schema: &Schema) -> Result<Vec<Action>> {
+/// The actions in the rows of a checkpoint that are at `positions`, column by column.
+fn actions_of(batch: &RecordBatch, positions: &[u64], schema: &Schema, place: &Place) -> Result<PlacedActions> {
     let mut actions = Vec::new();
+    let mut numbers = Vec::new();
     for (field, column) in schema.fields.iter().zip(batch.columns()) {
-        for value in values_of(column)? {
+        for (value, position) in values_of(column)?.into_iter().zip(positions) {
             match value {
                 Value::Struct(_, values) if field.name == ADD.name => {
                     actions.extend(add_of(field.ty.children(), values)?.map(Action::Add));
@@ -229,9 +290,12 @@ fn actions_of(batch: &RecordBatch, schema: &Schema) -> Result<Vec<Action>> {
                 }
                 _ => {}
             }
+            if numbers.len() < actions.len() {
+                numbers.push(*position);
+            }
         }
     }
-    Ok(actions)
+    Ok(PlacedActions { place: place.clone(), actions, numbers })
 }
 
 /// Adds are nearly all of a checkpoint, so they do not go by way of JSON as the other actions do.

@@ -86,6 +86,11 @@ impl Log {
         Ok(self.remember(io, &path, 0, stored).modified_ms)
     }
 
+    /// The cache's key for anything else that is known of this log.
+    pub fn key_of(&self, name: &str) -> String {
+        format!("delta {} {name}", self.generation)
+    }
+
     fn cache_key(&self, path: &str, offset: u64) -> String {
         format!("delta {} {offset} {path}", self.generation)
     }

@@ -2,6 +2,7 @@
 //!
 //! A file that is empty or cut short is an error, never a commit with fewer actions.
 
+use crate::codec::json::tree_bytes;
 use crate::error::Result;
 use crate::format::delta::actions::{ACTION_COUNT, Action, Detail, parse_line};
 use crate::{bail, err};
@@ -32,6 +33,15 @@ impl LineParser {
         self.unfinished.len()
     }
 
+    /// The memory to charge before `piece` is fed, for a line that earlier pieces began.
+    pub fn parsing_bytes(&self, piece: &[u8], is_last: bool) -> usize {
+        // A buffer that doubles holds its old and its new bytes for a moment.
+        let buffer = 3 * self.pending();
+        // An action may be kept as a tree of JSON.
+        let is_finished = self.pending() > 0 && (is_last || piece.contains(&b'\n'));
+        buffer.saturating_add(if is_finished { tree_bytes(&self.unfinished) } else { 0 })
+    }
+
     /// The actions on the lines that this piece finishes.
     pub fn feed(&mut self, piece: &[u8], is_last: bool) -> Result<Vec<Action>> {
         let end = if is_last { Some(piece.len()) } else { piece.iter().rposition(|byte| *byte == b'\n') };
@@ -51,6 +61,11 @@ impl LineParser {
             bail!(Corrupt, "it is cut short: it has {} of its {} actions", self.lines, self.lines_promised);
         }
         Ok(actions)
+    }
+
+    /// The actions on some whole lines of a file that has been read to its end before.
+    pub fn parse_lines(bytes: &[u8]) -> Result<Vec<Action>> {
+        LineParser::new(Detail::Everything).parse(bytes)
     }
 
     fn parse(&mut self, bytes: &[u8]) -> Result<Vec<Action>> {

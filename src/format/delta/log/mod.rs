@@ -7,6 +7,7 @@ mod folder;
 pub mod index;
 pub mod last_checkpoint;
 pub mod lines;
+pub mod place;
 mod probe;
 pub mod replay;
 mod segment;

@@ -9,6 +9,7 @@ use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
 use futures::try_join;
 
 use super::checkpoint::{self, ADD, DOMAIN, METADATA, PROTOCOL, Projection, REMOVE, TXN};
+use super::place::{PlacedActions, Wanted};
 use super::{Checkpoint, Log, LogFile, LogSegment, commits};
 use crate::error::Result;
 use crate::format::delta::actions::{Action, Detail, FileAction, Metadata};
@@ -67,8 +68,8 @@ impl LatestMetadata {
         let mut latest = LatestMetadata::default();
         let mut batches = read_checkpoint(io, log, checkpoint, Projection::whole(&[PROTOCOL, METADATA]));
         while latest.protocol.is_none() || latest.metadata.is_none() {
-            let Some(actions) = batches.try_next().await? else { break };
-            for action in actions {
+            let Some(batch) = batches.try_next().await? else { break };
+            for action in batch.actions {
                 latest.apply(action);
             }
         }
@@ -84,34 +85,44 @@ impl LatestMetadata {
     }
 }
 
-fn read_checkpoint(
-    io: &Io,
-    log: &Log,
-    checkpoint: Option<&Checkpoint>,
-    projection: Projection,
-) -> LocalBoxStream<'static, Result<Vec<Action>>> {
+/// Batches of actions, each from one place.
+pub type Replay = LocalBoxStream<'static, Result<PlacedActions>>;
+
+fn read_checkpoint(io: &Io, log: &Log, checkpoint: Option<&Checkpoint>, projection: Projection) -> Replay {
     match checkpoint {
-        Some(found) => checkpoint::read(io, log, &found.parts, projection),
+        Some(found) => checkpoint::read_placed(io, log, &found.parts, projection),
         None => stream::empty().boxed_local(),
     }
 }
 
 /// The live files, tombstones, application versions and domains of a version, as far as they are projected.
-pub fn actions(
-    io: &Io,
-    log: &Log,
-    segment: &LogSegment,
-    projection: Projection,
-) -> LocalBoxStream<'static, Result<Vec<Action>>> {
-    let newest_first = segment.commits.iter().rev().cloned().collect();
+pub fn actions(io: &Io, log: &Log, segment: &LogSegment, projection: Projection) -> Replay {
+    let checkpoint = read_checkpoint(io, log, segment.checkpoint.as_ref(), projection.clone());
+    reconcile(io, log, &segment.commits, checkpoint, projection)
+}
+
+/// As [`actions`], but of the files that were live before the commits `later`, it reads only those that are `wanted`.
+pub fn wanted_actions(io: &Io, log: &Log, wanted: Vec<Wanted>, later: &[LogFile], projection: Projection) -> Replay {
+    let mut runs = Vec::new();
+    for run in wanted.chunk_by(|a, b| a.place.is_json() == b.place.is_json()) {
+        runs.push(match run[0].place.is_json() {
+            true => commits::read_again(io, log, run.to_vec()),
+            false => checkpoint::read_again(io, log, run.to_vec(), projection.clone()),
+        });
+    }
+    reconcile(io, log, later, stream::iter(runs).flatten().boxed_local(), projection)
+}
+
+/// `commits` are oldest first, and follow the state that `checkpoint` gives.
+fn reconcile(io: &Io, log: &Log, commits: &[LogFile], mut checkpoint: Replay, projection: Projection) -> Replay {
+    let newest_first = commits.iter().rev().cloned().collect();
     let mut commits = commits::read(io, log, newest_first, projection.detail());
-    let mut checkpoint = read_checkpoint(io, log, segment.checkpoint.as_ref(), projection.clone());
     let mut held = io.reservation("replaying the Delta log");
     let mut reconciler = Reconciler::new(log.clone(), projection);
 
     generate(|out| async move {
         while let Some(batch) = commits.try_next().await? {
-            let actions = reconciler.winners(batch.actions, Source::Commit)?;
+            let actions = reconciler.winners(PlacedActions::of_lines(batch.place, batch.actions), Source::Commit)?;
             if batch.ends_file {
                 reconciler.end_commit();
             }
@@ -151,14 +162,10 @@ impl Reconciler {
     }
 
     /// The projected actions that no newer one overrides.
-    fn winners(&mut self, actions: Vec<Action>, source: Source) -> Result<Vec<Action>> {
-        let mut winners = Vec::with_capacity(actions.len());
-        for action in actions {
-            if self.wins(&action, source)? {
-                winners.push(action);
-            }
-        }
-        Ok(winners)
+    fn winners(&mut self, mut batch: PlacedActions, source: Source) -> Result<PlacedActions> {
+        let wins = batch.actions.iter().map(|action| self.wins(action, source)).collect::<Result<Vec<_>>>()?;
+        batch.retain(&wins);
+        Ok(batch)
     }
 
     fn wins(&mut self, action: &Action, source: Source) -> Result<bool> {

@@ -6,7 +6,11 @@ use std::rc::Rc;
 use serde_json::Value as Json;
 
 use crate::error::{Code, Context, Error, Result};
+use crate::format::iceberg::metadata::cursor::Cursor;
+use crate::format::iceberg::metadata::history::Focus;
 use crate::format::iceberg::metadata::json;
+use crate::format::iceberg::metadata::parse::Allowance;
+use crate::format::iceberg::metadata::parts::FileParts;
 use crate::format::iceberg::metadata::table_metadata::TableMetadata;
 use crate::io::{CatalogCall, CatalogReply, Io};
 use crate::{bail, err};
@@ -18,29 +22,36 @@ const MESSAGE_CHARS: usize = 500;
 pub async fn load(io: &Io) -> Result<Option<Rc<TableMetadata>>> {
     let reply = io.catalog(CatalogCall::Load).await?;
     match reply.status {
-        200 => metadata_in(io, &reply).map(Some),
+        200 => metadata_in(io, &reply).await.map(Some),
         404 => Ok(None),
         _ => Err(refusal(&reply, "load the table")),
     }
 }
 
 /// The table metadata in a successful reply.
-pub fn metadata_in(io: &Io, reply: &CatalogReply) -> Result<Rc<TableMetadata>> {
-    parse_reply(io, str::from_utf8(&reply.body).unwrap_or_default()).within("the catalog's reply")
+pub async fn metadata_in(io: &Io, reply: &CatalogReply) -> Result<Rc<TableMetadata>> {
+    parse_reply(io, FileParts::of_bytes(reply.body.clone())).await.within("the catalog's reply")
 }
 
-fn parse_reply(io: &Io, body: &str) -> Result<Rc<TableMetadata>> {
-    let members = json::members(body)?;
-    let Some(text) = members.get("metadata") else { bail!(Corrupt, "it has no table metadata") };
+async fn parse_reply(io: &Io, body: FileParts) -> Result<Rc<TableMetadata>> {
+    let mut allowance = Allowance::for_file(io, &body).await?;
+    let mut cursor = Cursor::new(io, body.parts).await?;
+    let mut metadata = None;
     // A staged table has no file yet.
-    let location = match members.get("metadata-location") {
-        Some(member) => json::parse(member.get())?,
-        None => Json::Null,
-    };
+    let mut location = Json::Null;
 
-    let mut metadata = TableMetadata::parse(io, text.get())?;
-    metadata.path = location.as_str().unwrap_or_default().to_owned();
-    Ok(Rc::new(metadata))
+    cursor.enter_object().await?;
+    while let Some(key) = cursor.next_key().await? {
+        match key.as_str() {
+            "metadata" => metadata = Some(TableMetadata::parse(io, &mut cursor, &mut allowance, Focus::Newest).await?),
+            "metadata-location" => location = json::parse(cursor.value().await?)?,
+            _ => _ = cursor.value().await?,
+        }
+    }
+    cursor.finish().await?;
+
+    let Some(metadata) = metadata else { bail!(Corrupt, "it has no table metadata") };
+    Ok(Rc::new(TableMetadata { path: location.as_str().unwrap_or_default().to_owned(), ..metadata }))
 }
 
 /// The error for a reply that is no success. The status 0 stands for no reply.

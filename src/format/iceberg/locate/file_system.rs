@@ -16,20 +16,44 @@ use super::file_names::{self, FileName, MAX_VERSION, is_gzipped, successor, vers
 use super::listing::MetadataListing;
 use super::version_hint::{self, HINT, VersionHint};
 use crate::error::{Code, Error, Result};
+use crate::format::iceberg::metadata::history::Focus;
+use crate::format::iceberg::metadata::parts::FileParts;
 use crate::format::iceberg::metadata::table_metadata::TableMetadata;
 use crate::io::{Io, path};
 use crate::{bail, err};
 
 /// Fetches one metadata file. `None` if it is not there.
 pub async fn load(io: &Io, file: &str) -> Result<Option<Rc<TableMetadata>>> {
-    let Some(found) = io.find(file).await? else { return Ok(None) };
-    Ok(Some(Rc::new(TableMetadata::decode(io, file, &found.bytes)?)))
+    let Some(found) = FileParts::find(io, file).await? else { return Ok(None) };
+    TableMetadata::read(io, file, found, Focus::Newest).await.map(Some)
 }
 
 /// Fetches a metadata file that must be there.
 pub async fn get(io: &Io, file: &str) -> Result<Rc<TableMetadata>> {
-    let bytes = io.get(file).await?;
-    Ok(Rc::new(TableMetadata::decode(io, file, &bytes)?))
+    get_part(io, file, Focus::Newest).await
+}
+
+async fn get_part(io: &Io, file: &str, focus: Focus) -> Result<Rc<TableMetadata>> {
+    let found = match FileParts::find(io, file).await? {
+        Some(found) => found,
+        // Let the store say why it cannot be had.
+        None => FileParts::of_bytes(io.get(file).await?),
+    };
+    TableMetadata::read(io, file, found, focus).await
+}
+
+/// The same metadata with the part of its history that `focus` names. Unless that is at hand, it reads the file again.
+pub async fn focus_on(io: &Io, known: Rc<TableMetadata>, focus: Focus) -> Result<Rc<TableMetadata>> {
+    let is_at_hand = matches!(focus, Focus::Snapshot(id) if known.snapshot(id).is_some());
+    if is_at_hand || !known.has_partial_history {
+        return Ok(known);
+    }
+
+    let found = get_part(io, &known.path, focus).await?;
+    if !found.continues(&known) {
+        bail!(NotFound, "another table has taken the place of {}; open the table again", known.path);
+    }
+    Ok(found)
 }
 
 /// The newest committed metadata in a folder. `known` counts as committed, and is not fetched again.
@@ -178,10 +202,10 @@ async fn from_version(io: &Io, folder: &str, version: u64) -> Result<Rc<TableMet
     for gzipped in [false, true] {
         let this = versioned(folder, version, gzipped);
         let next = versioned(folder, version + 1, gzipped);
-        match try_join!(io.find(&this), load(io, &next))? {
+        match try_join!(FileParts::find(io, &this), load(io, &next))? {
             (_, Some(next)) => return probe_forward(io, next).await,
             (Some(found), None) => {
-                let found = Rc::new(TableMetadata::decode(io, &this, &found.bytes)?);
+                let found = TableMetadata::read(io, &this, found, Focus::Newest).await?;
                 // If this version changed the compression, the next has another name than the one just tried.
                 return if successor(&found) == Some(next) { Ok(found) } else { probe_forward(io, found).await };
             }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::codec::avro::{Container, Decoder, Schema as AvroSchema};
 use crate::error::Result;
-use crate::io::Io;
+use crate::io::{Io, Share};
 use crate::model::{Field, Value};
 use crate::{bail, err};
 
@@ -28,14 +28,15 @@ pub fn remember(io: &Io, path: &str, bytes: &Bytes) {
 
 /// Reads an Avro file's header. A table's manifests have few schemas between them, so each is parsed once.
 pub fn open(io: &Io, bytes: Bytes) -> Result<Container> {
-    Container::parse_with(bytes, &mut |text| {
+    let container = Container::parse_with(bytes, &mut |text| {
         if let Some(schema) = io.cached::<AvroSchema>(text) {
             return Ok((*schema).clone());
         }
         let schema = AvroSchema::parse(text)?;
         io.cache(text, Rc::new(schema.clone()), text.len() * 2);
         Ok(schema)
-    })
+    })?;
+    Ok(container.limit_blocks(io.share(Share::InflatedMetadata)))
 }
 
 /// A value that is next in the input. Exactly one method must consume it.

@@ -36,7 +36,7 @@ impl TableState {
             Code::NotFound => error.within(&format!("version {} has expired, or has lost a file", snapshot.id)),
             _ => error,
         })?;
-        let ManifestList { manifests, ending } = decode(io, bytes.clone()).within(&path)?;
+        let ManifestList { manifests, ending } = decode(io, bytes.clone()).await.within(&path)?;
 
         let totals =
             Totals { snapshot_id: snapshot.id, manifests: &manifests, summary: json::strings(&json["summary"]) };
@@ -62,7 +62,7 @@ impl TableState {
         let path = self.paths.resolve(&recorded)?;
         match avro::fetch(io, &path).await {
             Err(error) if error.code() == Code::NotFound => Ok(None),
-            bytes => Ok(Some(decode(io, bytes?).within(&path)?.manifests)),
+            bytes => Ok(Some(decode(io, bytes?).await.within(&path)?.manifests)),
         }
     }
 }
@@ -82,7 +82,8 @@ enum Ending {
     SingleRecord,
 }
 
-fn decode(io: &Io, bytes: Bytes) -> Result<ManifestList> {
+async fn decode(io: &Io, bytes: Bytes) -> Result<ManifestList> {
+    let mut kept_bytes = bytes.len();
     let container = avro::open(io, bytes)?;
     let schema = container.schema();
     let mut records = container.records();
@@ -90,7 +91,9 @@ fn decode(io: &Io, bytes: Bytes) -> Result<ManifestList> {
     let mut manifests = Vec::new();
     let mut held = io.reservation("a manifest list");
     while let Some(manifest) = records.next(|decoder| ManifestFile::decode(Datum { decoder, schema }))? {
-        held.grow(manifest.memory_size())?;
+        kept_bytes += manifest.memory_size();
+        held.resize(kept_bytes + records.held_bytes())?;
+        io.pace(manifest.memory_size()).await?;
         manifests.push(Rc::new(manifest));
     }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesOrdered;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::avro::{self, Datum, remember};
 use super::entry::ManifestEntry;
@@ -15,21 +15,32 @@ use crate::bail;
 use crate::codec::avro::{Records, Schema as AvroSchema};
 use crate::error::{Context, Result};
 use crate::format::iceberg::metadata::partition::BoundSpec;
+use crate::format::iceberg::metadata::parts::{FileParts, whole_file_bytes};
 use crate::format::iceberg::state::TableState;
 use crate::io::{Io, Reservation, Share};
-use crate::limits::METADATA_BYTES;
+use crate::read::Stream;
 
 /// How many manifests are fetched side by side.
 const MOST_AHEAD: usize = 128;
 /// The same at first, for a caller that may stop early.
 const FIRST_WAVE: usize = 4;
-const ENTRIES_BETWEEN_PAUSES: u64 = 512;
+const ENTRIES_BETWEEN_PAUSES: u64 = 128;
+
+/// What a manifest of unknown length counts as.
+const UNKNOWN_LENGTH: u64 = 1 << 20;
 
 /// A manifest that has arrived, with the memory that it takes.
 struct Fetched {
     manifest: Rc<ManifestFile>,
     path: String,
+    /// All of it, or the first part of a large one.
     bytes: Bytes,
+    /// The other parts of a large one.
+    rest: Option<Stream<Bytes>>,
+    size: u64,
+    /// What was reserved for it before it arrived.
+    expected_bytes: usize,
+    is_worth_caching: bool,
     held: Reservation,
 }
 
@@ -43,6 +54,8 @@ pub struct EntryReader<'a> {
     /// The size of those in `fetching`.
     bytes_ahead: usize,
     most_ahead: usize,
+    /// What may still be cached. More would only push out the first manifests, and the table's metadata with them.
+    cache_room: usize,
     open: Option<OpenManifest>,
     /// The columns whose metrics the entries of data files keep; all if `None`.
     pub columns: Option<Vec<i32>>,
@@ -58,6 +71,7 @@ impl<'a> EntryReader<'a> {
             fetching: FuturesOrdered::new(),
             bytes_ahead: 0,
             most_ahead: MOST_AHEAD,
+            cache_room: io.share(Share::CachedCheckpoint),
             open: None,
             columns,
         }
@@ -85,9 +99,13 @@ impl<'a> EntryReader<'a> {
                 if open.entries % ENTRIES_BETWEEN_PAUSES == 0 {
                     self.io.pause().await?;
                 }
+                while open.fetched.rest.is_some() && open.records.needs_more() {
+                    open.take_part().await.within(&open.fetched.path)?;
+                }
                 match open.next(self.columns.as_deref()).within(&open.fetched.path)? {
                     Some(entry) => return Ok(Some(entry)),
-                    None => remember(self.io, &open.fetched.path, &open.fetched.bytes),
+                    None if open.fetched.is_worth_caching => remember(self.io, &open.fetched.path, &open.fetched.bytes),
+                    None => {}
                 }
                 self.most_ahead = MOST_AHEAD.min(self.most_ahead * 2);
                 self.open = None;
@@ -95,7 +113,7 @@ impl<'a> EntryReader<'a> {
 
             self.fetch_ahead().await?;
             let Some(fetched) = self.fetching.next().await.transpose()? else { return Ok(None) };
-            self.bytes_ahead -= fetched.held.bytes();
+            self.bytes_ahead -= fetched.expected_bytes;
             let path = fetched.path.clone();
             self.open = Some(OpenManifest::new(self.table, self.io, fetched).within(&path)?);
         }
@@ -106,7 +124,9 @@ impl<'a> EntryReader<'a> {
         while self.fetching.len() < self.most_ahead
             && let Some(manifest) = self.waiting.front().cloned()
         {
-            let length = manifest.length.unwrap_or(1 << 20).min(METADATA_BYTES as u64) as usize;
+            let length = usize::try_from(manifest.length.unwrap_or(UNKNOWN_LENGTH)).unwrap_or(usize::MAX);
+            let is_large = length > whole_file_bytes(self.io).max(self.io.share(Share::WholeManifest));
+            let length = if is_large { whole_file_bytes(self.io) } else { length };
             let held = match self.fetching.is_empty() {
                 true => Some(self.io.reserve(length, "a manifest").await?),
                 false if self.bytes_ahead + length > self.io.share(Share::MetadataWave) => None,
@@ -116,19 +136,52 @@ impl<'a> EntryReader<'a> {
 
             self.waiting.pop_front();
             self.bytes_ahead += length;
-            let io = self.io;
+            let is_worth_caching = !is_large && length <= self.cache_room;
+            self.cache_room -= if is_worth_caching { length } else { 0 };
+
             let path = self.table.paths.resolve(&manifest.path)?;
-            let fetch = async move {
-                let bytes = avro::fetch(io, &path).await?;
-                // One of another length is remembered only once it has proved whole.
-                if manifest.length == Some(bytes.len() as u64) {
-                    remember(io, &path, &bytes);
-                }
-                Ok(Fetched { manifest, path, bytes, held })
+            let pending = Fetched {
+                manifest,
+                path,
+                bytes: Bytes::new(),
+                rest: None,
+                size: 0,
+                expected_bytes: length,
+                is_worth_caching,
+                held,
             };
-            self.fetching.push_back(fetch.boxed_local());
+            let fetch =
+                if is_large { pending.first_part(self.io).boxed_local() } else { pending.whole(self.io).boxed_local() };
+            self.fetching.push_back(fetch);
         }
         Ok(())
+    }
+}
+
+impl Fetched {
+    async fn whole(mut self, io: &Io) -> Result<Fetched> {
+        self.bytes = avro::fetch(io, &self.path).await?;
+        self.size = self.bytes.len() as u64;
+        self.held.resize(self.bytes.len()).within(&self.path)?;
+        // One of another length is remembered only once it has proved whole.
+        if self.is_worth_caching && self.manifest.length == Some(self.size) {
+            remember(io, &self.path, &self.bytes);
+        }
+        Ok(self)
+    }
+
+    async fn first_part(mut self, io: &Io) -> Result<Fetched> {
+        let FileParts { size, mut parts, .. } = FileParts::in_ranges(io, &self.path).await?;
+        let mut bytes = parts.try_next().await?.unwrap_or_default();
+        // The header has the table's schema, and so may be long.
+        while avro::open(io, bytes.clone()).is_err()
+            && bytes.len() < whole_file_bytes(io)
+            && let Some(part) = parts.try_next().await?
+        {
+            bytes = [bytes, part].concat().into();
+        }
+        self.held.grow(bytes.len())?;
+        Ok(Fetched { bytes, rest: Some(parts), size, ..self })
     }
 }
 
@@ -151,6 +204,9 @@ struct OpenManifest {
     spec: Rc<BoundSpec>,
     schema: AvroSchema,
     records: Records,
+    /// For the block that is being read, and for what waits behind it of a large manifest.
+    block_held: Reservation,
+    waiting_held: Reservation,
     /// How many have been read.
     entries: u64,
     next_row_id: Option<i64>,
@@ -164,10 +220,21 @@ impl OpenManifest {
             spec: table.spec(fetched.manifest.spec_id.or_else(in_header).unwrap_or(0))?,
             schema: container.schema().clone(),
             records: container.records(),
+            block_held: io.reservation("a block of a manifest"),
+            waiting_held: io.reservation("a block of a manifest"),
             entries: 0,
             next_row_id: fetched.manifest.first_row_id.filter(|_| !fetched.manifest.holds_deletes),
             fetched,
         })
+    }
+
+    async fn take_part(&mut self) -> Result<()> {
+        let Some(rest) = &mut self.fetched.rest else { return Ok(()) };
+        match rest.try_next().await? {
+            Some(part) => self.waiting_held.resize(self.records.extend(&part))?,
+            None => self.fetched.rest = None,
+        }
+        Ok(())
     }
 
     fn next(&mut self, columns: Option<&[i32]>) -> Result<Option<ManifestEntry>> {
@@ -180,6 +247,7 @@ impl OpenManifest {
             .next(|decoder| ManifestEntry::decode(Datum { decoder, schema }, manifest, &self.spec, columns))?;
         let Some(mut entry) = next else { return self.check_whole().map(|()| None) };
         self.entries += 1;
+        self.block_held.resize(self.records.held_bytes())?;
 
         // "First Row ID Inheritance" in the specification.
         if entry.status != EntryStatus::Deleted && entry.file.first_row_id.is_none() {
@@ -192,16 +260,11 @@ impl OpenManifest {
     /// A cut between blocks leaves valid Avro. Tools that move tables change manifests and leave the
     /// recorded length, so a short file is whole if it has all its entries.
     fn check_whole(&self) -> Result<()> {
-        let Fetched { manifest, bytes, .. } = &self.fetched;
+        let Fetched { manifest, size, .. } = &self.fetched;
         let expected = manifest.files.all();
-        let is_short = manifest.length.map_or(self.entries == 0, |length| (bytes.len() as u64) < length);
+        let is_short = manifest.length.map_or(self.entries == 0, |length| *size < length);
         if is_short && expected.is_none_or(|expected| self.entries < expected) {
-            bail!(
-                Corrupt,
-                "the manifest is cut short: it ends after {} bytes and {} entries",
-                bytes.len(),
-                self.entries
-            );
+            bail!(Corrupt, "the manifest is cut short: it ends after {size} bytes and {} entries", self.entries);
         }
         Ok(())
     }

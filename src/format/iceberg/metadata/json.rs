@@ -11,25 +11,24 @@ use crate::format::Properties;
 use crate::{bail, err};
 
 /// The limit on one schema, snapshot or other member of the table metadata.
-const PIECE_BYTES: usize = 8 << 20;
+pub const PIECE_BYTES: usize = 8 << 20;
 
 /// Cuts an object into its members, without parsing them.
 pub fn members(text: &str) -> Result<BTreeMap<String, &RawValue>> {
     Ok(serde_json::from_str(text)?)
 }
 
-/// Cuts a list into its elements, without parsing them. A missing or null list has none.
-pub fn elements(list: Option<&RawValue>) -> Result<Vec<&RawValue>> {
-    let text = list.map_or("null", RawValue::get);
-    let elements: Option<Vec<&RawValue>> = serde_json::from_str(text)?;
-    Ok(elements.unwrap_or_default())
+/// Refuses a piece of this many bytes if that is above the limit.
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > PIECE_BYTES {
+        bail!(Limit, "one member of the table metadata is larger than {PIECE_BYTES} bytes");
+    }
+    Ok(())
 }
 
 /// Parses one piece into a tree, within the limits on its size and depth.
 pub fn parse(text: &str) -> Result<Json> {
-    if text.len() > PIECE_BYTES {
-        bail!(Limit, "one member of the table metadata is larger than {PIECE_BYTES} bytes");
-    }
+    check_size(text.len())?;
     serde_json::from_str(text).map_err(|error| match error.to_string().starts_with("recursion limit") {
         true => err!(Limit, "the table metadata is nested too deep"),
         false => error.into(),

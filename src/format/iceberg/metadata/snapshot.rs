@@ -1,11 +1,14 @@
 //! Snapshots, and the branches and tags that name them ("Snapshots" and "Snapshot References" in the specification).
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use serde_json::Value as Json;
 
 use super::json::{self, required};
 use super::properties::REPLACED_HEAD;
+use crate::codec::packed::Packed;
+use crate::err;
 use crate::error::Result;
 use crate::format::Properties;
 
@@ -30,28 +33,95 @@ pub struct Snapshot {
     /// By the writer's clock.
     pub timestamp_ms: i64,
     /// Its JSON as it was read, which is written back unchanged.
-    pub text: Box<str>,
+    pub text: SnapshotText,
+}
+
+/// How a snapshot's JSON is kept.
+pub enum SnapshotText {
+    /// One that we have just made.
+    #[cfg(feature = "write")]
+    Plain(Box<str>),
+    /// These bytes of a run of snapshots.
+    Packed(Rc<Packed>, Range<usize>),
+}
+
+/// Reads the text of snapshots. A run is unpacked once for as long as its own snapshots are asked for.
+#[derive(Default)]
+pub struct TextReader {
+    run: Option<Rc<Packed>>,
+    unpacked: Vec<u8>,
+}
+
+impl TextReader {
+    /// The JSON of `snapshot`.
+    pub fn text_of<'a>(&'a mut self, snapshot: &'a Snapshot) -> &'a str {
+        match &snapshot.text {
+            #[cfg(feature = "write")]
+            SnapshotText::Plain(text) => text,
+            SnapshotText::Packed(run, place) => {
+                if !self.run.as_ref().is_some_and(|known| Rc::ptr_eq(known, run)) {
+                    self.unpacked = run.unpack();
+                    self.run = Some(run.clone());
+                }
+                str::from_utf8(&self.unpacked[place.clone()]).unwrap_or_default()
+            }
+        }
+    }
+
+    /// [`Snapshot::summary`], for a caller that walks many snapshots.
+    pub fn summary_of(&mut self, snapshot: &Snapshot) -> Properties {
+        json::strings(&json::parse(self.text_of(snapshot)).unwrap_or_default()["summary"])
+    }
 }
 
 impl Snapshot {
-    /// Parses one element of `snapshots`.
+    /// Parses a new element of `snapshots`.
+    #[cfg(feature = "write")]
     pub fn parse(text: &str) -> Result<Rc<Snapshot>> {
-        let json = json::parse(text)?;
-        let parent = parse_snapshot_id(&json["parent-snapshot-id"]);
-        let replaced_head = json["summary"][REPLACED_HEAD].as_str().and_then(|id| id.parse().ok());
+        Snapshot::parse_kept_as(text, SnapshotText::Plain(text.into()))
+    }
+
+    /// Parses the members of `text` that searches need. `kept` holds the same text.
+    pub fn parse_kept_as(text: &str, kept: SnapshotText) -> Result<Rc<Snapshot>> {
+        let members = json::members(text)?;
+        let member = |key: &str| members.get(key).map_or(Ok(Json::Null), |member| json::parse(member.get()));
+        let missing = |key: &str| err!(Corrupt, "\"{key}\" is missing or invalid");
+
+        // The summary is most of the text, and only a restore's has this key.
+        let summary = if text.contains(REPLACED_HEAD) { member("summary")? } else { Json::Null };
+        let replaced_head = summary[REPLACED_HEAD].as_str().and_then(|id| id.parse().ok());
 
         Ok(Rc::new(Snapshot {
-            id: required(&json, "snapshot-id", parse_snapshot_id)?,
-            previous: replaced_head.or(parent),
-            sequence_number: json["sequence-number"].as_i64().unwrap_or(0),
-            timestamp_ms: required(&json, "timestamp-ms", Json::as_i64)?,
-            text: text.into(),
+            id: parse_snapshot_id(&member("snapshot-id")?).ok_or_else(|| missing("snapshot-id"))?,
+            previous: replaced_head.or(parse_snapshot_id(&member("parent-snapshot-id")?)),
+            sequence_number: member("sequence-number")?.as_i64().unwrap_or(0),
+            timestamp_ms: member("timestamp-ms")?.as_i64().ok_or_else(|| missing("timestamp-ms"))?,
+            text: kept,
         }))
     }
 
     /// All its members, parsed anew at each call.
     pub fn json(&self) -> Json {
-        json::parse(&self.text).unwrap_or_default()
+        json::parse(TextReader::default().text_of(self)).unwrap_or_default()
+    }
+
+    /// The length of its JSON.
+    #[cfg(feature = "write")]
+    pub fn text_length(&self) -> usize {
+        match &self.text {
+            SnapshotText::Plain(text) => text.len(),
+            SnapshotText::Packed(_, place) => place.len(),
+        }
+    }
+
+    /// The bytes that it holds apart from its run, with an allowance for the pointers to it.
+    pub fn memory_size(&self) -> usize {
+        let own_text = match &self.text {
+            #[cfg(feature = "write")]
+            SnapshotText::Plain(text) => text.len(),
+            SnapshotText::Packed(..) => 0,
+        };
+        size_of::<Snapshot>() + 40 + own_text
     }
 
     /// The recorded path of its manifest list. Format version 1 may name its manifests without one.
@@ -61,8 +131,15 @@ impl Snapshot {
 
     /// Its `operation`, and the figures that its writer recorded.
     pub fn summary(&self) -> Properties {
-        json::strings(&self.json()["summary"])
+        TextReader::default().summary_of(self)
     }
+}
+
+/// When a snapshot became the head of a branch, by its writer's clock.
+#[derive(Clone, Copy)]
+pub struct SnapshotLogEntry {
+    pub timestamp_ms: i64,
+    pub snapshot_id: SnapshotId,
 }
 
 /// A branch or a tag.

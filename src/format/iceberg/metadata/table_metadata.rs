@@ -1,30 +1,23 @@
 //! One table metadata file ("Table Metadata Fields" in the specification).
 //!
-//! Format version 1 is brought into the shape of the later ones as it is read ("Version 2" in appendix E). Members
-//! that we do not know are kept, so that a commit writes them back as they were.
+//! Members that we do not know are kept, so that a commit writes them back as they were.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use bytes::Bytes;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
-use super::json::{self, required};
-use super::partition::FIRST_PARTITION_ID;
-use super::snapshot::{MAIN, Snapshot, SnapshotId, SnapshotRef, parse_snapshot_id};
-use crate::codec::compression::Codec;
-use crate::error::{Context, Result};
+use super::history::Run;
+use super::json;
+use super::snapshot::{Snapshot, SnapshotId, SnapshotLogEntry, SnapshotRef};
+use crate::error::{Error, Result};
 use crate::format::Properties;
-use crate::io::{Io, Share, path};
+use crate::io::path;
 use crate::{bail, err};
 
 /// The highest `format-version` that we read and write.
 pub const NEWEST_FORMAT: u32 = 3;
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
-/// Enough to hold the table's UUID, wherever a known writer puts it.
-const FIRST_BYTES: usize = 512;
 
 /// The contents of a metadata file, and where they came from.
 #[derive(Clone, Default)]
@@ -59,6 +52,10 @@ pub struct TableMetadata {
     pub properties: Properties,
 
     pub snapshots: Vec<Rc<Snapshot>>,
+    /// Holding them lets other metadata share the text of these snapshots.
+    pub snapshot_runs: Vec<Rc<Run>>,
+    /// Whether `snapshots` and `snapshot_log` were too long to keep, so that one that is missing may not have expired.
+    pub has_partial_history: bool,
     /// It has `main` whenever there is a `current-snapshot-id`.
     pub refs: BTreeMap<String, SnapshotRef>,
     /// When each snapshot became the head of `main`, oldest first.
@@ -77,13 +74,6 @@ pub struct SchemaText {
     pub text: Rc<str>,
 }
 
-/// When a snapshot became the head of a branch, by its writer's clock.
-#[derive(Clone, Copy)]
-pub struct SnapshotLogEntry {
-    pub timestamp_ms: i64,
-    pub snapshot_id: SnapshotId,
-}
-
 /// An earlier metadata file of the table.
 pub struct MetadataLogEntry<'a> {
     /// Its `last-updated-ms`.
@@ -92,145 +82,21 @@ pub struct MetadataLogEntry<'a> {
     pub path: &'a str,
 }
 
-/// The members that are small enough to parse at once.
-const PLAIN_MEMBERS: [&str; 21] = [
-    "format-version",
-    "table-uuid",
-    "location",
-    "last-sequence-number",
-    "last-updated-ms",
-    "last-column-id",
-    "last-partition-id",
-    "next-row-id",
-    "schema",
-    "current-schema-id",
-    "partition-spec",
-    "partition-specs",
-    "default-spec-id",
-    "sort-orders",
-    "default-sort-order-id",
-    "properties",
-    "current-snapshot-id",
-    "refs",
-    "metadata-log",
-    "statistics",
-    "partition-statistics",
-];
-
 impl TableMetadata {
-    /// Decodes the file at `path`, which may be gzipped whatever its name.
-    pub fn decode(io: &Io, path: &str, stored: &[u8]) -> Result<TableMetadata> {
-        let mut inflated = Vec::new();
-        if stored.starts_with(&GZIP_MAGIC) {
-            Codec::Gzip.decompress_up_to(stored, io.share(Share::InflatedMetadata), &mut inflated).within(path)?;
-        }
-        let bytes = if inflated.is_empty() { stored } else { &inflated };
-        let text = str::from_utf8(bytes).map_err(|_| err!(Corrupt, "{path} is not UTF-8 text"))?;
-
-        let mut metadata = TableMetadata::parse(io, text.trim_start_matches('\u{feff}')).within(path)?;
-        metadata.stored_at(path, stored);
-        Ok(metadata)
+    /// For a call that needs more of a partial history than is kept.
+    pub fn history_too_long(&self, action: &str) -> Error {
+        err!(
+            Limit,
+            "{} has too many snapshots to {action} within the memory budget. Raise it with \
+             configure({{ memoryBudget }}), and then expire old snapshots with vacuum",
+            self.path
+        )
     }
 
-    /// Notes the file that holds this metadata.
-    pub fn stored_at(&mut self, path: &str, stored: &[u8]) {
-        self.path = path.to_owned();
-        self.first_bytes = Bytes::copy_from_slice(&stored[..stored.len().min(FIRST_BYTES)]);
-    }
-
-    /// Parses the JSON of a file or of a catalog's reply. The result has no `path` yet.
-    pub fn parse(io: &Io, text: &str) -> Result<TableMetadata> {
-        let mut held = io.reservation("the table's metadata");
-        held.grow(text.len().saturating_mul(2))?;
-
-        let mut members = json::members(text)?;
-        let mut plain = json!({});
-        for key in PLAIN_MEMBERS {
-            if let Some(member) = members.remove(key) {
-                plain[key] = json::parse(member.get())?;
-            }
-        }
-        let mut metadata = TableMetadata::from_plain(&plain)?;
-
-        for schema in json::elements(members.remove("schemas"))? {
-            let id = json::members(schema.get())?.get("schema-id").and_then(|id| id.get().parse().ok());
-            metadata.schemas.push(SchemaText { id: id.unwrap_or(0), text: schema.get().into() });
-        }
-        // Format version 1 may have a single `schema` in place of the list.
-        if plain["schema"].is_object() && metadata.schemas.is_empty() {
-            plain["schema"]["schema-id"] = metadata.schema_id.into();
-            metadata.schemas.push(SchemaText { id: metadata.schema_id, text: plain["schema"].to_string().into() });
-        }
-
-        for snapshot in json::elements(members.remove("snapshots"))? {
-            let snapshot = Snapshot::parse(snapshot.get())?;
-            // New rows under a number that was used before would be hidden by older deletes.
-            metadata.last_sequence_number = metadata.last_sequence_number.max(snapshot.sequence_number);
-            metadata.snapshots.push(snapshot);
-        }
-
-        for entry in json::elements(members.remove("snapshot-log"))? {
-            let entry = json::parse(entry.get())?;
-            if let Some(timestamp_ms) = entry["timestamp-ms"].as_i64()
-                && let Some(snapshot_id) = parse_snapshot_id(&entry["snapshot-id"])
-            {
-                metadata.snapshot_log.push(SnapshotLogEntry { timestamp_ms, snapshot_id });
-            }
-        }
-
-        metadata.unknown_members = members.into_iter().map(|(key, member)| (key, member.get().into())).collect();
-        Ok(metadata)
-    }
-
-    /// Reads the [`PLAIN_MEMBERS`].
-    fn from_plain(plain: &Json) -> Result<TableMetadata> {
-        let format_version = match required(plain, "format-version", Json::as_u64)? {
-            known @ 1.. if known <= NEWEST_FORMAT.into() => known as u32,
-            other => bail!(Unsupported, "Iceberg format version {other} is not supported; 1 to {NEWEST_FORMAT} are"),
-        };
-        let int = |key: &str| json::int(&plain[key]).unwrap_or(0);
-        let long = |key: &str| plain[key].as_i64().unwrap_or(0);
-        let list = |key: &str| json::list(&plain[key]).to_vec();
-
-        // Format version 1 may have a single `partition-spec` in place of the list, and no sort order.
-        let mut specs = list("partition-specs");
-        if specs.is_empty() {
-            specs.push(json!({ "spec-id": int("default-spec-id"), "fields": json::list(&plain["partition-spec"]) }));
-        }
-        let mut sort_orders = list("sort-orders");
-        if sort_orders.is_empty() {
-            sort_orders.push(json!({ "order-id": 0, "fields": [] }));
-        }
-
-        // pyiceberg takes a spec without an id for the first.
-        for spec in specs.iter_mut().filter_map(Json::as_object_mut) {
-            spec.entry("spec-id").or_insert(0.into());
-        }
-        let last_partition_id = number_partition_fields(&mut specs).max(int("last-partition-id"));
-
-        let refs = parse_refs(plain)?;
-        let schema_id = json::int(&plain["current-schema-id"]).or(json::int(&plain["schema"]["schema-id"]));
-        Ok(TableMetadata {
-            format_version,
-            uuid: plain["table-uuid"].as_str().unwrap_or_default().to_owned(),
-            location: required(plain, "location", Json::as_str)?.to_owned(),
-            last_sequence_number: long("last-sequence-number"),
-            last_updated_ms: long("last-updated-ms"),
-            last_column_id: required(plain, "last-column-id", json::int)?,
-            last_partition_id,
-            next_row_id: long("next-row-id"),
-            schema_id: schema_id.unwrap_or(0),
-            specs,
-            spec_id: int("default-spec-id"),
-            sort_orders,
-            sort_order_id: int("default-sort-order-id"),
-            properties: json::strings(&plain["properties"]),
-            refs,
-            metadata_log: list("metadata-log"),
-            statistics: list("statistics"),
-            partition_statistics: list("partition-statistics"),
-            ..TableMetadata::default()
-        })
+    /// A commit writes every snapshot back, and a vacuum keeps the files of every one.
+    #[cfg(feature = "write")]
+    pub fn require_whole_history(&self) -> Result<()> {
+        if self.has_partial_history { Err(self.history_too_long("change the table")) } else { Ok(()) }
     }
 
     /// The JSON of one of the schemas.
@@ -316,39 +182,13 @@ impl TableMetadata {
 
     /// An estimate of the bytes that it holds.
     pub fn memory_size(&self) -> usize {
-        let snapshots: usize =
-            self.snapshots.iter().map(|snapshot| snapshot.text.len() + size_of::<Snapshot>() + 32).sum();
+        let snapshots = self.snapshots.iter().map(|snapshot| snapshot.memory_size()).sum::<usize>()
+            + self.snapshot_runs.iter().map(|run| run.text_size()).sum::<usize>()
+            + self.snapshot_log.len() * size_of::<SnapshotLogEntry>();
         let schemas: usize = self.schemas.iter().map(|schema| schema.text.len()).sum();
         let unknown: usize = self.unknown_members.iter().map(|(_, text)| text.len()).sum();
         let properties: usize = self.properties.iter().map(|(key, value)| key.len() + value.len() + 48).sum();
         let trees = self.specs.len() + self.sort_orders.len() + self.metadata_log.len() + self.statistics.len();
         snapshots + schemas + unknown + properties + 1024 * (trees + 1)
     }
-}
-
-/// Gives an id to each partition field that has none, and returns the greatest id. Format version 1 left them
-/// implicit: each spec counted from 1000 ("Partition Evolution").
-fn number_partition_fields(specs: &mut [Json]) -> i32 {
-    let mut last = FIRST_PARTITION_ID - 1;
-    for spec in specs {
-        let Some(fields) = spec.get_mut("fields").and_then(Json::as_array_mut) else { continue };
-        for (field, implicit) in fields.iter_mut().filter_map(Json::as_object_mut).zip(FIRST_PARTITION_ID..) {
-            let id = field.entry("field-id").or_insert(implicit.into());
-            last = last.max(json::int(id).unwrap_or(0));
-        }
-    }
-    last
-}
-
-/// There is always a `main` at `current-snapshot-id`, even if `refs` is missing ("Table Metadata Fields").
-fn parse_refs(plain: &Json) -> Result<BTreeMap<String, SnapshotRef>> {
-    let mut refs = BTreeMap::new();
-    for (name, json) in plain["refs"].as_object().into_iter().flatten() {
-        refs.insert(name.clone(), SnapshotRef::parse(json)?);
-    }
-    if let Some(current) = parse_snapshot_id(&plain["current-snapshot-id"]) {
-        let main = refs.entry(MAIN.to_owned()).or_insert(SnapshotRef::new(current, true));
-        main.snapshot_id = current;
-    }
-    Ok(refs)
 }

@@ -3,19 +3,26 @@
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
-use futures::try_join;
+use futures::future::join_all;
 
 use super::plan::{LiveDataFiles, to_slice};
 use crate::bail;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::format::CommitFiles;
+use crate::format::iceberg::locate::file_system;
 use crate::format::iceberg::manifest::file::{EntryStatus, ManifestFile, Manifests};
+use crate::format::iceberg::metadata::history::Focus;
 use crate::format::iceberg::metadata::schema::ROW_ID;
-use crate::format::iceberg::metadata::snapshot::Snapshot;
-use crate::format::iceberg::state::TableState;
-use crate::io::{Io, Reservation};
+use crate::format::iceberg::metadata::snapshot::{Snapshot, SnapshotId, TextReader};
+use crate::format::iceberg::metadata::table_metadata::TableMetadata;
+use crate::format::iceberg::state::{TableState, find_version};
+use crate::io::{Io, Reservation, Share};
 use crate::model::Slice;
 use crate::read::Emitter;
+
+/// The snapshots that are compared at once. Waves start smaller, as the size of a manifest list is not known yet.
+const FIRST_WAVE: usize = 8;
+const MOST_IN_A_WAVE: usize = 64;
 
 /// Gives the changes of each snapshot from `from` to `to`, both included, oldest first.
 pub async fn commits(
@@ -25,13 +32,75 @@ pub async fn commits(
     to: Option<&str>,
     out: Emitter<CommitFiles>,
 ) -> Result<()> {
-    let first = table.version(from)?;
-    let last = match to {
-        Some(to) => Some(table.version(to)?),
+    // Of a partial history, it takes the part with the first snapshot and the one before that.
+    let mut metadata = table.metadata.clone();
+    if let Ok(id) = from.parse() {
+        metadata = file_system::focus_on(io, metadata, Focus::Snapshot(id)).await?;
+        if let Some(previous) = metadata.snapshot(id).and_then(|first| first.previous) {
+            let earlier = file_system::focus_on(io, metadata.clone(), Focus::Snapshot(previous)).await?;
+            metadata = if earlier.snapshot(previous).is_some() { earlier } else { metadata };
+        }
+    }
+    let steps = steps(table, &metadata, io, from, to).await?;
+
+    let mut steps = &steps[..];
+    let mut width = FIRST_WAVE;
+    let mut most = MOST_IN_A_WAVE;
+    while !steps.is_empty() {
+        let wave = &steps[..width.min(most).min(steps.len())];
+        let lists = Lists::fetch(table, io, wave).await;
+        let differences = join_all(wave.iter().map(|step| step.difference(table, io, &lists))).await;
+        width = (io.share(Share::MetadataWave) / lists.largest_bytes.max(1)).max(1);
+        drop(lists);
+
+        for (step, difference) in wave.iter().zip(differences) {
+            // Large commits may not fit together.
+            if wave.len() > 1 && difference.as_ref().is_err_and(|error| error.code() == Code::Limit) {
+                most = 1;
+                break;
+            }
+            let Difference { mut files, held: _held } = difference?;
+            files.version = step.snapshot.id.to_string();
+            files.timestamp_ms = step.snapshot.timestamp_ms;
+            files.verbatim = files.removed.is_empty() || files.added.is_empty();
+            files.identity = row_identity(table, &files);
+            out.emit(files).await;
+            steps = &steps[1..];
+        }
+    }
+    Ok(())
+}
+
+/// A snapshot that may have changed rows.
+struct Step<'a> {
+    snapshot: &'a Rc<Snapshot>,
+    /// The one before it, unless that has expired.
+    previous: Option<&'a Rc<Snapshot>>,
+    is_append: bool,
+}
+
+/// The steps from `from` to `to`, oldest first. `metadata` is the table's, with the part of its history around `from`.
+async fn steps<'a>(
+    table: &TableState,
+    metadata: &'a TableMetadata,
+    io: &Io,
+    from: &str,
+    to: Option<&str>,
+) -> Result<Vec<Step<'a>>> {
+    let too_long = || metadata.history_too_long("follow so many changes");
+    let first = find_version(metadata, from)?;
+    let last = match to.map(|to| find_version(metadata, to)) {
+        Some(Err(error)) if error.code() == Code::NotFound && metadata.has_partial_history => return Err(too_long()),
+        Some(found) => Some(found?),
         None => table.snapshot.as_ref(),
     };
-    let ancestors = table.metadata.ancestors(last.map(|snapshot| snapshot.id));
-    let Some(start) = ancestors.iter().position(|snapshot| snapshot.id == first.id) else {
+
+    let ancestors = metadata.ancestors(last.map(|snapshot| snapshot.id));
+    let start = ancestors.iter().position(|snapshot| snapshot.id == first.id);
+    if metadata.has_partial_history && start.is_none() {
+        return Err(too_long());
+    }
+    let Some(start) = start else {
         let to = to.unwrap_or("the table's version");
         if ancestors.last().is_some_and(|oldest| follows_gap(oldest, first)) {
             bail!(NotFound, "a version between {from} and {to} has expired");
@@ -39,31 +108,71 @@ pub async fn commits(
         bail!(InvalidArgument, "version {from} does not lead to {to}");
     };
 
+    let mut steps = Vec::new();
+    let mut texts = TextReader::default();
     for index in (0..=start).rev() {
+        io.pace(1024).await?;
         let snapshot = ancestors[index];
-        let operation = snapshot.summary().remove("operation").unwrap_or_default();
+        let operation = texts.summary_of(snapshot).remove("operation").unwrap_or_default();
         // A `replace` changes files, but no rows ("Snapshots" in the specification).
-        if operation == "replace" {
-            continue;
+        if operation != "replace" {
+            steps.push(Step {
+                snapshot,
+                previous: ancestors.get(index + 1).copied(),
+                is_append: operation == "append",
+            });
         }
-
-        let previous = ancestors.get(index + 1).copied();
-        let has_lost_parent = previous.is_none() && had_parent(table, io, snapshot).await?;
-        let mut files = if !has_lost_parent {
-            compare(table, io, previous, snapshot).await?
-        } else if operation == "append" {
-            appended(table, io, snapshot).await?
-        } else {
-            bail!(NotFound, "the changes of version {} need the version before it, which has expired", snapshot.id);
-        };
-
-        files.version = snapshot.id.to_string();
-        files.timestamp_ms = snapshot.timestamp_ms;
-        files.verbatim = files.removed.is_empty() || files.added.is_empty();
-        files.identity = row_identity(table, &files);
-        out.emit(files).await;
     }
-    Ok(())
+    Ok(steps)
+}
+
+impl Step<'_> {
+    async fn difference(&self, table: &TableState, io: &Io, lists: &Lists) -> Result<Difference> {
+        let snapshot = self.snapshot;
+        let old = lists.of(self.previous)?;
+        let new = lists.of(Some(snapshot))?;
+        if self.previous.is_some() || !had_parent(snapshot, &new) {
+            return compare(table, io, old, new).await;
+        }
+        if !self.is_append {
+            bail!(NotFound, "the changes of version {} need the version before it, which has expired", snapshot.id);
+        }
+        appended(table, io, snapshot, new).await
+    }
+}
+
+/// The manifest lists of a wave. Most serve two steps.
+struct Lists {
+    /// A failure waits for the step that needs the list.
+    by_snapshot: Vec<(SnapshotId, Result<Manifests>)>,
+    largest_bytes: usize,
+    _held: Reservation,
+}
+
+impl Lists {
+    async fn fetch(table: &TableState, io: &Io, wave: &[Step<'_>]) -> Lists {
+        let mut snapshots: Vec<_> =
+            wave.iter().flat_map(|step| step.previous.into_iter().chain([step.snapshot])).collect();
+        snapshots.dedup_by_key(|snapshot| snapshot.id);
+        let mut lists = join_all(snapshots.iter().map(|snapshot| table.manifests(io, Some(snapshot)))).await;
+
+        let mut held = io.reservation("manifest lists");
+        let mut largest_bytes = 0;
+        for list in &mut lists {
+            let bytes = list.iter().flatten().map(|manifest| manifest.memory_size()).sum();
+            largest_bytes = largest_bytes.max(bytes);
+            if let Err(error) = held.grow(bytes) {
+                *list = Err(error);
+            }
+        }
+        let by_snapshot = snapshots.iter().map(|snapshot| snapshot.id).zip(lists).collect();
+        Lists { by_snapshot, largest_bytes, _held: held }
+    }
+
+    fn of(&self, snapshot: Option<&Rc<Snapshot>>) -> Result<Manifests> {
+        let found = snapshot.and_then(|snapshot| self.by_snapshot.iter().find(|(id, _)| *id == snapshot.id));
+        found.map_or(Ok(Vec::new()), |(_, list)| list.clone())
+    }
 }
 
 /// Whether expired snapshots may have led from `earlier` to `oldest`, the last of its lineage that remains.
@@ -75,12 +184,12 @@ fn follows_gap(oldest: &Snapshot, earlier: &Snapshot) -> bool {
 
 /// Whether a snapshot was built on another. pyiceberg erases `parent-snapshot-id` when the parent expires, and the
 /// files that the snapshot took over would then pass for new ones.
-async fn had_parent(table: &TableState, io: &Io, snapshot: &Rc<Snapshot>) -> Result<bool> {
+fn had_parent(snapshot: &Snapshot, manifests: &Manifests) -> bool {
     if snapshot.previous.is_some() {
-        return Ok(true);
+        return true;
     }
     if snapshot.sequence_number == 1 {
-        return Ok(false);
+        return false;
     }
 
     let shows_earlier_files = |manifest: &Rc<ManifestFile>| {
@@ -88,7 +197,7 @@ async fn had_parent(table: &TableState, io: &Io, snapshot: &Rc<Snapshot>) -> Res
             || manifest.files.existing > Some(0)
             || manifest.files.deleted > Some(0)
     };
-    Ok(table.manifests(io, Some(snapshot)).await?.iter().any(shows_earlier_files))
+    manifests.iter().any(shows_earlier_files)
 }
 
 /// The columns that pair a removed row with the added row that updates it: the identifier fields, or else `_row_id`.
@@ -104,8 +213,7 @@ fn row_identity(table: &TableState, files: &CommitFiles) -> Vec<i32> {
 }
 
 /// An append marks its own files, so it needs no earlier snapshot.
-async fn appended(table: &TableState, io: &Io, snapshot: &Rc<Snapshot>) -> Result<CommitFiles> {
-    let mut manifests = table.manifests(io, Some(snapshot)).await?;
+async fn appended(table: &TableState, io: &Io, snapshot: &Snapshot, mut manifests: Manifests) -> Result<Difference> {
     manifests.retain(|manifest| !manifest.holds_deletes && manifest.added_snapshot_id == snapshot.id as i64);
 
     let mut files = LiveDataFiles::new(table, io, &manifests, &[]);
@@ -115,17 +223,12 @@ async fn appended(table: &TableState, io: &Io, snapshot: &Rc<Snapshot>) -> Resul
             difference.note(None, to_slice(table, &entry, &files.deletes)?)?;
         }
     }
-    Ok(difference.files)
+    Ok(difference)
 }
 
 /// The slices that differ between two snapshots. It reads only the manifests that may hold such a slice.
-async fn compare(
-    table: &TableState,
-    io: &Io,
-    previous: Option<&Rc<Snapshot>>,
-    snapshot: &Rc<Snapshot>,
-) -> Result<CommitFiles> {
-    let (mut old, mut new) = try_join!(table.manifests(io, previous), table.manifests(io, Some(snapshot)))?;
+async fn compare(table: &TableState, io: &Io, mut old: Manifests, mut new: Manifests) -> Result<Difference> {
+    io.pace(256 * new.len()).await?;
     let data_paths = |manifests: &Manifests| live_paths(manifests, false);
     let delete_paths = |manifests: &Manifests| live_paths(manifests, true);
 
@@ -158,7 +261,7 @@ async fn compare(
     }
 
     difference.files.removed.extend(old_slices.into_values());
-    Ok(difference.files)
+    Ok(difference)
 }
 
 /// The recorded paths of the manifests of one kind that may have live files.

@@ -2,4 +2,5 @@
 
 pub mod changes;
 pub mod delete_index;
+mod manifest_bounds;
 pub mod plan;

@@ -1,10 +1,12 @@
 //! From manifests to slices ("Scan Planning" in the specification).
 //!
-//! A filter skips whole manifests by their partition summaries, and then files by their partition values and metrics.
+//! A filter skips whole manifests by their partition summaries and by what earlier plans saw of their metrics. It then
+//! skips files by their partition values and metrics.
 
 use std::rc::Rc;
 
 use super::delete_index::DeleteIndex;
+use super::manifest_bounds::ManifestBounds;
 use crate::error::Result;
 use crate::format::Selection;
 use crate::format::iceberg::manifest::entry::{Column, FileContent, ManifestEntry};
@@ -66,12 +68,13 @@ impl<'a> LiveDataFiles<'a> {
 
 /// Gives the slices of the table's snapshot that may have selected rows.
 pub async fn plan(table: &TableState, io: &Io, selection: &Selection, out: Emitter<Slice>) -> Result<()> {
-    let manifests = matching_manifests(table, io, selection).await?;
+    let columns = Column::all(table.schema(), selection.predicate.columns());
+    let mut seen = ManifestBounds::new(io, &columns);
+    let manifests = matching_manifests(table, io, selection, &seen).await?;
     if manifests.iter().all(|manifest| manifest.holds_deletes) {
         return Ok(());
     }
 
-    let columns = Column::all(table.schema(), selection.predicate.columns());
     let mut files = LiveDataFiles::new(table, io, &manifests, selection.predicate.columns());
     if selection.expect_few {
         files.entries.start_slowly();
@@ -84,6 +87,7 @@ pub async fn plan(table: &TableState, io: &Io, selection: &Selection, out: Emitt
         let entry = files.next().await?;
         if let Some(entry) = &entry {
             let bounds = entry.file.column_bounds(&columns);
+            seen.add(&entry.manifest, &bounds);
             let partition: Vec<Bounds> = entry.file.partition.iter().map(Bounds::exactly).collect();
             if selection.may_match(&bounds, &entry.spec.fields, &partition) {
                 let exact = entry.file.exact_stats(&columns);
@@ -100,19 +104,26 @@ pub async fn plan(table: &TableState, io: &Io, selection: &Selection, out: Emitt
             }
         }
         if entry.is_none() {
+            seen.end_manifest();
             return Ok(());
         }
     }
 }
 
-/// The manifests whose partition summaries do not rule the selection out.
-async fn matching_manifests(table: &TableState, io: &Io, selection: &Selection) -> Result<Manifests> {
+/// The manifests whose summaries do not rule the selection out.
+async fn matching_manifests(
+    table: &TableState,
+    io: &Io,
+    selection: &Selection,
+    seen: &ManifestBounds<'_>,
+) -> Result<Manifests> {
     let mut matching = Vec::new();
     for manifest in table.manifests(io, table.snapshot.as_ref()).await? {
+        io.pace(256).await?;
         let may_match = match manifest.spec_id {
             Some(id) => {
                 let spec = table.spec(id)?;
-                selection.may_match(&Vec::new(), &spec.fields, &manifest.partition_bounds(&spec))
+                selection.may_match(&seen.of(&manifest), &spec.fields, &manifest.partition_bounds(&spec))
             }
             None => true,
         };

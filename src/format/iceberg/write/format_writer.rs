@@ -19,7 +19,9 @@ impl FormatWriter for Iceberg {
     }
 
     async fn begin(&self, io: &Io, base: &Rc<dyn format::Snapshot>, intent: &Intent) -> Result<Box<dyn Transaction>> {
-        Ok(Box::new(IcebergTransaction::begin(io, base.downcast()?, intent).await?))
+        let base = base.downcast::<TableState>()?;
+        base.metadata.require_whole_history()?;
+        Ok(Box::new(IcebergTransaction::begin(io, base, intent).await?))
     }
 
     async fn retained(
@@ -29,7 +31,9 @@ impl FormatWriter for Iceberg {
         expiry: Expiry,
         listing: &[Entry],
     ) -> Result<Retained> {
-        retained::retained(&*snapshot.downcast::<TableState>()?, io, expiry, listing).await
+        let table = snapshot.downcast::<TableState>()?;
+        table.metadata.require_whole_history()?;
+        retained::retained(&table, io, expiry, listing).await
     }
 
     fn named_file(&self, name: &str) -> bool {

@@ -50,6 +50,7 @@ impl CommitAttempt {
         snapshot_id: Option<SnapshotId>,
         creates_table: bool,
     ) -> Result<CommitAttempt> {
+        builder.base.require_whole_history()?;
         let target = if io.has_catalog() {
             let requirements = if creates_table {
                 vec![json!({ "type": "assert-create" })]
@@ -65,12 +66,16 @@ impl CommitAttempt {
 
     /// Sending it again is safe: it names one file, or requires a state that it ends.
     pub async fn send(&mut self, io: &Io) -> Result<CommitStatus> {
-        let NextFile { metadata, bytes, .. } = match &self.target {
+        let file = match &mut self.target {
             Target::Catalog(request) => return rest::commit(io, request).await,
             Target::File(file) => file,
         };
+        let (bytes, held) = file.bytes_to_store(io).await?;
+        let metadata = &file.metadata;
+        let written = io.put_if(&metadata.path, bytes, Condition::Absent).await?;
+        drop(held);
 
-        Ok(match io.put_if(&metadata.path, bytes.clone(), Condition::Absent).await? {
+        Ok(match written {
             Written::Done(_) if self.creates_table => CommitStatus::Applied(metadata.clone()),
             Written::Done(_) => match confirm(io, &self.builder.base, metadata).await {
                 Ok(Created::Committed) => CommitStatus::Applied(metadata.clone()),
@@ -122,10 +127,10 @@ impl CommitAttempt {
             return Ok(Landed::Undecided);
         }
 
-        let found = io.find(path).await?;
+        let found = file.find_stored(io).await?;
         let is_stored = found.is_some();
         if let Some(found) = found {
-            if found.bytes != file.bytes {
+            if !found.is_ours {
                 return Ok(Landed::No);
             }
             if newest.has_logged(path) || newest.path == *path {

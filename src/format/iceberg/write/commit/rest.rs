@@ -32,7 +32,7 @@ pub async fn create(io: &Io, mut request: Json) -> Result<NewTable> {
         request["stage-create"] = is_staged.into();
         let reply = io.catalog(CatalogCall::Create(request.to_string())).await?;
         match reply.status {
-            200 | 201 => return Ok(NewTable { metadata: metadata_in(io, &reply)?, is_staged }),
+            200 | 201 => return Ok(NewTable { metadata: metadata_in(io, &reply).await?, is_staged }),
             400 | 406 | 501 if is_staged => is_staged = false,
             status => {
                 let error = refusal(&reply, "create the table");
@@ -47,7 +47,7 @@ pub async fn create(io: &Io, mut request: Json) -> Result<NewTable> {
 pub async fn commit(io: &Io, request: &str) -> Result<CommitStatus> {
     let reply = io.catalog(CatalogCall::Commit(request.to_owned())).await?;
     if (200..300).contains(&reply.status) {
-        return Ok(metadata_in(io, &reply).map_or_else(CommitStatus::Unknown, CommitStatus::Applied));
+        return Ok(metadata_in(io, &reply).await.map_or_else(CommitStatus::Unknown, CommitStatus::Applied));
     }
 
     let error = refusal(&reply, "commit");

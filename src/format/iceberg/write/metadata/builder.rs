@@ -11,8 +11,10 @@ use crate::error::Result;
 use crate::format::Properties;
 use crate::format::iceberg::metadata::json;
 use crate::format::iceberg::metadata::partition::FIRST_PARTITION_ID;
-use crate::format::iceberg::metadata::snapshot::{MAIN, Snapshot, SnapshotId, SnapshotRef, parse_snapshot_id};
-use crate::format::iceberg::metadata::table_metadata::{SchemaText, SnapshotLogEntry, TableMetadata};
+use crate::format::iceberg::metadata::snapshot::{
+    MAIN, Snapshot, SnapshotId, SnapshotLogEntry, SnapshotRef, parse_snapshot_id,
+};
+use crate::format::iceberg::metadata::table_metadata::{SchemaText, TableMetadata};
 
 /// In an update, the id of the schema, spec or sort order that the same request added last.
 const LAST_ADDED: i32 = -1;

@@ -1,17 +1,57 @@
 //! Table metadata and its parts as JSON (appendix C of the specification).
 
+use std::rc::Rc;
+
 use serde_json::{Value as Json, json};
 
 use crate::format::iceberg::metadata::schema::{self, SIMPLE_TYPES};
-use crate::format::iceberg::metadata::snapshot::{MAIN, SnapshotRef};
-use crate::format::iceberg::metadata::table_metadata::{SnapshotLogEntry, TableMetadata};
+use crate::format::iceberg::metadata::snapshot::{MAIN, Snapshot, SnapshotLogEntry, SnapshotRef, TextReader};
+use crate::format::iceberg::metadata::table_metadata::TableMetadata;
 use crate::model::{Field, PartitionField, Schema, SortKey, Transform, Type};
 
+/// The elements of a long list that are written at a time.
+const ELEMENTS_AT_ONCE: usize = 256;
+
+/// The most that an element of `snapshot-log` takes, with a date and an id of 20 characters each.
+const LOG_ENTRY_BYTES: usize = 72;
+
 impl TableMetadata {
-    /// The JSON of a metadata file of format version 2 or 3.
-    ///
-    /// The large members are joined as text, and the UUID comes early enough to be in [`TableMetadata::first_bytes`].
+    /// The JSON of a metadata file of format version 2 or 3, in short pieces.
+    pub fn text_pieces(&self) -> impl Iterator<Item = String> {
+        let snapshots = |snapshots: &[Rc<Snapshot>]| {
+            let mut texts = TextReader::default();
+            snapshots.iter().map(|snapshot| texts.text_of(snapshot).to_owned()).collect::<Vec<_>>().join(",")
+        };
+        let log = |entries: &[SnapshotLogEntry]| {
+            let text = |SnapshotLogEntry { timestamp_ms, snapshot_id }: &SnapshotLogEntry| {
+                format!("{{\"timestamp-ms\":{timestamp_ms},\"snapshot-id\":{snapshot_id}}}")
+            };
+            entries.iter().map(text).collect::<Vec<_>>().join(",")
+        };
+        let after_comma = |(index, piece): (usize, String)| if index == 0 { piece } else { format!(",{piece}") };
+
+        [self.text_before_history(), ",\"snapshots\":[".to_owned()]
+            .into_iter()
+            .chain(self.snapshots.chunks(ELEMENTS_AT_ONCE).map(snapshots).enumerate().map(after_comma))
+            .chain(["],\"snapshot-log\":[".to_owned()])
+            .chain(self.snapshot_log.chunks(ELEMENTS_AT_ONCE).map(log).enumerate().map(after_comma))
+            .chain(["]}".to_owned()])
+    }
+
+    /// The length of all [`TableMetadata::text_pieces`], or a little more.
+    pub fn text_length(&self) -> usize {
+        let snapshots: usize = self.snapshots.iter().map(|snapshot| snapshot.text_length() + 1).sum();
+        self.text_before_history().len() + snapshots + (self.snapshot_log.len() + 1) * LOG_ENTRY_BYTES
+    }
+
+    /// All of the JSON.
+    #[cfg(test)]
     pub fn to_text(&self) -> String {
+        self.text_pieces().collect()
+    }
+
+    /// The large members are joined as text, and the UUID comes early enough to be in [`TableMetadata::first_bytes`].
+    fn text_before_history(&self) -> String {
         let mut text = format!("{{\"format-version\":{},\"table-uuid\":{}", self.format_version, json!(self.uuid));
         let mut add = |key: &str, member: &str| text.extend([",", &json!(key).to_string(), ":", member]);
 
@@ -22,16 +62,9 @@ impl TableMetadata {
             add(key, member);
         }
 
-        let list = |items: Vec<&str>| format!("[{}]", items.join(","));
-        add("schemas", &list(self.schemas.iter().map(|schema| &*schema.text).collect()));
-        add("snapshots", &list(self.snapshots.iter().map(|snapshot| &*snapshot.text).collect()));
-
-        let mut log = Vec::new();
-        for SnapshotLogEntry { timestamp_ms, snapshot_id } in &self.snapshot_log {
-            log.push(format!("{{\"timestamp-ms\":{timestamp_ms},\"snapshot-id\":{snapshot_id}}}"));
-        }
-        add("snapshot-log", &list(log.iter().map(String::as_str).collect()));
-        text + "}"
+        let schemas: Vec<&str> = self.schemas.iter().map(|schema| &*schema.text).collect();
+        add("schemas", &format!("[{}]", schemas.join(",")));
+        text
     }
 
     /// The members that are small enough to build as a tree.
