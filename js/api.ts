@@ -1,4 +1,5 @@
 // Everything that the package exports, whichever entry point loads the wasm.
+export type { Appender } from './appender.js'
 export * from './catalog/index.js'
 export { type ChangeBatch, type ChangeBatchOptions, fromDebezium, fromDms } from './change-capture.js'
 export { type Configuration, configure, type MemoryUsage, memoryUsage } from './engine/instance.js'
@@ -8,4 +9,5 @@ export { readTask, type Scan } from './scan.js'
 export { type Sql, sql } from './sql.js'
 export * from './storage/index.js'
 export type { Table } from './table.js'
+export type { Transaction } from './transaction.js'
 export type * from './types.js'

@@ -2,6 +2,7 @@
 import type * as calls from './engine/calls.generated.js'
 import {
   type Check,
+  callback,
   checkOptions,
   expected,
   flag,
@@ -19,7 +20,7 @@ import {
   wholeFrom,
 } from './options.js'
 import { Sql } from './sql.js'
-import type { Alteration, Progress } from './types.js'
+import type { Alteration, Progress, WaitUntil } from './types.js'
 
 export const format = oneOf('delta', 'iceberg', 'hudi')
 
@@ -99,6 +100,8 @@ const int64: Check<bigint> = (value, name) => {
 const txn: Check<calls.Txn> = (value, name) =>
   checkOptions(name, value, { appId: text, version: int64 }, ['appId', 'version'])
 
+export const waitUntil = callback<WaitUntil>()
+
 export const ABORTABLE = { signal }
 export const WATCHABLE = { signal, onProgress: observer<Progress> }
 export const QUERY = { ...WATCHABLE, json: flag, maxRequests: wholeFrom(0), maxBytes: wholeFrom(0) }
@@ -112,4 +115,6 @@ export const WRITE = {
   mode: oneOf('copy-on-write', 'merge-on-read'),
   message: text,
   metadata: recordOf(text),
+  autoCompact: flag,
+  waitUntil,
 }

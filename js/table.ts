@@ -1,36 +1,30 @@
+import { Appender, type AppenderTarget, type BatchWrite } from './appender.js'
 import * as check from './arguments.js'
 import { ABORTABLE, QUERY, READ, WATCHABLE, WRITE } from './arguments.js'
 import { ask, list, type ReplyOf } from './calls.js'
 import type * as calls from './engine/calls.generated.js'
 import type { Connection, TableCall } from './engine/index.js'
+import type { Source } from './engine/requests.js'
 import { LakeError } from './errors.js'
+import { type Committing, handOver, runCommit } from './follow-up.js'
 import { Input } from './input/index.js'
-import {
-  amount,
-  anything,
-  checkOptions,
-  flag,
-  invalid,
-  listOf,
-  nullOr,
-  oneOf,
-  recordOf,
-  text,
-  texts,
-  wholeFrom,
-} from './options.js'
+import { amount, callback, checkOptions, flag, listOf, nullOr, text, texts, wholeFrom } from './options.js'
 import { originOf, Scan, type ScanOrigin } from './scan.js'
-import { Sql } from './sql.js'
+import type { Sql } from './sql.js'
 import { spell } from './storage/location.js'
+import { Steps, type Transaction } from './transaction.js'
 import type {
   Abortable,
   Alteration,
+  AppenderOptions,
   AppendOptions,
   At,
   ChangesOptions,
   CompactOptions,
   CompactResult,
   Data,
+  EraseOptions,
+  EraseResult,
   FileInfo,
   Filter,
   Format,
@@ -45,6 +39,7 @@ import type {
   RefOptions,
   ScanOptions,
   Schema,
+  TransactionResult,
   UpdateOptions,
   UpsertOptions,
   VacuumOptions,
@@ -56,6 +51,7 @@ import type {
 } from './types.js'
 import { Queue } from './waiting.js'
 import { type History, watch } from './watch.js'
+import { APPEND, OVERWRITE, UPDATE, UPSERT, updateOf } from './writes.js'
 
 const INSPECT = { ...WATCHABLE, filter: check.filter }
 const NEW_REF = { ...ABORTABLE, at: check.at }
@@ -67,26 +63,27 @@ const SCAN = {
   offset: wholeFrom(0),
   baseFilesOnly: flag,
 }
-const UPSERT = {
-  ...WRITE,
+const APPENDER = {
+  maxDelayMs: amount,
+  maxRows: wholeFrom(1),
   on: check.key,
-  orderBy: text,
-  deleteWhere: check.filter,
-  whenMatched: oneOf('replace', 'patch'),
-  whenLate: oneOf('ignore', 'insert'),
+  autoCompact: flag,
+  waitUntil: check.waitUntil,
+  targetFileSize: wholeFrom(1),
+  maxAttempts: wholeFrom(1),
 }
 
 /** As `DEFAULT_ATTEMPTS` in `src/commit/publish.rs`. */
 const DEFAULT_ATTEMPTS = 100
 
 /** The checked options that every write takes. */
-type WriteArguments = Watchable & calls.WriteOptions
+type WriteArguments = Committing & calls.WriteOptions & { autoCompact?: boolean }
 
 /** A call that commits, given the handle as it is when the call's turn has come. */
 type Commit = (table: calls.Handle) => calls.Call
 
 /** The replies to those calls. */
-type Committed = 'table' | 'written' | 'compacted' | 'vacuumed'
+type Committed = 'table' | 'written' | 'appended' | 'compacted' | 'vacuumed' | 'erased'
 
 /** A write's data that is a scan of the same table, or the stream of one. */
 interface OwnScan {
@@ -119,8 +116,10 @@ function withPartitionRecord<T extends { partition: Map<string, string | null> }
 
 /** Splits the checked options of a write into those that every write takes, and its own. */
 function split<T extends WriteArguments>(checked: T) {
-  const { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts, mode, message, metadata, ...own } = checked
-  return { write: { signal, onProgress, txn, ifVersion, targetFileSize, maxAttempts, mode, message, metadata }, own }
+  const entries = Object.entries(checked)
+  const write = Object.fromEntries(entries.filter(([name]) => name in WRITE)) as WriteArguments
+  const own = Object.fromEntries(entries.filter(([name]) => !(name in WRITE))) as Omit<T, keyof typeof WRITE>
+  return { write, own }
 }
 
 /** Splits the checked options of a read into those that say how it runs, and those that the engine takes. */
@@ -247,13 +246,13 @@ export class Table {
 
   /** Adds rows. */
   async append(data: Data, options?: AppendOptions): Promise<WriteResult> {
-    const { write, own } = split(checkOptions('append', options, { ...WRITE, mergeSchema: flag }))
+    const { write, own } = split(checkOptions('append', options, { ...WRITE, ...APPEND }))
     return this.#writeData({ append: own }, write, data)
   }
 
   /** Replaces all rows, or those that match `filter`. */
   async overwrite(data: Data, options?: OverwriteOptions): Promise<WriteResult> {
-    const { write, own } = split(checkOptions('overwrite', options, { ...WRITE, filter: check.filter }))
+    const { write, own } = split(checkOptions('overwrite', options, { ...WRITE, ...OVERWRITE }))
     check.refuseUndefinedFilter('overwrite', options)
     return this.#writeData({ overwrite: own }, write, data)
   }
@@ -266,21 +265,57 @@ export class Table {
 
   /** Sets columns of all rows, or of those that match `filter`. */
   async update(options: UpdateOptions): Promise<WriteResult> {
-    const checks = { ...WRITE, set: recordOf(anything), filter: check.filter }
-    const { write, own } = split(checkOptions('update', options, checks, ['set']))
+    const { write, own } = split(checkOptions('update', options, { ...WRITE, ...UPDATE }, ['set']))
     check.refuseUndefinedFilter('update', options)
-    const entries = Object.entries(own.set)
-    if (entries.length === 0) throw invalid('update: set names no column')
-    const computed = Object.fromEntries(entries.filter(([, value]) => value instanceof Sql))
-    const values = Object.fromEntries(entries.filter(([, value]) => !(value instanceof Sql)))
-    const expressions = recordOf(check.filter)(computed, 'update: set')
-    return this.#write({ update: { filter: own.filter, expressions } }, write, new Input([values]))
+    const { change, input } = updateOf(own)
+    return this.#write(change, write, input)
   }
 
   /** Replaces the rows whose key is in `data`, and adds the others. */
   async upsert(data: Data, options?: UpsertOptions): Promise<WriteResult> {
-    const { write, own } = split(checkOptions('upsert', options, UPSERT))
+    const { write, own } = split(checkOptions('upsert', options, { ...WRITE, ...UPSERT }))
     return this.#writeData({ upsert: own }, write, data)
+  }
+
+  /**
+   * Makes one serializable commit of the reads and writes that `body` makes through `tx`. If another writer changes
+   * what it read, `body` runs again, so it should have no other effects. If it throws, nothing is committed.
+   */
+  async transaction<T>(
+    body: (tx: Transaction) => T | Promise<T>,
+    options?: WriteOptions,
+  ): Promise<TransactionResult<T>> {
+    const write = checkOptions('transaction', options, WRITE)
+    const steps = new Steps(callback<typeof body>()(body, 'transaction: body'), state => new Table(this.#origin, state))
+    // Later writes do not wait for it, or one that `body` awaits would never run.
+    await this.#writes.run(async () => {}, write.signal)
+
+    const commit: Commit = table => ({ transaction: { table, options: write } })
+    const { result } = await this.#commitNow('written', commit, write, steps).catch(async error => {
+      throw await steps.fail(error)
+    })
+    await this.#compactIfAsked(write)
+    return (steps.value === undefined ? result : { ...result, value: steps.value }) as TransactionResult<T>
+  }
+
+  /** Gives an appender, which gathers concurrent calls into few commits. */
+  appender(options?: AppenderOptions): Appender {
+    const { on, autoCompact, targetFileSize, maxAttempts, ...own } = checkOptions('appender', options, APPENDER)
+    const target: AppenderTarget = {
+      version: () => this.version,
+      commit: write => this.#commitBatch(write, on, { targetFileSize, maxAttempts }),
+      afterCommit: waitUntil => this.#compactIfAsked({ autoCompact, waitUntil, targetFileSize }),
+    }
+    return new Appender(target, own)
+  }
+
+  /** Deletes the rows for which the filter is true, and then every stored copy of them. Earlier versions expire. */
+  async erase(filter: Filter, options?: EraseOptions): Promise<EraseResult> {
+    const { mode: _, autoCompact: __, ...checks } = WRITE
+    const write = checkOptions('erase', options, checks)
+    const erase = { filter: check.filter(filter, 'erase: filter'), options: write }
+    const { result } = await this.#commit('erased', table => ({ erase: { table, ...erase } }), write)
+    return { rowsAdded: 0, rowsUpdated: 0, ...result }
   }
 
   /** Changes columns, partitioning or properties in one commit, without rewriting data. */
@@ -434,7 +469,7 @@ export class Table {
     return (await this.#commit('written', commit, options, input)).result
   }
 
-  #writeData(change: calls.RowChange, options: WriteArguments, data: Data): Promise<WriteResult> {
+  async #writeData(change: calls.RowChange, options: WriteArguments, data: Data): Promise<WriteResult> {
     const origin = originOf(data)
     const { root, format, branch, pin } = this.#state
     if (origin?.root !== root || origin.format !== format || origin.branch !== branch) {
@@ -443,7 +478,10 @@ export class Table {
     // An older scan was kept for the rows of its own version, so newer ones must not stand in for them.
     const mayScanAgain = origin.pin === pin && options.ifVersion === undefined
     const attempts = mayScanAgain ? (options.maxAttempts ?? DEFAULT_ATTEMPTS) : 1
-    return this.#writes.run(() => this.#writeOwnScan(change, options, { data, origin }, attempts), options.signal)
+    const write = () => this.#writeOwnScan(change, options, { data, origin }, attempts)
+    const result = await this.#writes.run(write, options.signal)
+    await this.#compactIfAsked(options)
+    return result
   }
 
   /** Writes a scan of this table, and scans again whenever another writer has changed what it read. */
@@ -468,13 +506,15 @@ export class Table {
   }
 
   /** Runs a write once those that were called before it have ended. */
-  #commit<K extends Committed>(kind: K, commit: Commit, watched: Watchable, input?: Input): Promise<ReplyOf<K>> {
-    return this.#writes.run(() => this.#commitNow(kind, commit, watched, input), watched.signal)
+  async #commit<K extends Committed>(kind: K, commit: Commit, options: WriteArguments, input?: Input) {
+    const reply = await this.#writes.run(() => this.#commitNow(kind, commit, options, input), options.signal)
+    await this.#compactIfAsked(options)
+    return reply
   }
 
-  async #commitNow<K extends Committed>(kind: K, commit: Commit, watched: Watchable, input?: Input) {
+  async #commitNow<K extends Committed>(_kind: K, commit: Commit, options: Committing, source?: Source) {
     const from = this.#state
-    const reply = await ask(kind, this.#request(commit(this.#handle())), watched, input)
+    const reply = (await runCommit(this.#request(commit(this.#handle())), options, source)) as ReplyOf<K>
     const { table } = reply as ReplyOf<Committed>
     if (!this.#move(from, table)) {
       // The commit stands whether or not the newest version can be found out, and the handle must show it.
@@ -483,5 +523,33 @@ export class Table {
       })
     }
     return reply
+  }
+
+  /** One try at committing the calls that an appender has gathered. */
+  #commitBatch({ batch, pieces, ...committing }: BatchWrite, on: string[] | undefined, options: calls.WriteOptions) {
+    const rest = pieces.values()
+    const source: Source = {
+      async next() {
+        const { value: bytes } = rest.next()
+        return bytes ? { kind: 'values', bytes } : null
+      },
+      rewind: () => false,
+    }
+    const commit: Commit = table => ({ appendEach: { table, batch: { ...batch, on: on ?? null }, options } })
+    return this.#writes.run(() => this.#commitNow('appended', commit, committing, source))
+  }
+
+  /** Never rejects, as the write has succeeded. Later writes through the handle do not wait for it. */
+  async #compactIfAsked({ autoCompact, waitUntil, signal, targetFileSize }: WriteArguments): Promise<void> {
+    if (!autoCompact) return
+    const from = this.#state
+    const request = this.#request({ autoCompact: { table: this.#handle(), options: { targetFileSize } } })
+    const compacting = ask('table', request, waitUntil ? {} : { signal }).then(
+      ({ table }) => void this.#move(from, table),
+      error => {
+        if (!signal?.aborted) console.error('lakelet: autoCompact failed, and a later write will try again', error)
+      },
+    )
+    if (!handOver(waitUntil, compacting)) await compacting
   }
 }

@@ -220,12 +220,52 @@ export interface WriteOptions extends Watchable {
   targetFileSize?: number
   /** How often a commit is tried before `CONFLICT`. */
   maxAttempts?: number
+  /** After the commit, merges small files once enough have gathered. A failure of that does not fail the write. */
+  autoCompact?: boolean
+  /** Takes the work that follows the commit, so that the write resolves first. */
+  waitUntil?: WaitUntil
   /** How changes to stored rows are kept. The default is copy-on-write, or a Hudi table's own type. */
   mode?: 'copy-on-write' | 'merge-on-read'
   /** Says why, in the table's history. */
   message?: string
   /** Kept in the history beside the message: who made the change, for example. */
   metadata?: Record<string, string>
+}
+
+/** Keeps the runtime alive for a promise, as `waitUntil` does in Cloudflare Workers and on Vercel. */
+export type WaitUntil = (work: Promise<unknown>) => void
+
+/** Options of `table.appender`. */
+export interface AppenderOptions
+  extends Pick<WriteOptions, 'autoCompact' | 'waitUntil' | 'targetFileSize' | 'maxAttempts'> {
+  /** How long the first call of a batch waits for others; 100 when left out. */
+  maxDelayMs?: number
+  /** A batch with this many rows is committed at once; 10,000 when left out. */
+  maxRows?: number
+  /** Key columns. A row is not added if the table, or an earlier row, has its key. */
+  on?: string | readonly string[]
+}
+
+/** Options of `appender.append`. A signal is heard until the call's batch is being written. */
+export interface AppenderCallOptions extends Abortable {
+  /** In place of the appender's, for a platform where each request has its own. */
+  waitUntil?: WaitUntil
+}
+
+/** Options of `table.erase`. */
+export type EraseOptions = Omit<WriteOptions, 'mode' | 'autoCompact'>
+
+/** What `table.erase` did. */
+export interface EraseResult extends WriteResult {
+  /** Data and metadata files that were deleted from storage. */
+  filesDeleted: number
+  versionsExpired: number
+}
+
+/** What `table.transaction` did. The counts are the sums of its writes'. */
+export interface TransactionResult<T> extends WriteResult {
+  /** What the function returned. */
+  value: T
 }
 
 /** Options of `table.append`. */
@@ -256,10 +296,13 @@ export interface UpsertOptions extends WriteOptions {
   /** New rows that match delete their key. It may name fields that only `data` has. */
   deleteWhere?: Filter
   /**
-   * What a new row does to the stored row of its key: `'replace'` all of it, or `'patch'` only the properties that
-   * the new row has. Left out, it replaces, but refuses to erase a stored value in a column that no new row names.
+   * What a new row does to the stored row of its key: `'replace'` all of it, `'patch'` only the properties that
+   * the new row has, `'ignore'` it, or `set` columns to values or to `sql` expressions over `target` and `source`.
+   * Left out, it replaces, but refuses to erase a stored value in a column that no new row names.
    */
-  whenMatched?: 'replace' | 'patch'
+  whenMatched?: 'replace' | 'patch' | 'ignore' | { set: Record<string, unknown> }
+  /** What becomes of a new row whose key the table lacks; `'insert'` when left out. */
+  whenNotMatched?: 'insert' | 'ignore'
   /**
    * What to do with a row whose key is not stored and which is, by `orderBy`, older than a delete that the table
    * has had. It may be the deleted row coming back, so it is refused when this is left out.
@@ -267,12 +310,16 @@ export interface UpsertOptions extends WriteOptions {
   whenLate?: 'ignore' | 'insert'
 }
 
-/** What a write did, and the version that the handle is at after it. */
-export interface WriteResult {
-  version: string | null
+/** What a write did. */
+export interface RowCounts {
   rowsAdded: number
   rowsRemoved: number
   rowsUpdated: number
+}
+
+/** What a write did, and the version that it made, or else the table's. */
+export interface WriteResult extends RowCounts {
+  version: string | null
 }
 
 /** A column is named as in a filter: `a.b` is the field `b` of `a`. */

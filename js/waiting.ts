@@ -1,8 +1,9 @@
 // Waiting, always on the waiter's own timers: workerd cancels a request that awaits another request's promise.
 import { LakeError } from './errors.js'
 
-const BEAT_MS = 250
-const SILENCE_MS = 3000
+/** A job that others wait for gives a sign of life this often, and counts as dropped after so long without one. */
+export const BEAT_MS = 250
+export const SILENCE_MS = 3000
 
 export function checkAbort(signal: AbortSignal | undefined): void {
   if (signal?.aborted) throw new LakeError('ABORTED', 'The call was aborted', { cause: signal.reason })

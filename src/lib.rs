@@ -51,10 +51,10 @@ pub mod wasm;
 pub use change::{
     Alteration, AppendOptions, ColumnDefinition, CompactOptions, CompactResult, CreateOptions, NewRef,
     OverwriteOptions, RefEdit, UpdateOptions, UpsertOptions, VacuumOptions, VacuumResult, WhenLate, WhenMatched,
-    WriteResult,
+    WhenNotMatched, WriteResult,
 };
 #[cfg(feature = "write")]
-pub use commit::{Txn, WriteOptions};
+pub use commit::{FollowUp, Txn, WriteOptions};
 pub use error::{Code, Error, Result};
 #[cfg(feature = "write")]
 pub use format::WriteMode;
@@ -63,9 +63,9 @@ pub use model::Value;
 pub use query::{
     ChangesOptions, FileInfo, FileVerdict, Health, PartitionInfo, PartitionValues, Point, ScanOptions, SkippedBy, Task,
 };
-#[cfg(feature = "write")]
-pub use table::Data;
 #[cfg(any(test, feature = "testing"))]
 #[doc(hidden)]
 pub use table::fuzz;
+#[cfg(feature = "write")]
+pub use table::{Data, EraseResult, Transaction};
 pub use table::{History, OpenOptions, Page, Scan, Table, TableFormat};

@@ -1,6 +1,6 @@
 // Made from src/wasm/calls by `npm run format -- declarations`. Do not edit.
 
-export type Call = { "open": { root: string, format: TableFormat | null, at: Point | null, settings: Settings, } } | { "refresh": { table: Handle, } } | { "at": { table: Handle, point: Point, } } | { "branch": { table: Handle, name: string, } } | { "history": { table: Handle, limit: number | null, } } | { "refs": { table: Handle, } } | { "health": { table: Handle, } } | { "files": { table: Handle, filter: string | null, } } | { "partitions": { table: Handle, filter: string | null, } } | { "plan": { table: Handle, options: ScanOptions, } } | { "explain": { table: Handle, options: ScanOptions, } } | { "read": RowSource } | { "count": RowSource } | { "create": { root: string, format: TableFormat, options: CreateOptions, settings: Settings, } } | { "write": { table: Handle, change: RowChange, options: WriteOptions, scanned: ScanOrigin | null, } } | { "compact": { table: Handle, compact: CompactOptions, options: WriteOptions, } } | { "vacuum": { table: Handle, options: VacuumOptions, } } | { "editRef": { table: Handle, edit: RefEdit, } } | { "clone": { table: Handle, location: string, } }
+export type Call = { "open": { root: string, format: TableFormat | null, at: Point | null, settings: Settings, } } | { "refresh": { table: Handle, } } | { "at": { table: Handle, point: Point, } } | { "branch": { table: Handle, name: string, } } | { "history": { table: Handle, limit: number | null, } } | { "refs": { table: Handle, } } | { "health": { table: Handle, } } | { "files": { table: Handle, filter: string | null, } } | { "partitions": { table: Handle, filter: string | null, } } | { "plan": { table: Handle, options: ScanOptions, } } | { "explain": { table: Handle, options: ScanOptions, } } | { "read": RowSource } | { "count": RowSource } | { "create": { root: string, format: TableFormat, options: CreateOptions, settings: Settings, } } | { "write": { table: Handle, change: RowChange, options: WriteOptions, scanned: ScanOrigin | null, } } | { "transaction": { table: Handle, options: WriteOptions, } } | { "appendEach": { table: Handle, batch: Batch, options: WriteOptions, } } | { "autoCompact": { table: Handle, options: WriteOptions, } } | { "erase": { table: Handle, filter: string, options: WriteOptions, } } | { "compact": { table: Handle, compact: CompactOptions, options: WriteOptions, } } | { "vacuum": { table: Handle, options: VacuumOptions, } } | { "editRef": { table: Handle, edit: RefEdit, } } | { "clone": { table: Handle, location: string, } }
 
 export type RowSource = { "scan": { table: Handle, options: ScanOptions, } } | { "page": { table: Handle, options: ScanOptions, after: string | null, } } | { "query": { table: Handle, text: string, } } | { "changes": { table: Handle, options: ChangesOptions, } } | { "task": { work: string, } }
 
@@ -96,13 +96,23 @@ name: string,
  */
 to: string, } }
 
-export type WhenMatched = "replace" | "patch"
+export type WhenMatched = "replace" | "patch" | "ignore" | { "set": { [key in string]: string } }
+
+export type WhenNotMatched = "insert" | "ignore"
+
+export type Step = { "write": { change: RowChange, scanned: ScanOrigin | null, } } | "commit" | "rollBack"
+
+export type Batch = { id: string, on: Array<string> | null, isResumed: boolean, since: string | null, }
+
+export type CallOutcome = { "added": number } | { "refused": { code: Code, message: string, } }
+
+export type EraseResult = { version: string | null, rowsRemoved: number, filesDeleted: number, versionsExpired: number, }
 
 export type WhenLate = "ignore" | "insert"
 
-export type Reply = { "kind": "done" } | { "kind": "table", table: TableState, } | { "kind": "count", rows: number, } | { "kind": "history", history: History, } | { "kind": "refs", refs: Array<RefInfo>, } | { "kind": "health", health: Health, } | { "kind": "written", table: TableState, result: WriteResult, } | { "kind": "compacted", table: TableState, result: CompactResult, } | { "kind": "vacuumed", table: TableState, result: VacuumResult, }
+export type Reply = { "kind": "done" } | { "kind": "table", table: TableState, } | { "kind": "count", rows: number, } | { "kind": "history", history: History, } | { "kind": "refs", refs: Array<RefInfo>, } | { "kind": "health", health: Health, } | { "kind": "written", table: TableState, result: WriteResult, } | { "kind": "appended", table: TableState, version: string | null, outcomes: Array<CallOutcome>, } | { "kind": "erased", table: TableState, result: EraseResult, } | { "kind": "compacted", table: TableState, result: CompactResult, } | { "kind": "vacuumed", table: TableState, result: VacuumResult, }
 
-export type Part = { "kind": "schema", columns: Array<Column>, } | { "kind": "batch" } | { "kind": "end" } | { "kind": "cursor", next: string | null, } | { "kind": "files", items: Array<FileInfo>, } | { "kind": "partitions", items: Array<PartitionInfo>, } | { "kind": "tasks", items: Array<Task>, } | { "kind": "verdicts", items: Array<FileVerdict>, }
+export type Part = { "kind": "schema", columns: Array<Column>, } | { "kind": "batch" } | { "kind": "end" } | { "kind": "cursor", next: string | null, } | { "kind": "files", items: Array<FileInfo>, } | { "kind": "partitions", items: Array<PartitionInfo>, } | { "kind": "tasks", items: Array<Task>, } | { "kind": "verdicts", items: Array<FileVerdict>, } | { "kind": "committed", reply: Reply, }
 
 export type Failure = { code: Code, message: string, 
 /**
@@ -512,7 +522,7 @@ deleteWhere: string | null,
 /**
  * By default a stored row is replaced, unless that would erase a value in a column that no new row names.
  */
-whenMatched: WhenMatched | null, 
+whenMatched: WhenMatched | null, whenNotMatched: WhenNotMatched, 
 /**
  * By default a late row is refused.
  */

@@ -41,6 +41,7 @@ export async function call(request: TableCall, options: CallOptions): Promise<Re
     for (;;) {
       const next = await session.advance()
       if ('reply' in next) return next.reply
+      options.onPart?.(next.part)
     }
   } finally {
     end()

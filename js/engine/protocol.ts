@@ -3,7 +3,7 @@
 import type { Secrets } from '../storage/access.js'
 import type { CatalogCall, Span } from '../storage/backend.js'
 import type { Outgoing, Remote } from '../storage/remote.js'
-import type { Part } from './calls.generated.js'
+import type { Part, TableState, WriteResult } from './calls.generated.js'
 
 export type Request =
   | ({ op: 'fetch'; remote: Remote } & Outgoing)
@@ -15,12 +15,20 @@ export type Request =
   | { op: 'sleep'; ms: number }
   | { op: 'turn' }
   | { op: 'receive' }
+  | StepRequest
   | { op: 'send'; part: Part }
 
 /** For `storage.cache`. */
 export type CacheRequest =
   | { op: 'findCached'; file: string; span: Span }
   | { op: 'cache'; file: string; start: number; size: number | null; modified: number | null }
+
+/** Asks for a transaction's next step. Without the `result` of the last one, its function starts anew. */
+export interface StepRequest {
+  op: 'step'
+  table: TableState
+  result: WriteResult | null
+}
 
 /** For a store in JavaScript. */
 export type HostedRequest = { path: string } & (

@@ -7,14 +7,18 @@ import type { TableIdentity } from '../storage/range-cache.js'
 import { Remote } from '../storage/remote.js'
 import type { Backend, Router } from '../storage/router.js'
 import { sleep } from '../waiting.js'
+import type { Step } from './calls.generated.js'
 import { nextTurn } from './clock.js'
 import type { Connection } from './connection.js'
-import type { CacheRequest, HostedRequest, Request } from './protocol.js'
+import type { CacheRequest, HostedRequest, Request, StepRequest } from './protocol.js'
 
 /** The data of a write. */
 export interface Source {
   next(): Promise<{ kind: 'values' | 'arrow'; bytes: Uint8Array } | null>
   rewind(): boolean
+  close?(): void
+  /** For a transaction. */
+  step?(request: StepRequest): Promise<Step>
 }
 
 /** What a call's requests need to know about it. */
@@ -49,6 +53,8 @@ export async function perform(
       const piece = await input?.next()
       return piece ? { body: [piece.bytes], isArrow: piece.kind === 'arrow' } : { outcome: 'missing' }
     }
+    case 'step':
+      return { value: { step: await input?.step?.(request) } }
     case 'catalog':
       if (!connection.catalog) throw new LakeError('INVALID_ARGUMENT', 'This table was not opened through a catalog')
       return connection.catalog(request.call, body, operation)

@@ -18,7 +18,11 @@ import { Slots } from './slots.js'
 
 export interface CallOptions extends TrafficLimits {
   signal?: AbortSignal
+  /** Aborts the call at its next step. Unlike a signal, it can be turned on from another of workerd's requests. */
+  isCancelled?: () => boolean
   input?: Source
+  /** For the parts that a call sends before its reply, unless it is a stream. */
+  onPart?: (part: calls.Part) => void
   /** The call changes nothing, so caches may answer it. A write must see whether its files are really there. */
   onlyReads?: boolean
   onMetrics?: (metrics: calls.Metrics) => void
@@ -304,7 +308,7 @@ export class Session {
   }
 
   get aborted(): boolean {
-    return this.#options.signal?.aborted ?? false
+    return Boolean(this.#options.signal?.aborted || this.#options.isCancelled?.())
   }
 
   get singleWriter(): boolean {

@@ -2,14 +2,20 @@
 
 mod alter;
 mod append;
+#[cfg(any(target_arch = "wasm32", test))]
+mod append_each;
+mod assign;
+pub mod auto_compact;
 mod clone;
 mod compact;
 mod create;
 mod delete;
+pub mod erase;
 mod overwrite;
 mod own_scan;
 mod refs;
 mod restore;
+mod transaction;
 mod update;
 mod upsert;
 mod vacuum;
@@ -18,9 +24,11 @@ use serde::Serialize;
 
 pub use alter::{Alter, Alteration};
 pub use append::{Append, AppendOptions};
+#[cfg(target_arch = "wasm32")]
+pub use append_each::AppendEach;
+#[cfg(any(target_arch = "wasm32", test))]
+pub use append_each::Batch;
 pub use clone::clone;
-#[allow(unused_imports, reason = "for upkeep after a write")]
-pub use compact::files_to_merge;
 pub use compact::{Compact, CompactOptions, CompactResult};
 pub use create::{ColumnDefinition, CreateOptions, create};
 pub use delete::Delete;
@@ -28,10 +36,11 @@ pub use overwrite::{Overwrite, OverwriteOptions};
 pub use own_scan::OwnScan;
 pub use refs::{NewRef, RefEdit};
 pub use restore::Restore;
+pub use transaction::{Steps, find_staged};
 #[cfg(target_arch = "wasm32")]
 pub use update::values_to_set;
 pub use update::{Update, UpdateOptions};
-pub use upsert::{Upsert, UpsertOptions, WhenLate, WhenMatched};
+pub use upsert::{Upsert, UpsertOptions, WhenLate, WhenMatched, WhenNotMatched};
 pub use vacuum::{VacuumOptions, VacuumResult, vacuum};
 
 use crate::commit::Committed;

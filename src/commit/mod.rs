@@ -1,6 +1,7 @@
 //! The one commit loop: stage files against a snapshot, publish on the newest, and start again if
 //! what the write read has changed. `docs/commits.md` states what it guarantees.
 
+mod follow_up;
 mod publish;
 mod reads;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 use futures::join;
 use serde::Deserialize;
 
+pub use follow_up::FollowUp;
 pub use reads::{Fingerprint, ReadSet};
 
 use crate::error::{Code, Error, Result};
@@ -22,7 +24,7 @@ use crate::format::{
     TableView, Transaction, WriteMode,
 };
 use crate::io::Io;
-use crate::write::{DataWriter, Layout, OutputKind};
+use crate::write::{DataWriter, FileNaming, Layout, OutputKind};
 use crate::{bail, err};
 use publish::{Attempt, Base, Tries, TryOutcome};
 use turns::Turn;
@@ -50,6 +52,9 @@ pub struct WriteOptions {
     pub message: Option<String>,
     /// Kept in the history beside the message.
     pub metadata: Option<Properties>,
+    /// With one, the write returns as soon as it has committed, and leaves the rest for the caller to run.
+    #[serde(skip)]
+    pub follow_up: Option<FollowUp>,
 }
 
 /// Names one write of one application.
@@ -121,6 +126,9 @@ pub struct StagedCommit {
     io: Io,
     /// What the format asks of the files.
     pub layout: Rc<Layout>,
+    /// How it names them.
+    #[cfg_attr(not(any(target_arch = "wasm32", test)), expect(dead_code, reason = "only JavaScript's appender asks"))]
+    pub naming: Rc<dyn FileNaming>,
     /// See [`Transaction::adopts_files`].
     pub adopts_files: bool,
     /// Its files join `changes` once the change has run.
@@ -163,7 +171,16 @@ pub async fn commit(
     options.note().check_size()?;
     let base = table.snapshot.clone();
     let turn = Turn::new(&table.io, base.info());
-    CommitLoop { table, writer, change, options, base, turn, tries: Tries::new(options), reruns: 0 }.run().await
+    let mut commit_loop =
+        CommitLoop { table, writer, change, options, base, turn, tries: Tries::new(options), reruns: 0 };
+    let committed = commit_loop.run().await?;
+
+    // The next writer would only find the format's lock still held.
+    if let Some(follow_up) = &options.follow_up {
+        let turn = commit_loop.turn;
+        follow_up.add(Box::pin(async move { drop(turn) }));
+    }
+    Ok(committed)
 }
 
 struct CommitLoop<'a> {
@@ -187,7 +204,7 @@ struct ReadyAttempt {
 }
 
 impl CommitLoop<'_> {
-    async fn run(mut self) -> Result<Committed> {
+    async fn run(&mut self) -> Result<Committed> {
         let io = &self.table.io;
         loop {
             // Files are staged side by side until that has proved to be wasted work.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use futures::join;
 
-use super::{Committed, ReadSet, Site, StagedCommit, WriteOptions, require_same_rules};
+use super::{Committed, FollowUp, ReadSet, Site, StagedCommit, WriteOptions, require_same_rules};
 use crate::err;
 use crate::error::{Error, Result};
 use crate::format::{At, ChangeSet, Intent, Landed, Operation, Outcome, Snapshot, Transaction};
@@ -82,20 +82,23 @@ pub struct Attempt {
     staged: StagedCommit,
     /// An abort must not stop a request that may commit, nor the clean-up.
     shielded: Io,
+    follow_up: Option<FollowUp>,
 }
 
 impl Attempt {
     /// Sets up a writer for the files that the format's transaction asks for.
     pub fn new(io: &Io, transaction: Box<dyn Transaction>, intent: Intent, options: &WriteOptions) -> Attempt {
+        let naming = transaction.naming();
         let staged = StagedCommit {
             io: io.clone(),
             layout: transaction.layout(),
+            naming: naming.clone(),
             adopts_files: transaction.adopts_files(),
-            writer: DataWriter::new(io, transaction.layout(), transaction.naming(), options.target_file_size),
+            writer: DataWriter::new(io, transaction.layout(), naming, options.target_file_size),
             changes: ChangeSet::default(),
             reads: ReadSet::default(),
         };
-        Attempt { intent, transaction, staged, shielded: io.shielded() }
+        Attempt { intent, transaction, staged, shielded: io.shielded(), follow_up: options.follow_up.clone() }
     }
 
     /// Runs `work` and stores its files, beside whatever else a commit needs to know.
@@ -104,7 +107,8 @@ impl Attempt {
         let staged = &mut self.staged;
         let writing = async {
             let done = work(staged).await?;
-            staged.changes.written = staged.writer.finish().await?;
+            let files = staged.writer.finish().await?;
+            staged.changes.written.extend(files);
             Result::<T>::Ok(done)
         };
 
@@ -235,9 +239,15 @@ impl Attempt {
     }
 
     /// For a commit that landed.
-    pub async fn succeed(mut self, snapshot: Rc<dyn Snapshot>, version: Option<String>) -> Committed {
-        self.transaction.finish(&self.shielded, &snapshot).await;
-        Committed { snapshot, version, changes: self.staged.changes }
+    pub async fn succeed(self, snapshot: Rc<dyn Snapshot>, version: Option<String>) -> Committed {
+        let Attempt { mut transaction, staged, shielded, follow_up, .. } = self;
+        let newest = snapshot.clone();
+        let finishing = async move { transaction.finish(&shielded, &newest).await };
+        match follow_up {
+            Some(follow_up) => follow_up.add(Box::pin(finishing)),
+            None => finishing.await,
+        }
+        Committed { snapshot, version, changes: staged.changes }
     }
 
     /// For a commit that certainly did not land.

@@ -1,5 +1,6 @@
 //! What a write read, to tell whether it still holds on a newer snapshot.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hasher};
 use std::rc::Rc;
@@ -7,7 +8,7 @@ use std::rc::Rc;
 use futures::TryStreamExt;
 
 use crate::bail;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::format::{Selection, Snapshot};
 use crate::io::Io;
 use crate::model::Slice;
@@ -18,6 +19,16 @@ pub struct ReadSet {
     plans: Vec<PlanRead>,
     /// The values that [`Snapshot::app_version`] gave, by name.
     marks: Vec<(String, Option<i64>)>,
+    deferred: Vec<DeferredRead>,
+    /// Whether any other commit is a conflict.
+    is_exclusive: bool,
+}
+
+/// A plan that may not have been read to its end. It is made again only if another writer commits.
+struct DeferredRead {
+    snapshot: Rc<dyn Snapshot>,
+    selection: Selection,
+    planned: OnceCell<PlanRead>,
 }
 
 /// One plan that the write made.
@@ -62,6 +73,17 @@ impl ReadSet {
         }
     }
 
+    /// The write holds only while the selection gives exactly the slices that it gives in `snapshot`.
+    pub fn require_as_in(&mut self, snapshot: &Rc<dyn Snapshot>, selection: Selection) {
+        self.deferred.push(DeferredRead { snapshot: snapshot.clone(), selection, planned: OnceCell::new() });
+    }
+
+    /// The write holds only on the very version that it was staged on.
+    #[cfg(any(target_arch = "wasm32", test))]
+    pub fn require_no_commit(&mut self) {
+        self.is_exclusive = true;
+    }
+
     /// The write holds only while the mark of this name has this value.
     pub fn require_mark(&mut self, name: String, value: Option<i64>) {
         self.marks.push((name, value));
@@ -77,6 +99,9 @@ impl ReadSet {
 
     /// A conflict, unless all of it holds on `newest`.
     pub async fn check(&self, io: &Io, newest: &Rc<dyn Snapshot>) -> Result<()> {
+        if self.is_exclusive {
+            bail!(Conflict, "another writer committed first");
+        }
         for (name, value) in &self.marks {
             if newest.app_version(io, name).await? != *value {
                 bail!(Conflict, "another writer changed {name}, which this write read");
@@ -85,7 +110,31 @@ impl ReadSet {
         for read in &self.plans {
             read.check(io, newest).await?;
         }
+        for read in &self.deferred {
+            read.planned(io).await?.check(io, newest).await?;
+        }
         Ok(())
+    }
+}
+
+impl DeferredRead {
+    async fn planned(&self, io: &Io) -> Result<&PlanRead> {
+        if let Some(planned) = self.planned.get() {
+            return Ok(planned);
+        }
+        let mut slices = HashSet::new();
+        let mut plan = self.snapshot.clone().plan(io.clone(), self.selection.clone());
+        loop {
+            match plan.try_next().await {
+                Ok(Some(slice)) => slices.insert(Fingerprint::of(&slice)),
+                Ok(None) => break,
+                Err(error) if error.code() == Code::NotFound => {
+                    bail!(Conflict, "the version that was read has expired")
+                }
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(self.planned.get_or_init(|| PlanRead { selection: self.selection.clone(), slices, tolerates_more: false }))
     }
 }
 

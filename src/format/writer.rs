@@ -25,6 +25,11 @@ pub trait FormatWriter {
         false
     }
 
+    /// Whether [`FormatWriter::begin`] refuses every operation that changes stored rows.
+    fn is_append_only(&self, _snapshot: &Rc<dyn Snapshot>) -> bool {
+        false
+    }
+
     /// As [`Snapshot::refresh`] of `own`. `theirs` is what another handle in this thread has just committed, which may
     /// save fetching the commits between the two. Nothing proves that it is of the same store.
     async fn refresh_after(

@@ -50,6 +50,10 @@ impl Handle {
     }
 
     pub(super) async fn pinned(&self, io: &Io) -> Result<Rc<dyn Snapshot>> {
+        #[cfg(feature = "write")]
+        if let Some(staged) = crate::change::find_staged(&self.pin) {
+            return staged;
+        }
         if let Some(snapshot) = io.cached::<Rc<dyn Snapshot>>(&cache_key(&self.pin)) {
             return Ok(Rc::clone(&*snapshot));
         }

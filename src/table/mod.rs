@@ -1,5 +1,7 @@
 //! The crate's front door: a handle on a table, and the calls that read through it. `writing` adds those that commit.
 
+#[cfg(feature = "write")]
+mod erasing;
 mod formats;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
@@ -8,6 +10,8 @@ mod scan;
 #[cfg(test)]
 #[cfg(not(target_arch = "wasm32"))]
 mod tests;
+#[cfg(feature = "write")]
+mod transaction;
 #[cfg(feature = "write")]
 mod vacancy;
 #[cfg(feature = "write")]
@@ -19,10 +23,14 @@ use arrow_schema::SchemaRef;
 use futures::stream::LocalBoxStream;
 use serde::Serialize;
 
+#[cfg(feature = "write")]
+pub use erasing::EraseResult;
 pub use formats::TableFormat;
 pub(crate) use handle::Handle;
 pub(crate) use scan::ScanOrigin;
 pub use scan::{Page, Scan};
+#[cfg(feature = "write")]
+pub use transaction::Transaction;
 #[cfg(feature = "write")]
 pub use writing::Data;
 

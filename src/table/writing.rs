@@ -9,7 +9,7 @@ use crate::bail;
 use crate::change::{
     self, Alter, Alteration, Append, AppendOptions, Compact, CompactOptions, CompactResult, CreateOptions, Delete,
     Overwrite, OverwriteOptions, OwnScan, RefEdit, Restore, Update, UpdateOptions, Upsert, UpsertOptions,
-    VacuumOptions, VacuumResult, WriteResult,
+    VacuumOptions, VacuumResult, WriteResult, auto_compact,
 };
 use crate::commit::{self, Change, Committed, Site, WriteOptions};
 use crate::error::{Code, Result};
@@ -123,6 +123,29 @@ impl Table {
         Ok(compact.result(&committed))
     }
 
+    /// Merges small files if enough have gathered. It is cheap enough to call after every write.
+    pub async fn auto_compact(&mut self, write: &WriteOptions) -> Result<()> {
+        /// Bounds what one caller does for a crowd of writers.
+        const MAX_ROUNDS: usize = 8;
+
+        let claim = auto_compact::should_look(self.io()).then(|| auto_compact::Claim::take(self.location()));
+        let Some(claim) = claim.flatten() else { return Ok(()) };
+        let mut is_for_others = false;
+        for _ in 0..MAX_ROUNDS {
+            let is_due = auto_compact::is_due(&self.view).await?;
+            if is_due {
+                self.commit(&mut Compact::automatic(), write).await?;
+            }
+            let is_asked = claim.was_asked_again();
+            is_for_others |= is_asked;
+            if !(is_asked || (is_due && is_for_others)) {
+                break;
+            }
+            self.refresh().await?;
+        }
+        Ok(())
+    }
+
     /// Expires old versions, and deletes the table's files that no retained version needs.
     pub async fn vacuum(&mut self, options: &VacuumOptions) -> Result<VacuumResult> {
         self.require_writable()?;
@@ -164,14 +187,15 @@ impl Table {
         Ok(WriteResult::of(&self.commit(change, write).await?))
     }
 
-    async fn commit(&mut self, change: &mut dyn Change, write: &WriteOptions) -> Result<Committed> {
+    pub(crate) async fn commit(&mut self, change: &mut dyn Change, write: &WriteOptions) -> Result<Committed> {
         self.require_writable()?;
         let committed = commit::commit(&self.view, self.format.writer(), change, write).await?;
         self.view.snapshot = committed.snapshot.clone();
+        auto_compact::note_commit(self.io(), &committed.changes);
         Ok(committed)
     }
 
-    fn require_writable(&self) -> Result<()> {
+    pub(super) fn require_writable(&self) -> Result<()> {
         if self.branch.is_none() {
             bail!(
                 InvalidArgument,

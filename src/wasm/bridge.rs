@@ -178,6 +178,12 @@ pub(super) enum Request<'a> {
     Turn,
     #[cfg(feature = "write")]
     Receive,
+    /// The reply's value is a transaction's next step. Without the `result` of a step, its function starts anew.
+    #[cfg(feature = "write")]
+    Step {
+        table: super::calls::TableState,
+        result: Option<crate::change::WriteResult>,
+    },
     Send {
         part: Part,
     },

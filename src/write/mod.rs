@@ -21,13 +21,15 @@ mod partition;
 mod rules;
 mod sink;
 mod stats;
+#[cfg(any(target_arch = "wasm32", test))]
+mod storable;
 mod stored;
 #[cfg(test)]
 pub(crate) mod tests;
 mod uploads;
 mod writer;
 
-pub use edit::{EditStrategy, EditedRows, HidePositions, RowsNeeded, SliceOutcome, SucceedFileGroup};
+pub use edit::{EditStrategy, EditedRows, HidePositions, RewriteFile, RowsNeeded, SliceOutcome, SucceedFileGroup};
 #[cfg(target_arch = "wasm32")]
 pub use input::Chunk;
 #[cfg(any(test, feature = "testing"))]
@@ -40,4 +42,6 @@ pub use leaf::Leaf;
 pub use rules::Rules;
 pub use sink::{ParquetOptions, ParquetSink, batch_bytes, buffer_limit, file_capacity};
 pub use stats::{lower_prefix, upper_prefix};
+#[cfg(any(target_arch = "wasm32", test))]
+pub use storable::check_storable;
 pub use writer::{DataWriter, FULL_KEY, OutputKind, Presorted};

@@ -37,3 +37,28 @@ export async function writeHistory(site, options) {
   for (const [write, expected] of steps) states.push({ version: (await write()).version, rows: expected })
   return { table, states, live: states.at(-1).rows }
 }
+
+/** Each format in each mode. `create` and `write` are options for `createTable` and for a write. */
+export const KINDS = [
+  { name: 'delta', create: { format: 'delta' } },
+  {
+    name: 'delta with a change feed',
+    create: { format: 'delta', properties: { 'delta.enableChangeDataFeed': 'true' } },
+  },
+  {
+    name: 'delta with deletion vectors and a change feed',
+    create: {
+      format: 'delta',
+      properties: { 'delta.enableDeletionVectors': 'true', 'delta.enableChangeDataFeed': 'true' },
+    },
+    write: { mode: 'merge-on-read' },
+  },
+  { name: 'iceberg', create: { format: 'iceberg' } },
+  { name: 'iceberg with position deletes', create: { format: 'iceberg' }, write: { mode: 'merge-on-read' } },
+  {
+    name: 'iceberg with deletion vectors',
+    create: { format: 'iceberg', formatVersion: 3 },
+    write: { mode: 'merge-on-read' },
+  },
+  { name: 'hudi', create: { format: 'hudi' } },
+]

@@ -67,7 +67,6 @@ pub struct Compact {
 }
 
 /// By how many files [`Compact::automatic`] would shrink the table.
-#[allow(dead_code, reason = "for upkeep after a write")]
 pub async fn files_to_merge(table: &TableView) -> Result<usize> {
     let target_size = table.info().target_file_size;
     let packed = Compact::automatic().choose(table, &Selection::default(), None, target_size).await?;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow_array::RecordBatch;
 
 use super::super::create::key_columns;
-use super::UpsertOptions;
+use super::{UpsertOptions, WhenMatched};
 use crate::bail;
 use crate::error::{Context, Result};
 use crate::format::{KeyScope, TableView};
@@ -19,6 +19,8 @@ pub struct KeyMatcher {
     pub key: Vec<i32>,
     /// The column whose greatest value wins.
     pub order_by: Option<i32>,
+    /// Without such a column, whether the first new row of a key counts. If not, a second one is refused.
+    pub keeps_first: bool,
     /// The partition columns, if one key may stand for a different row in each partition. See [`KeyScope`].
     pub partition: Vec<i32>,
     /// Whether keys count within a partition, rather than in the whole table.
@@ -49,6 +51,10 @@ impl KeyMatcher {
         }
         let order_by = key_columns(options.order_by.as_slice(), schema).within("orderBy")?.pop();
 
+        // Under an ordering that the caller did not ask for, some of the sums in a `set` would silently be skipped.
+        let sets = matches!(options.when_matched, Some(WhenMatched::Set(_)));
+        let order_by = if sets { order_by } else { order_by.or(definition.order_by) };
+
         let primary_key = &definition.primary_key;
         let is_primary = key.len() == primary_key.len() && key.iter().all(|id| primary_key.contains(id));
         let scope = if is_primary { table.info().keys.scope } else { KeyScope::Table };
@@ -56,7 +62,8 @@ impl KeyMatcher {
         let partition = sources.filter(|id| scope != KeyScope::Table && !key.contains(id)).collect();
         Ok(KeyMatcher {
             key,
-            order_by: order_by.or(definition.order_by),
+            order_by,
+            keeps_first: false,
             partition,
             is_local_by_default: scope == KeyScope::Partition && options.on.is_none(),
             exceptions: HashSet::new(),
@@ -98,6 +105,19 @@ impl KeyMatcher {
     pub fn identity(&self, row: &RowKey) -> Encoded {
         if self.is_local(&row.key) { [&row.key[..], &row.partition[..]].concat() } else { row.key.clone() }
     }
+}
+
+/// `key` has field ids. Rows are numbered in the message from `first_row`.
+pub fn refuse_null_keys(batch: &RecordBatch, schema: &Schema, key: &[i32], first_row: u64) -> Result<()> {
+    for id in key {
+        let nulls = arrow::column_of(batch, schema, *id)?.logical_nulls();
+        if let Some(row) = nulls.and_then(|nulls| (!nulls.inner()).set_indices().next()) {
+            let number = first_row + row as u64;
+            let path: Vec<&str> = schema.path_to(*id).iter().flatten().map(|field| field.name.as_str()).collect();
+            bail!(SchemaMismatch, "Row {number}, column \"{}\": the key of an upsert cannot be null", path.join("."));
+        }
+    }
+    Ok(())
 }
 
 fn encode(batch: &RecordBatch, schema: &Schema, fields: &[i32]) -> Result<Vec<Encoded>> {

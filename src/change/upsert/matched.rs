@@ -1,9 +1,12 @@
 //! The rows that an upsert stores: new ones, and what becomes of those that it matches.
 
+use std::collections::BTreeMap;
+
 use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use serde::Deserialize;
 
 use super::rows::Position;
+use super::set::Setter;
 use super::winners::Winners;
 use crate::bail;
 use crate::error::Result;
@@ -14,7 +17,7 @@ use crate::write::gather::Picks;
 use crate::write::{Layout, Rules};
 
 /// What a new row does to the stored row of its key.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub enum WhenMatched {
@@ -22,6 +25,29 @@ pub enum WhenMatched {
     Replace,
     /// Only the columns that the new row has are set.
     Patch,
+    /// The stored row stays as it is.
+    Ignore,
+    /// These columns are set to SQL expressions, which name the stored row `target` and the new one `source`.
+    Set(BTreeMap<String, String>),
+}
+
+impl WhenMatched {
+    /// Whether a new row that matches need not be a whole row of the table.
+    pub(super) fn takes_partial_rows(&self) -> bool {
+        matches!(self, WhenMatched::Patch | WhenMatched::Set(_))
+    }
+}
+
+/// What becomes of a new row whose key the table lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum WhenNotMatched {
+    /// It is added.
+    #[default]
+    Insert,
+    /// It is left out.
+    Ignore,
 }
 
 /// Decides what an upsert inserts, and what it does to each stored row.
@@ -30,6 +56,8 @@ pub struct Merger<'a> {
     layout: &'a Layout,
     rules: &'a Rules,
     patches: bool,
+    /// For [`WhenMatched::Set`], with the batches that its `source` is taken from.
+    setter: Option<(Setter<'a>, Vec<RecordBatch>)>,
     /// Fields that no new row names, and whose stored values must not be erased for that.
     guarded: Vec<i32>,
 }
@@ -40,14 +68,18 @@ impl<'a> Merger<'a> {
         winners: &'a Winners<'a>,
         layout: &'a Layout,
         rules: &'a Rules,
-        when_matched: Option<WhenMatched>,
+        when_matched: Option<&WhenMatched>,
     ) -> Result<Merger<'a>> {
-        let patches = when_matched == Some(WhenMatched::Patch);
-        let mut merger = Merger { winners, layout, rules, patches, guarded: Vec::new() };
+        let patches = when_matched == Some(&WhenMatched::Patch);
+        let mut merger = Merger { winners, layout, rules, patches, setter: None, guarded: Vec::new() };
+        if let Some(WhenMatched::Set(expressions)) = when_matched {
+            let setter = Setter::new(expressions, &layout.schema, &winners.rows.given_schema)?;
+            merger.setter = Some((setter, winners.rows.details.iter().map(|batch| batch.given.clone()).collect()));
+        }
         if when_matched.is_none() {
             merger.guarded = merger.unnamed_columns();
         }
-        if when_matched != Some(WhenMatched::Replace) {
+        if when_matched.is_none() || patches {
             merger.guarded.extend(&winners.rows.omitted_fields);
         }
         if patches {
@@ -62,7 +94,7 @@ impl<'a> Merger<'a> {
         let masks = self.winners.masks(&|winner| !winner.is_stored() && !rows.deletes(winner.at));
         rows.batches.iter().zip(&rows.details).zip(masks).map(|((batch, details), inserted)| {
             let mut batch = batch.clone();
-            if self.patches {
+            if self.patches || self.setter.is_some() {
                 batch = self.rules.apply(batch, Some(details.first_row), Some(&!&inserted))?;
             }
             keep_rows(batch, inserted)
@@ -85,6 +117,13 @@ impl<'a> Merger<'a> {
 
         let mut picks = Picks::default();
         sources.iter().for_each(|at| picks.push(at.batch, at.row));
+        if let Some((setter, given)) = &self.setter {
+            let stored = keep_rows(batch.clone(), updated.clone().into())?;
+            let assigned = setter.apply(&stored, &picks.gather(given)?, self.layout)?;
+            let replacements = self.rules.apply_to_updated(&stored, assigned)?;
+            return Ok(Edit { deleted: deleted.into(), updated: updated.into(), replacements });
+        }
+
         let mut replacements = picks.gather(&rows.batches)?;
         if !sources.is_empty() && (self.patches || !self.guarded.is_empty()) {
             let stored = keep_rows(batch.clone(), updated.clone().into())?;

@@ -4,7 +4,10 @@
 mod keys;
 mod late;
 mod matched;
+#[cfg(any(target_arch = "wasm32", test))]
+mod new_keys;
 mod rows;
+mod set;
 mod winners;
 
 use async_trait::async_trait;
@@ -17,10 +20,14 @@ use crate::format::{Definition, Operation, TableView};
 use crate::rewrite::Rewriter;
 use crate::write::{Rules, Source};
 use keys::KeyMatcher;
+#[cfg(any(target_arch = "wasm32", test))]
+pub use keys::refuse_null_keys;
 use late::DeleteWatermark;
 pub use late::WhenLate;
 use matched::Merger;
-pub use matched::WhenMatched;
+pub use matched::{WhenMatched, WhenNotMatched};
+#[cfg(any(target_arch = "wasm32", test))]
+pub use new_keys::insert_new_keys;
 use rows::NewRows;
 use winners::Winners;
 
@@ -37,6 +44,8 @@ pub struct UpsertOptions {
     pub delete_where: Option<String>,
     /// By default a stored row is replaced, unless that would erase a value in a column that no new row names.
     pub when_matched: Option<WhenMatched>,
+    /// By default a row whose key the table lacks is inserted.
+    pub when_not_matched: WhenNotMatched,
     /// By default a late row is refused.
     pub when_late: Option<WhenLate>,
 }
@@ -71,16 +80,22 @@ impl Change for Upsert {
         }
 
         let mut winners = Winners::choose(&table.io, &rows, matcher)?;
+        winners.keeps_stored = options.when_matched == Some(WhenMatched::Ignore);
+        let inserts = options.when_not_matched == WhenNotMatched::Insert;
         let watermark = DeleteWatermark::read(table, winners.ranking());
         let (changing, watermark) = try_join!(winners.find_stored(table, &mut staged.reads), watermark)?;
         if let Some(watermark) = watermark {
-            watermark.apply(&mut winners, options.when_late, staged)?;
+            // A row that is not inserted brings nothing back, however late it is.
+            let when_late = if inserts { options.when_late } else { Some(WhenLate::Insert) };
+            watermark.apply(&mut winners, when_late, staged)?;
         }
 
-        let merger = Merger::new(&winners, &layout, &rules, options.when_matched)?;
+        let merger = Merger::new(&winners, &layout, &rules, options.when_matched.as_ref())?;
         let mut rewriter = Rewriter::new(table, staged, !changing.slices.is_empty());
-        for batch in merger.inserts() {
-            rewriter.insert(&batch?).await?;
+        if inserts {
+            for batch in merger.inserts() {
+                rewriter.insert(&batch?).await?;
+            }
         }
         rewriter.rewrite(changing, &|batch| merger.edit(batch)).await?;
         rewriter.fill_small_slices().await

@@ -8,6 +8,7 @@ use arrow_buffer::BooleanBuffer;
 
 use super::UpsertOptions;
 use super::matched::WhenMatched;
+use super::set::Setter;
 use crate::error::{Context, Result};
 use crate::expr::Predicate;
 use crate::format::TableView;
@@ -22,6 +23,8 @@ pub const MEMORY: &str = "the rows of an upsert (send fewer at a time)";
 pub struct NewRows {
     pub schema: Rc<Schema>,
     pub batches: Vec<RecordBatch>,
+    /// The table's columns, and then those that only the data has and an option reads.
+    pub given_schema: Schema,
     /// One for each batch.
     pub details: Vec<BatchDetails>,
     /// The fields of structs that no row has, though some row has the struct.
@@ -33,6 +36,8 @@ pub struct NewRows {
 pub struct BatchDetails {
     /// The number of the first row, for messages.
     pub first_row: u64,
+    /// The rows with the columns of [`NewRows::given_schema`].
+    pub given: RecordBatch,
     /// The rows that delete their key.
     pub deletes: BooleanBuffer,
     /// For each top-level column, the rows that have it, even if as null.
@@ -55,15 +60,16 @@ impl NewRows {
         rules: &Rules,
         options: &UpsertOptions,
     ) -> Result<NewRows> {
+        let (given_schema, delete_where) = bind_options(source, options, schema).await?;
         let mut rows = NewRows {
+            given_schema: given_schema.clone(),
             schema: schema.clone(),
             batches: Vec::new(),
             details: Vec::new(),
             omitted_fields: Vec::new(),
             memory: table.io.reservation(MEMORY),
         };
-        let (given_schema, delete_where) = bind_deletes(source, options.delete_where.as_deref(), schema).await?;
-        // Without rows there are no fields for the filter to name, and nothing for it to do.
+        // Without rows there are no fields for the options to name, and nothing for them to do.
         let delete_where = match delete_where {
             Err(_) if source.next(1).await?.is_none() => return Ok(rows),
             bound => bound?,
@@ -78,16 +84,19 @@ impl NewRows {
                 deletes = &deletes | &true_rows(&given, &given_schema, marker)?;
             }
             // A patch may be only part of a row, so it is checked once that row is whole.
-            let exempt = match options.when_matched {
-                Some(WhenMatched::Patch) => BooleanBuffer::new_set(given.num_rows()),
-                _ => deletes.clone(),
-            };
+            let are_partial = options.when_matched.as_ref().is_some_and(WhenMatched::takes_partial_rows);
+            let exempt = if are_partial { BooleanBuffer::new_set(given.num_rows()) } else { deletes.clone() };
             let batch = arrow::batch_of(&stored_schema, given.columns()[..width].to_vec(), given.num_rows())?;
             let batch = rules.apply(batch, Some(first_row), Some(&exempt))?;
+            let given = arrow::batch_of(
+                given.schema_ref(),
+                [batch.columns(), &given.columns()[width..]].concat(),
+                given.num_rows(),
+            )?;
 
-            rows.memory.grow(batch_bytes(&batch) + width * batch.num_rows().div_ceil(8))?;
+            rows.memory.grow(batch_bytes(&given) + width * batch.num_rows().div_ceil(8))?;
             rows.batches.push(batch);
-            rows.details.push(BatchDetails { first_row, deletes, named: fitter.named()[..width].to_vec() });
+            rows.details.push(BatchDetails { first_row, given, deletes, named: fitter.named()[..width].to_vec() });
         }
         rows.omitted_fields = fitter.omitted_fields();
         Ok(rows)
@@ -143,12 +152,15 @@ fn true_rows(batch: &RecordBatch, schema: &Schema, id: i32) -> Result<BooleanBuf
     Ok(flags.unwrap_or_else(|| BooleanBuffer::new_unset(batch.num_rows())))
 }
 
-/// The table's columns, then those that only the data has and `deleteWhere` reads; and that filter.
-async fn bind_deletes(source: &mut Source, text: Option<&str>, table: &Schema) -> Result<(Schema, Result<Predicate>)> {
-    let text = text.unwrap_or("FALSE");
+/// Gives [`NewRows::given_schema`], and `deleteWhere` bound to it, or else why an option cannot be bound.
+async fn bind_options(
+    source: &mut Source,
+    options: &UpsertOptions,
+    table: &Schema,
+) -> Result<(Schema, Result<Predicate>)> {
     let mut schema = table.clone();
-    if let Ok(predicate) = Predicate::parse(text, table) {
-        return Ok((schema, Ok(predicate)));
+    if let Ok((delete_where, _)) = bind_to(options, table, table) {
+        return Ok((schema, Ok(delete_where)));
     }
 
     let mut found = table.fields.clone();
@@ -158,12 +170,24 @@ async fn bind_deletes(source: &mut Source, text: Option<&str>, table: &Schema) -
     extra.iter_mut().for_each(|field| number_downwards(field, &mut last_id));
     schema.fields.extend(extra.iter().cloned());
 
-    let predicate = Predicate::parse(text, &schema).within("deleteWhere");
-    let paths = predicate.iter().flat_map(Predicate::columns).filter_map(|id| schema.path_to(*id));
-    let read: Vec<i32> = paths.map(|path| path[0].id).collect();
+    let bound = bind_to(options, table, &schema);
     schema.fields.truncate(table.fields.len());
-    schema.fields.extend(extra.into_iter().filter(|field| read.contains(&field.id)));
-    Ok((schema, predicate))
+    if let Ok((_, read)) = &bound {
+        schema.fields.extend(extra.into_iter().filter(|field| read.contains(&field.name)));
+    }
+    Ok((schema, bound.map(|(delete_where, _)| delete_where)))
+}
+
+/// `deleteWhere`, and the names of the top-level columns of `given` that it or a `set` reads.
+fn bind_to(options: &UpsertOptions, table: &Schema, given: &Schema) -> Result<(Predicate, Vec<String>)> {
+    let text = options.delete_where.as_deref().unwrap_or("FALSE");
+    let delete_where = Predicate::parse(text, given).within("deleteWhere")?;
+    let paths = delete_where.columns().iter().filter_map(|id| given.path_to(*id));
+    let mut read: Vec<String> = paths.map(|path| path[0].name.clone()).collect();
+    if let Some(WhenMatched::Set(expressions)) = &options.when_matched {
+        read.extend(Setter::new(expressions, table, given)?.source_columns());
+    }
+    Ok((delete_where, read))
 }
 
 /// Gives ids that no table's column has.

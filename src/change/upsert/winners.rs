@@ -6,7 +6,7 @@ use std::rc::Rc;
 use arrow_buffer::BooleanBuffer;
 use futures::TryStreamExt;
 
-use super::keys::{Encoded, KeyMatcher, RowKey};
+use super::keys::{Encoded, KeyMatcher, RowKey, refuse_null_keys};
 use super::rows::{MEMORY, NewRows, Position};
 use crate::commit::ReadSet;
 use crate::error::{Error, Result};
@@ -27,6 +27,8 @@ pub struct Winners<'a> {
     pub matcher: KeyMatcher,
     /// By [`KeyMatcher::identity`].
     pub by_identity: HashMap<Encoded, Winner>,
+    /// Whether a stored row is left as it is, unless it is deleted.
+    pub keeps_stored: bool,
     /// Two rows with one key. That is no fault if the table turns out to have the key in both their partitions.
     duplicate: Option<Error>,
     memory: Reservation,
@@ -65,7 +67,8 @@ impl<'a> Winners<'a> {
     /// Compares the new rows with each other, and reads nothing of the table.
     pub fn choose(io: &Io, rows: &'a NewRows, matcher: KeyMatcher) -> Result<Winners<'a>> {
         let memory = io.reservation(MEMORY);
-        let mut winners = Winners { rows, matcher, by_identity: HashMap::new(), duplicate: None, memory };
+        let mut winners =
+            Winners { rows, matcher, by_identity: HashMap::new(), keeps_stored: false, duplicate: None, memory };
         winners.refuse_null_keys()?;
         for (key, _) in winners.without_partition()? {
             winners.matcher.set_local(key, false);
@@ -81,7 +84,8 @@ impl<'a> Winners<'a> {
 
     /// The new row that takes the place of a stored one, or deletes it.
     pub fn over(&self, stored: &RowKey) -> Option<&Winner> {
-        self.by_identity.get(&self.matcher.identity(stored)).filter(|winner| winner.beats(stored))
+        let winner = self.by_identity.get(&self.matcher.identity(stored))?;
+        (winner.beats(stored) && (!self.keeps_stored || self.rows.deletes(winner.at))).then_some(winner)
     }
 
     /// For each batch, the winners that pass the test.
@@ -119,15 +123,8 @@ impl<'a> Winners<'a> {
     }
 
     fn refuse_null_keys(&self) -> Result<()> {
-        for (index, batch) in self.rows.batches.iter().enumerate() {
-            for id in &self.matcher.key {
-                let nulls = arrow::column_of(batch, &self.rows.schema, *id)?.logical_nulls();
-                if let Some(row) = nulls.and_then(|nulls| (!nulls.inner()).set_indices().next()) {
-                    let number = self.rows.number(Position { batch: index, row });
-                    let name = self.rows.name_of(*id);
-                    bail!(SchemaMismatch, "Row {number}, column \"{name}\": the key of an upsert cannot be null");
-                }
-            }
+        for (batch, details) in self.rows.batches.iter().zip(&self.rows.details) {
+            refuse_null_keys(batch, &self.rows.schema, &self.matcher.key, details.first_row)?;
         }
         Ok(())
     }
@@ -160,6 +157,7 @@ impl<'a> Winners<'a> {
                 let at = Position { batch: index, row };
                 let identity = self.matcher.identity(&key);
                 match chosen.get(&identity) {
+                    Some(_) if self.matcher.keeps_first => continue,
                     Some(earlier) if self.matcher.order_by.is_none() => {
                         duplicate.get_or_insert_with(|| self.same_key(at, earlier.at));
                     }
@@ -219,7 +217,7 @@ impl<'a> Winners<'a> {
             while let Some(Some(batch)) = batches.try_next().await? {
                 for stored in self.matcher.row_keys(&batch, &schema)? {
                     let Some(winner) = self.by_identity.get_mut(&self.matcher.identity(&stored)) else { continue };
-                    changes |= winner.beats(&stored);
+                    changes |= winner.beats(&stored) && (!self.keeps_stored || self.rows.deletes(winner.at));
                     let first_partition = winner.stored_in.get_or_insert_with(|| stored.partition.clone());
                     if *first_partition != stored.partition {
                         found.ambiguous.insert(stored.key);

@@ -17,8 +17,8 @@ pub(super) use run::run;
 
 #[cfg(feature = "write")]
 use crate::change::{
-    Alteration, AppendOptions, CompactOptions, CompactResult, CreateOptions, OverwriteOptions, RefEdit, UpdateOptions,
-    UpsertOptions, VacuumOptions, VacuumResult, WriteResult,
+    Alteration, AppendOptions, Batch, CompactOptions, CompactResult, CreateOptions, OverwriteOptions, RefEdit,
+    UpdateOptions, UpsertOptions, VacuumOptions, VacuumResult, WriteResult,
 };
 #[cfg(feature = "write")]
 use crate::commit::WriteOptions;
@@ -26,7 +26,7 @@ use crate::error::Code;
 use crate::format::{Properties, RefInfo, Settings};
 use crate::query::{ChangesOptions, FileInfo, FileVerdict, Health, PartitionInfo, Point, ScanOptions, Task};
 #[cfg(feature = "write")]
-use crate::table::ScanOrigin;
+use crate::table::{EraseResult, ScanOrigin};
 use crate::table::{Handle, History, TableFormat};
 
 /// One call. Each gives a [`Reply`], and some give [`Part`]s before it.
@@ -95,6 +95,30 @@ pub(super) enum Call {
         options: WriteOptions,
         scanned: Option<ScanOrigin>,
     },
+    /// And so do the steps of a transaction.
+    #[cfg(feature = "write")]
+    Transaction {
+        table: Handle,
+        options: WriteOptions,
+    },
+    /// Each piece of the session is the rows of one call to an appender.
+    #[cfg(feature = "write")]
+    AppendEach {
+        table: Handle,
+        batch: Batch,
+        options: WriteOptions,
+    },
+    #[cfg(feature = "write")]
+    AutoCompact {
+        table: Handle,
+        options: WriteOptions,
+    },
+    #[cfg(feature = "write")]
+    Erase {
+        table: Handle,
+        filter: String,
+        options: WriteOptions,
+    },
     #[cfg(feature = "write")]
     Compact {
         table: Handle,
@@ -147,6 +171,31 @@ pub(super) enum RowChange {
     Restore(Point),
 }
 
+/// What the function of a transaction does next.
+#[cfg(feature = "write")]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Step {
+    Write { change: Box<RowChange>, scanned: Option<ScanOrigin> },
+    Commit,
+    RollBack,
+}
+
+/// What became of one call to an appender.
+#[cfg(feature = "write")]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub(super) enum CallOutcome {
+    /// With the number of rows.
+    Added(u64),
+    Refused {
+        code: Code,
+        message: String,
+    },
+}
+
 /// How a call ended well.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -173,6 +222,17 @@ pub(super) enum Reply {
     Written {
         table: TableState,
         result: WriteResult,
+    },
+    #[cfg(feature = "write")]
+    Appended {
+        table: TableState,
+        version: Option<String>,
+        outcomes: Vec<CallOutcome>,
+    },
+    #[cfg(feature = "write")]
+    Erased {
+        table: TableState,
+        result: EraseResult,
     },
     #[cfg(feature = "write")]
     Compacted {
@@ -212,6 +272,11 @@ pub(super) enum Part {
     },
     Verdicts {
         items: Vec<FileVerdict>,
+    },
+    /// A write's reply, ahead of the work that follows its commit.
+    #[cfg(feature = "write")]
+    Committed {
+        reply: Box<Reply>,
     },
 }
 

@@ -3,7 +3,7 @@
 use ts_rs::{Config, TS};
 
 use super::*;
-use crate::change::{ColumnDefinition, NewRef, WhenLate, WhenMatched};
+use crate::change::{ColumnDefinition, NewRef, WhenLate, WhenMatched, WhenNotMatched};
 use crate::commit::Txn;
 use crate::format::{HistoryEntry, HudiSettings, RefKind, WriteMode};
 use crate::io::Metrics;
@@ -22,7 +22,7 @@ fn declarations() -> String {
     }
     declare!("\nexport type {name} = {body}\n":
         Call, RowSource, RowChange, Handle, ScanOrigin, TableFormat, Point, Txn, Alteration, RefEdit, WhenMatched,
-        WhenLate, Reply, Part, Failure, Code, Metrics, TableState, FieldInfo, Column, History, HistoryEntry, RefInfo,
+        WhenNotMatched, WhenLate, Step, Batch, CallOutcome, EraseResult, Reply, Part, Failure, Code, Metrics, TableState, FieldInfo, Column, History, HistoryEntry, RefInfo,
         RefKind, Health, FileInfo, PartitionInfo, Task, FileVerdict, SkippedBy, WriteResult, CompactResult,
         VacuumResult, WriteMode);
     // These have `#[serde(default)]`, so any member may be left out.

@@ -48,6 +48,10 @@ impl FormatWriter for Delta {
         Ok(Box::new(transaction))
     }
 
+    fn is_append_only(&self, snapshot: &Rc<dyn Snapshot>) -> bool {
+        snapshot.downcast::<DeltaSnapshot>().is_ok_and(|snapshot| snapshot.table.is_on(APPEND_ONLY))
+    }
+
     async fn refresh_after(
         &self,
         io: &Io,

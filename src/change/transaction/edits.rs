@@ -1,0 +1,71 @@
+//! How a step edits a file that an earlier step wrote, which the format knows nothing of yet.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use arrow_array::RecordBatch;
+use async_trait::async_trait;
+
+use super::staging::Staging;
+use crate::error::Result;
+use crate::model::{Slice, Value};
+use crate::write::{DataWriter, EditStrategy, EditedRows, FileRole, RewriteFile, RowsNeeded, SliceOutcome};
+
+/// The format's strategy for stored slices, and copy-on-write for staged ones.
+///
+/// It fills no small slices with new rows: that would make the transaction conflict with appends that it never read.
+pub struct StepEdits {
+    format: Rc<dyn EditStrategy>,
+    staging: Rc<Staging>,
+    /// Whether an upsert has inserted rows.
+    has_new_keys: Cell<bool>,
+}
+
+impl StepEdits {
+    /// `format` is the strategy of the format's own layout.
+    pub fn new(format: Rc<dyn EditStrategy>, staging: Rc<Staging>) -> StepEdits {
+        StepEdits { format, staging, has_new_keys: Cell::new(false) }
+    }
+
+    /// The strategy for a slice, and the slice to name to it.
+    fn route(&self, slice: &Rc<Slice>) -> (&dyn EditStrategy, Rc<Slice>) {
+        match self.staging.role_of(slice) {
+            None => (&*self.format, slice.clone()),
+            // A commit has one file for each file group, so the new file succeeds the stored slice in its turn.
+            Some(FileRole::Successor(stored)) => (&*self.format, stored),
+            Some(_) => (&RewriteFile, slice.clone()),
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl EditStrategy for StepEdits {
+    fn rows_needed(&self, slice: &Slice) -> RowsNeeded {
+        if self.staging.role_of(slice).is_some() { RowsNeeded::All } else { self.format.rows_needed(slice) }
+    }
+
+    async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()> {
+        let (strategy, slice) = self.route(slice);
+        strategy.write_batch(writer, &slice, rows).await
+    }
+
+    async fn finish_slice(&self, writer: &mut DataWriter, slice: &Rc<Slice>) -> Result<SliceOutcome> {
+        let (strategy, slice) = self.route(slice);
+        strategy.finish_slice(writer, &slice).await
+    }
+
+    fn note_inserts(&self, batch: &RecordBatch) -> Result<()> {
+        self.has_new_keys.set(self.has_new_keys.get() || batch.num_rows() > 0);
+        self.format.note_inserts(batch)
+    }
+
+    /// Only where logs may hide one of the new keys are the partitions looked at.
+    fn partitions_to_fill(&self, writer: &DataWriter) -> Vec<Vec<Value>> {
+        let may_hide_keys = self.has_new_keys.get() && self.format.compacts_in_place();
+        if may_hide_keys { self.format.partitions_to_fill(writer) } else { Vec::new() }
+    }
+
+    async fn hides_new_key(&self, slice: &Slice) -> Result<bool> {
+        Ok(self.staging.role_of(slice).is_none() && self.format.hides_new_key(slice).await?)
+    }
+}
