@@ -13,7 +13,7 @@ use super::{Call, Io, Memory};
 pub(crate) enum Lent {
     /// Data whose turn has not come. Its own call may recall it at any time.
     ReadAhead,
-    /// The state of a decoder, which costs more to build again.
+    /// The state of a decoder, a sort or a grouping, which costs more to build again.
     Decoder,
 }
 
@@ -31,6 +31,11 @@ impl Loan {
     /// The holder waits for its consumer from now on.
     pub(crate) fn set_idle(&self, io: &Io) {
         self.idle_since_ms.set(Some(io.now_ms()));
+    }
+
+    /// As [`Loan::set_idle`], but calls that wait for room leave it alone for `grace_ms` more.
+    pub(crate) fn set_idle_after(&self, io: &Io, grace_ms: i64) {
+        self.idle_since_ms.set(Some(io.now_ms() + grace_ms));
     }
 
     /// The holder runs again.

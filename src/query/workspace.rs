@@ -8,7 +8,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 
 use crate::error::Result;
 use crate::expr::Expression;
-use crate::io::{Io, Reservation, Share};
+use crate::io::{Io, Lent, Reservation, Share};
 use crate::model::Schema;
 use crate::{bail, limits};
 
@@ -42,6 +42,19 @@ impl Workspace {
     pub async fn hold(&mut self, bytes: usize) -> Result<()> {
         self.io.resize(&mut self.held, bytes, self.what).await
     }
+}
+
+/// Waits for a consumer, and gives `state` back unless the consumer paused while another call needed its memory.
+pub async fn lending<T: 'static>(io: &Io, state: Option<T>, emitting: impl Future<Output = ()>) -> Option<T> {
+    /// Making the state again takes a pass, so a consumer that is merely slow keeps it.
+    const GRACE_MS: i64 = 1000;
+
+    let slot = Rc::new(Cell::new(state));
+    let lent = slot.clone();
+    let loan = io.lend(Lent::Decoder, Box::new(move || drop(lent.take())));
+    loan.set_idle_after(io, GRACE_MS);
+    emitting.await;
+    slot.take()
 }
 
 /// Counts how many times over one query has read its rows. Clones share the count.

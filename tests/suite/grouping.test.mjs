@@ -251,3 +251,25 @@ test('a query is data for a write, and has no pages or tasks', async () => {
   await assertRefused(table.query('SELECT id FROM t').page(), 'UNSUPPORTED', 'query')
   await assertRefused(table.query('SELECT id FROM t').plan(), 'UNSUPPORTED', 'query')
 })
+
+test('a paused sort or grouping gives its room to other calls, and then goes on where it was', async () => {
+  const data = range(6000).map(id => ({ id: BigInt(id), day: 0, city: LONG + id }))
+  const table = await create(localSite('delta'), { data })
+  configure({ memoryBudget: 4 << 20 })
+
+  const texts = ['SELECT min(id) AS id FROM t GROUP BY city', 'SELECT id, city FROM t ORDER BY id * 7 % 6000']
+  const paused = []
+  for (const call of range(10)) {
+    const scan = table.query(texts[call % 2])
+    const rows = scan[Symbol.asyncIterator]()
+    paused.push({ scan, rows, ids: [(await rows.next()).value.id] })
+    assert.ok(memoryUsage().reservedBytes <= 4 << 20)
+  }
+
+  for (const [call, { rows, ids }] of paused.entries()) {
+    for await (const { id } of rows) ids.push(id)
+    const places = ids.map(id => (Number(id) * 7) % 6000)
+    assert.deepEqual(call % 2 ? places : places.sort((a, b) => a - b), range(6000))
+  }
+  assert.ok(paused.slice(0, 2).every(({ scan }) => scan.metrics.files.read > 1))
+})

@@ -315,7 +315,8 @@ deltalake.convert_to_deltalake(location)`
     ]) {
       const scan = table.scan({ ...options, limit: 10 })
       assert.equal((await scan.toArray())[0].id, first)
-      assert.equal(scan.metrics.files.read, 1)
+      const { files, rowGroups } = scan.metrics
+      assert.deepEqual([files.read, rowGroups], [1, { read: 1, skipped: 200_000 / groupRows - 1 }])
       assert.ok(scan.metrics.bytes < size / 5, `${JSON.stringify(options)} fetched ${scan.metrics.bytes} of ${size}`)
     }
 

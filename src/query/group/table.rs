@@ -9,44 +9,57 @@ pub const NO_GROUP: u32 = u32::MAX;
 
 const FIRST_SLOTS: usize = 16;
 
-/// One of the equal parts into which the hashes of keys are divided.
+/// How many different hashes there are.
+const HASHES: u64 = 1 << 32;
+
+/// A stretch of the hashes of keys.
 #[derive(Clone, Copy)]
 pub struct HashRange {
     seed: u64,
-    /// The hashes whose highest `bits` bits make the number `index`.
-    bits: u32,
-    index: u64,
+    start: u64,
+    /// It may reach past the last hash.
+    width: u64,
 }
 
 impl HashRange {
     /// Every hash under this seed.
     pub fn all(seed: u64) -> HashRange {
-        HashRange { seed, bits: 0, index: 0 }
+        HashRange { seed, start: 0, width: HASHES }
     }
 
     /// The ranges that follow it are as narrow.
     pub fn first_half(self) -> HashRange {
-        if self.bits == 32 { self } else { HashRange { bits: self.bits + 1, index: self.index * 2, ..self } }
+        HashRange { width: self.width.div_ceil(2), ..self }
     }
 
-    /// The following range of the same width.
-    pub fn next(self) -> Option<HashRange> {
-        (self.index + 1 < 1 << self.bits).then_some(HashRange { index: self.index + 1, ..self })
+    /// The range of the same width that starts where `part` ends, unless no hash is left there.
+    pub fn after(self, part: HashRange) -> Option<HashRange> {
+        (part.end() < HASHES).then_some(HashRange { start: part.end(), ..self })
+    }
+
+    /// One of `count` equal parts.
+    pub fn part(self, index: usize, count: usize) -> HashRange {
+        let start_of = |index: usize| self.start + (self.end() - self.start) * index as u64 / count as u64;
+        HashRange { start: start_of(index), width: start_of(index + 1) - start_of(index), ..self }
     }
 
     /// Whether no range comes before it.
     pub fn is_first(self) -> bool {
-        self.index == 0
+        self.start == 0
     }
 
     /// How many ranges there are from this one on.
     pub fn ranges_left(self) -> f64 {
-        ((1u64 << self.bits) - self.index) as f64
+        (HASHES - self.start).div_ceil(self.width) as f64
+    }
+
+    fn end(self) -> u64 {
+        HASHES.min(self.start + self.width)
     }
 
     #[inline(always)]
-    fn contains(self, hash: u64) -> bool {
-        hash >> 32 >> (32 - self.bits) == self.index
+    fn contains(self, hash: u32) -> bool {
+        (hash as u64).wrapping_sub(self.start) < self.width
     }
 }
 
@@ -54,7 +67,7 @@ impl HashRange {
 pub struct KeyTable {
     range: HashRange,
     keys: Keys,
-    /// The low half of each key's hash.
+    /// A range goes by the high bits of these, and a slot by the low ones.
     hashes: Vec<u32>,
     /// The numbers of keys, by open addressing. At least half are [`NO_GROUP`], and their count is a power of two.
     slots: Vec<u32>,
@@ -74,6 +87,20 @@ impl KeyTable {
     /// The key with this number.
     pub fn key(&self, number: usize) -> &[u64] {
         self.keys.get(number)
+    }
+
+    /// The numbers of the keys in a part of its range.
+    pub fn numbers_in(&self, part: HashRange) -> Vec<usize> {
+        let hashes = &self.hashes[..];
+        let mut numbers = Vec::new();
+        let mut number = 0;
+        while number < hashes.len() {
+            if part.contains(hashes[number]) {
+                numbers.push(number);
+            }
+            number += 1;
+        }
+        numbers
     }
 
     /// The bytes that it holds.
@@ -99,16 +126,16 @@ impl KeyTable {
         let mask = slots.len() - 1;
 
         while row < numbers.len() {
-            let hash = keys.hash(row, self.range.seed);
+            let hash = keys.hash(row, self.range.seed) as u32;
             let mut number = NO_GROUP;
             if numbers[row] != NO_GROUP && self.range.contains(hash) {
                 let mut slot = hash as usize & mask;
                 loop {
                     number = slots[slot];
                     if number == NO_GROUP {
-                        return Some((row, hash as u32));
+                        return Some((row, hash));
                     }
-                    if hashes[number as usize] == hash as u32 && keys.equals(row, known, number as usize) {
+                    if hashes[number as usize] == hash && keys.equals(row, known, number as usize) {
                         break;
                     }
                     slot = (slot + 1) & mask;

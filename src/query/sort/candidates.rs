@@ -25,6 +25,8 @@ pub struct Source {
     hash: i64,
     /// Whether any part of it has been read.
     pub was_read: Cell<bool>,
+    /// How many row groups its file has, once it has been split into them.
+    pub row_groups: Cell<u64>,
 }
 
 impl Source {
@@ -39,7 +41,7 @@ impl Source {
         if !is_keyed(&slice) {
             slice.inherited.push((ROW_ID, Inherited::Position(hash)));
         }
-        Source { slice: Rc::new(slice), hash, was_read: Cell::new(false) }
+        Source { slice: Rc::new(slice), hash, was_read: Cell::new(false), row_groups: Cell::new(0) }
     }
 
     /// Whether rows have ids, and can be read by their positions.

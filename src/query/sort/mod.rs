@@ -16,6 +16,7 @@ pub use sorter::Sorter;
 pub use table_rows::TableRows;
 
 use super::keys::{KeyPart, Keys};
+use super::workspace::lending;
 use crate::error::Result;
 use crate::io::Io;
 use crate::read::{Emitter, Stream, generate};
@@ -78,13 +79,12 @@ pub async fn emit_sorted(
     let Extent { after: mut place, mut offset, limit, looks_ahead } = extent;
     let mut limit = limit.unwrap_or(u64::MAX);
 
-    while limit > 0 || looks_ahead {
+    'passes: while limit > 0 || looks_ahead {
         let mut sorter = Sorter::new(io, input.key_parts(), &place, offset, limit.saturating_add(looks_ahead.into()));
         input.feed(&mut sorter).await?;
         offset = sorter.offset();
 
-        let mut merge = sorter.merge();
-        while let Some(run) = merge.next(offset.saturating_add(limit).saturating_add(1))? {
+        while let Some(run) = sorter.next_run(offset.saturating_add(limit).saturating_add(1))? {
             let rows = run.batch.num_rows() as u64;
             let skipped = offset.min(rows);
             let taken = limit.min(rows - skipped);
@@ -92,18 +92,24 @@ pub async fn emit_sorted(
             limit -= taken;
             place.advance(&run.keys, (skipped + taken) as usize);
 
-            if taken > 0 {
-                out.emit(run.batch.slice(skipped as usize, taken as usize)).await;
-            }
-            if skipped + taken < rows {
-                return Ok(looks_ahead.then_some(place));
-            }
+            let emit_run = async {
+                if taken > 0 {
+                    out.emit(run.batch.slice(skipped as usize, taken as usize)).await;
+                }
+            };
+            let is_complete = skipped + taken < rows;
+            let is_last = sorter.is_drained() && sorter.threshold().is_none();
+            let kept = lending(io, (!is_complete && !sorter.is_drained()).then_some(sorter), emit_run).await;
             io.pause().await?;
-        }
 
-        if sorter.threshold().is_none() {
-            break;
+            match kept {
+                _ if is_complete => return Ok(looks_ahead.then_some(place)),
+                _ if is_last => return Ok(None),
+                Some(kept) => sorter = kept,
+                None => continue 'passes,
+            }
         }
+        break;
     }
     Ok(None)
 }

@@ -32,8 +32,18 @@ struct Runs {
     keys: Vec<Keys>,
     /// The mean size of each one's rows.
     row_bytes: Vec<usize>,
+    /// How many of each one's rows have been merged, and how many in all.
+    merged: Vec<usize>,
+    merged_rows: u64,
     rows: u64,
     bytes: usize,
+}
+
+/// The next row of a run.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Head<'a> {
+    key: &'a [u64],
+    run: usize,
 }
 
 impl Runs {
@@ -42,8 +52,41 @@ impl Runs {
         self.rows += keys.len() as u64;
         self.bytes += bytes + ARRAY_OVERHEAD * batch.num_columns();
         self.row_bytes.push(bytes / keys.len());
+        self.merged.push(0);
         self.batches.push(batch);
         self.keys.push(keys);
+    }
+
+    /// Copies out the first rows that have not been merged yet: up to `most_rows`, and about `most_bytes`.
+    fn merge_next(&mut self, most_rows: u64, most_bytes: usize) -> Result<Option<Run>> {
+        let head = |run: usize, row: usize| {
+            let keys = &self.keys[run];
+            (row < keys.len()).then(|| Reverse(Head { key: keys.get(row), run }))
+        };
+        let mut heads = BinaryHeap::new();
+        for (run, row) in self.merged.iter().enumerate() {
+            head(run, *row).into_iter().for_each(|first| heads.push(first));
+        }
+
+        let mut picks = Picks::default();
+        let mut keys = Keys::default();
+        let mut bytes = 0;
+        while (picks.rows() as u64) < most_rows.min(RUN_ROWS)
+            && bytes <= most_bytes
+            && let Some(Reverse(Head { key, run })) = heads.pop()
+        {
+            picks.push(run, self.merged[run]);
+            keys.push(key);
+            bytes += self.row_bytes[run];
+            self.merged[run] += 1;
+            head(run, self.merged[run]).into_iter().for_each(|next| heads.push(next));
+        }
+
+        if picks.rows() == 0 {
+            return Ok(None);
+        }
+        self.merged_rows += picks.rows() as u64;
+        Ok(Some(Run { batch: picks.gather(&self.batches)?, keys }))
     }
 
     fn last_key(&self) -> Option<&[u64]> {
@@ -164,9 +207,14 @@ impl Sorter {
         if self.runs.rows > self.wanted() { self.keep_first(usize::MAX).await } else { Ok(()) }
     }
 
-    /// The rows that it holds, in order.
-    pub(super) fn merge(&self) -> Merge<'_> {
-        Merge::new(&self.runs, self.capacity() / RUN_DIVISOR)
+    /// Once all rows have been added: the next of those that it holds, in order, and `most_rows` at most.
+    pub(super) fn next_run(&mut self, most_rows: u64) -> Result<Option<Run>> {
+        self.runs.merge_next(most_rows, self.capacity() / RUN_DIVISOR)
+    }
+
+    /// Whether [`Sorter::next_run`] has given every row.
+    pub(super) fn is_drained(&self) -> bool {
+        self.runs.merged_rows == self.runs.rows
     }
 
     fn is_before_start(&mut self, key: &[u64]) -> bool {
@@ -190,9 +238,9 @@ impl Sorter {
     async fn keep_first(&mut self, most_bytes: usize) -> Result<()> {
         let wanted = self.wanted();
         let mut kept = Runs::default();
-        let mut merge = Merge::new(&self.runs, self.capacity().min(most_bytes) / RUN_DIVISOR);
+        let run_bytes = self.capacity().min(most_bytes) / RUN_DIVISOR;
         while kept.bytes < most_bytes
-            && let Some(run) = merge.next(wanted - kept.rows)?
+            && let Some(run) = self.runs.merge_next(wanted - kept.rows, run_bytes)?
         {
             kept.push(run);
             self.workspace.hold(self.runs.bytes + kept.bytes).await?;
@@ -204,55 +252,5 @@ impl Sorter {
         }
         self.runs = kept;
         self.workspace.hold(self.runs.bytes).await
-    }
-}
-
-/// Merges runs into one order.
-pub(super) struct Merge<'a> {
-    runs: &'a Runs,
-    /// The next row of each run that has one.
-    heads: BinaryHeap<Reverse<Head<'a>>>,
-    run_bytes: usize,
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Head<'a> {
-    key: &'a [u64],
-    run: usize,
-    row: usize,
-}
-
-impl<'a> Merge<'a> {
-    fn new(runs: &'a Runs, run_bytes: usize) -> Merge<'a> {
-        let mut heads = BinaryHeap::new();
-        for (run, keys) in runs.keys.iter().enumerate() {
-            heads.push(Reverse(Head { key: keys.get(0), run, row: 0 }));
-        }
-        Merge { runs, heads, run_bytes }
-    }
-
-    /// The next rows, `most_rows` of them at most.
-    pub fn next(&mut self, most_rows: u64) -> Result<Option<Run>> {
-        let mut picks = Picks::default();
-        let mut keys = Keys::default();
-        let mut bytes = 0;
-        while (picks.rows() as u64) < most_rows.min(RUN_ROWS)
-            && bytes <= self.run_bytes
-            && let Some(Reverse(Head { key, run, row })) = self.heads.pop()
-        {
-            picks.push(run, row);
-            keys.push(key);
-            bytes += self.runs.row_bytes[run];
-
-            let source = &self.runs.keys[run];
-            if row + 1 < source.len() {
-                self.heads.push(Reverse(Head { key: source.get(row + 1), run, row: row + 1 }));
-            }
-        }
-
-        if picks.rows() == 0 {
-            return Ok(None);
-        }
-        Ok(Some(Run { batch: picks.gather(&self.runs.batches)?, keys }))
     }
 }

@@ -224,8 +224,11 @@ impl TableRows {
         ids.retain(|id| source.is_stored(*id));
         let footer = ParquetFile::open(&self.table.io, file).await?;
 
+        let groups = footer.row_groups(&self.schema.stored_as(&source.slice.stored_names), &ids);
+        source.row_groups.set(groups.len() as u64);
+
         let mut windows = Vec::new();
-        for group in footer.row_groups(&self.schema.stored_as(&source.slice.stored_names), &ids) {
+        for group in groups {
             if group.rows.is_empty() || !self.predicate.judge(&group.bounds, &[], &[]).may_match() {
                 continue;
             }
@@ -250,11 +253,16 @@ impl TableRows {
         let predicate = self.narrowed(sorter);
         let mut parts = Vec::new();
         let mut new_files = 0;
+        let mut groups_counted_again = 0;
         for candidate in wave.iter().filter(|candidate| predicate.judge_slice(&candidate.source.slice).may_match()) {
             let matches = self.known_matches(candidate);
             let is_every_row_wanted = matches.is_some() && candidate.source.slice.overlays.is_empty();
             let part = candidate.part(sorter.start(), is_every_row_wanted.then_some(sorter.wanted()));
-            new_files += u64::from(!candidate.source.was_read.replace(true));
+            if candidate.source.was_read.replace(true) {
+                groups_counted_again += candidate.source.row_groups.get();
+            } else {
+                new_files += 1;
+            }
             // Rows that are in order are read just once, however many passes share them.
             if !candidate.is_in_order() {
                 visited.bytes += candidate.stored_bytes();
@@ -268,6 +276,9 @@ impl TableRows {
         io.metrics().files_read += new_files;
         self.read_parts(parts, predicate, is_in_order, sorter).await?;
         io.metrics().files_done += new_files;
+        // For each window, the reader counts all the file's other row groups as skipped.
+        let skipped = io.metrics().row_groups_skipped;
+        io.metrics().row_groups_skipped = skipped.saturating_sub(groups_counted_again);
         io.report_progress();
         Ok(())
     }
