@@ -332,7 +332,14 @@ export class Table {
 
   /** Rewrites small files and files with deletes into fewer. The rows stay the same. */
   async compact(options?: CompactOptions): Promise<CompactResult> {
-    const checks = { ...WRITE, filter: check.filter, sortBy: texts, zOrderBy: texts, maxBytes: wholeFrom(1) }
+    const checks = {
+      ...WRITE,
+      filter: check.filter,
+      sortBy: texts,
+      zOrderBy: texts,
+      maxBytes: wholeFrom(1),
+      maxRequests: wholeFrom(1),
+    }
     const { write, own } = split(checkOptions('compact', options, checks))
     const commit: Commit = table => ({ compact: { table, compact: own, options: write } })
     const { result } = await this.#commit('compacted', commit, write)
@@ -341,7 +348,7 @@ export class Table {
 
   /** Expires old versions and deletes the files that no retained version needs. */
   async vacuum(options?: VacuumOptions): Promise<VacuumResult> {
-    const checks = { ...WATCHABLE, retainHours: amount, dryRun: flag, force: flag }
+    const checks = { ...WATCHABLE, retainHours: amount, dryRun: flag, force: flag, maxRequests: wholeFrom(1) }
     const { signal, onProgress, ...own } = checkOptions('vacuum', options, checks)
     const commit: Commit = table => ({ vacuum: { table, options: own } })
     return (await this.#commit('vacuumed', commit, { signal, onProgress })).result

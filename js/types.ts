@@ -343,6 +343,8 @@ export interface CompactOptions extends WriteOptions {
   zOrderBy?: readonly string[]
   /** Rewrites about this many bytes at most; call again while `done` is false. */
   maxBytes?: number
+  /** Stops within this many requests; call again while `done` is false. */
+  maxRequests?: number
 }
 
 /** What `table.compact` did. */
@@ -359,6 +361,8 @@ export interface VacuumOptions extends Watchable {
   dryRun?: boolean
   /** Allows a retention below the table's own. */
   force?: boolean
+  /** Stops within this many requests; call again while `done` is false. */
+  maxRequests?: number
 }
 
 /** What `table.vacuum` did, or would do. */
@@ -367,6 +371,8 @@ export interface VacuumResult {
   files: string[]
   bytes: number
   versionsExpired: number
+  /** False while `maxRequests` leaves files for another call. */
+  done: boolean
 }
 
 /** Options of `table.createBranch` and `table.createTag`. */

@@ -346,7 +346,7 @@ bytes: number,
 /**
  * How many versions can no longer be read.
  */
-versionsExpired: number, }
+versionsExpired: number, done: boolean, }
 
 export type WriteMode = "copy-on-write" | "merge-on-read"
 
@@ -544,7 +544,7 @@ zOrderBy: Array<string>,
 /**
  * Rewrites about this many bytes at most.
  */
-maxBytes: number | null, }>
+maxBytes: number | null, maxRequests: number | null, }>
 
 export type VacuumOptions = Partial<{ 
 /**
@@ -558,7 +558,7 @@ dryRun: boolean,
 /**
  * Allows a retention below the table's own.
  */
-force: boolean, }>
+force: boolean, maxRequests: number | null, }>
 
 export type NewRef = Partial<{ 
 /**
