@@ -41,7 +41,19 @@ pub const PATTERN_CHARACTERS: usize = 1000;
 /// Values in one `IN` list.
 pub const IN_LIST_VALUES: usize = 100_000;
 
-/// The text of a filter.
+/// Terms in a query outside its `WHERE`. Each may be compared with every key of `GROUP BY`.
+pub const QUERY_TERMS: usize = 1 << 15;
+
+/// Items in one clause of a query, and its aggregates.
+pub const QUERY_ITEMS: usize = 4096;
+
+/// What one call of `replace`, `repeat` or the like adds to a string.
+pub const TEXT_GROWTH_BYTES: usize = 64 << 10;
+
+/// The strings that one expression makes of one batch.
+pub const COMPUTED_TEXT_BYTES: usize = 64 << 20;
+
+/// The text of a filter or a query.
 pub const FILTER_BYTES: usize = 4 << 20;
 
 /// Items of a scan's `orderBy`.

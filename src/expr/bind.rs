@@ -250,20 +250,31 @@ pub fn starts_with(subject: Typed, prefix: Typed) -> Result<Typed> {
 
 /// `CAST(inner AS ty)`: within a family of types, from a boolean to a number, or to or from text.
 pub fn cast(inner: Typed, ty: Type) -> Result<Typed> {
-    let through_text = (inner.ty == Type::String && ty.is_ordered()) || (ty == Type::String && inner.ty.is_ordered());
+    castable(inner, &ty)?.wrap(ty.clone(), &|inner| Expr::Cast(inner, ty.clone()))
+}
+
+/// `TRY_CAST(inner AS ty)`.
+pub fn try_cast(inner: Typed, ty: Type) -> Result<Typed> {
+    inner.check_storable_as(&ty)?;
+    castable(inner, &ty)?.wrap(ty.clone(), &|inner| Expr::TryCast(inner, ty.clone()))
+}
+
+/// The operand of a cast to `ty`, if there is such a cast.
+fn castable(inner: Typed, ty: &Type) -> Result<Typed> {
+    let through_text = (inner.ty == Type::String && ty.is_ordered()) || (*ty == Type::String && inner.ty.is_ordered());
     if inner.ty == Type::Boolean && ty.is_number() {
         let number = |number| Typed::untyped(Value::Int(number));
         let is_false = not(inner.repeat()?)?;
-        return cast(case(vec![inner, number(1), is_false, number(0), Typed::null()])?, ty);
+        return case(vec![inner, number(1), is_false, number(0), Typed::null()]).map(Typed::into_fixed);
     }
-    if !through_text && !comparable(&inner.ty, &ty) {
+    if !through_text && !comparable(&inner.ty, ty) {
         bail!(InvalidArgument, "cannot cast {} to {ty}", inner.ty);
     }
     // Engines do not agree on how to spell these.
-    if ty == Type::String && (inner.ty.is_float() || matches!(inner.ty, Type::Uuid | Type::Binary | Type::Fixed(_))) {
+    if *ty == Type::String && (inner.ty.is_float() || matches!(inner.ty, Type::Uuid | Type::Binary | Type::Fixed(_))) {
         bail!(InvalidArgument, "casting {} to string is not supported", inner.ty);
     }
-    inner.into_fixed().wrap(ty.clone(), &|inner| Expr::Cast(inner, ty.clone()))
+    Ok(inner.into_fixed())
 }
 
 /// Gives alternative results one type.

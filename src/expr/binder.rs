@@ -137,6 +137,15 @@ impl dyn Binder + '_ {
                 self.case(vec![is_equal, Typed::null(), value])
             }
             ("TO_TIMESTAMP", 1) => self.cast(arguments.remove(0), Type::TIMESTAMP),
+            ("LOG", 1) => self.call(Function::Ln, arguments),
+            ("LOG", 2) => {
+                let base = self.call(Function::Ln, vec![arguments.remove(0)])?;
+                self.arithmetic(self.call(Function::Ln, arguments)?, Operator::Divide, base)
+            }
+            ("LOCATE" | "POSITION", 2) => {
+                arguments.reverse();
+                self.call(Function::Instr, arguments)
+            }
             ("MOD", 2) => self.arithmetic(arguments.remove(0), Operator::Remainder, arguments.remove(0)),
             ("DATE_ADD" | "DATE_SUB" | "ADD_MONTHS", 2) => {
                 let date = self.cast(arguments.remove(0), Type::Date)?;
@@ -147,9 +156,11 @@ impl dyn Binder + '_ {
                     vec![date, amount],
                 )
             }
-            ("IF" | "DATE" | "TO_DATE" | "NVL" | "IFNULL" | "NULLIF" | "TO_TIMESTAMP" | "MOD" | "DATE_SUB", count) => {
-                Err(err!(InvalidArgument, "{name} cannot take {count} arguments"))
-            }
+            (
+                "IF" | "DATE" | "TO_DATE" | "NVL" | "IFNULL" | "NULLIF" | "TO_TIMESTAMP" | "LOG" | "LOCATE"
+                | "POSITION" | "MOD" | "DATE_SUB",
+                count,
+            ) => Err(err!(InvalidArgument, "{name} cannot take {count} arguments")),
             // Each page of a scan, and each attempt of a write, would see another time.
             ("NOW" | "CURRENT_TIMESTAMP" | "CURRENT_DATE", _) => Err(err!(
                 InvalidArgument,

@@ -3,7 +3,7 @@
 
 use super::bind::{self, Typed};
 use super::functions::{DatePart, Function};
-use super::lex::Token;
+use super::lex::{Dialect, Token};
 use super::parse::Parser;
 use super::{Comparison, Expr, select};
 use crate::error::Result;
@@ -70,11 +70,15 @@ impl Parser<'_> {
     fn call(&mut self, name: &str, start: usize) -> Result<Typed> {
         match name {
             "CAST" => return self.cast(start),
+            "TRY_CAST" if self.binder.dialect() == Dialect::Standard => return self.try_cast(start),
             "EXTRACT" | "DATE_PART" => return self.extract(name, start),
             _ if select::is_aggregate(name) => return self.aggregate(name, start),
             _ => {}
         }
-        let arguments = self.arguments()?;
+        let arguments = match name {
+            "SUBSTRING" | "SUBSTR" => self.list_with(&["FROM", "FOR"])?,
+            _ => self.arguments()?,
+        };
         let mut labels: Vec<&str> = arguments.iter().map(|argument| argument.label.as_str()).collect();
         if name == "ROUND" && labels.len() == 1 {
             labels.push("0");
@@ -89,6 +93,15 @@ impl Parser<'_> {
         let cast = self.cast_to_named_type(inner, start)?;
         self.lexer.require(")")?;
         Ok(cast)
+    }
+
+    fn try_cast(&mut self, start: usize) -> Result<Typed> {
+        let inner = self.expression()?;
+        self.lexer.require("AS")?;
+        let ty = self.type_name()?;
+        self.lexer.require(")")?;
+        let label = self.label(&|| format!("TRY_CAST({} AS {})", inner.label, select::spark_type_name(&ty)));
+        self.at(start, bind::try_cast(inner, ty)).map(|cast| cast.with_label(label))
     }
 
     /// Reads a type's name, and casts to it.
@@ -165,9 +178,17 @@ impl Parser<'_> {
 
     /// A list after its opening parenthesis.
     pub fn arguments(&mut self) -> Result<Vec<Typed>> {
+        self.list_with(&[])
+    }
+
+    /// [`Parser::arguments`], in which each of `words` may stand for the comma at its position.
+    fn list_with(&mut self, words: &[&str]) -> Result<Vec<Typed>> {
         let mut items = Vec::new();
         while !self.lexer.eat(")")? {
-            if !items.is_empty() && !self.lexer.eat(",")? {
+            if let Some(commas) = items.len().checked_sub(1)
+                && !self.lexer.eat(",")?
+                && !self.lexer.eat(words.get(commas).unwrap_or(&","))?
+            {
                 return Err(self.lexer.unexpected(", or )"));
             }
             if items.len() == limits::IN_LIST_VALUES {

@@ -14,7 +14,6 @@ mod interval;
 mod judge;
 mod lex;
 mod like;
-mod limits;
 mod parse;
 mod scalar;
 mod select;
@@ -61,6 +60,8 @@ enum Expr {
     IsNull(Box<Expr>),
     Like(Box<Expr>, like::Pattern),
     Cast(Box<Expr>, Type),
+    /// Gives null where a cast would fail.
+    TryCast(Box<Expr>, Type),
     #[cfg_attr(not(feature = "write"), expect(dead_code))]
     SparkCast(Box<Expr>, spark::Cast),
     Call(Function, Vec<Expr>),
@@ -84,7 +85,9 @@ impl PartialEq for Expr {
                 a == b && these.len() == those.len() && these.iter().zip(those).all(|(a, b)| same(a, b))
             }
             (Expr::Like(a, pattern), Expr::Like(b, other_pattern)) => a == b && pattern == other_pattern,
-            (Expr::Cast(a, ty), Expr::Cast(b, other_ty)) => ty == other_ty && a == b,
+            (Expr::Cast(a, ty), Expr::Cast(b, other_ty)) | (Expr::TryCast(a, ty), Expr::TryCast(b, other_ty)) => {
+                ty == other_ty && a == b
+            }
             (Expr::SparkCast(a, cast), Expr::SparkCast(b, other_cast)) => cast == other_cast && a == b,
             (Expr::Call(function, a), Expr::Call(other_function, b)) => function == other_function && a == b,
             (Expr::Aggregate(a), Expr::Aggregate(b)) => a == b,
@@ -129,6 +132,7 @@ impl Expr {
             | Expr::IsNull(inner)
             | Expr::Like(inner, _)
             | Expr::Cast(inner, _)
+            | Expr::TryCast(inner, _)
             | Expr::SparkCast(inner, _) => (slice::from_ref(&**inner), None),
             Expr::Compare(left, _, right) => (slice::from_ref(&**left), Some(&**right)),
             Expr::And(parts) | Expr::Or(parts) | Expr::Call(_, parts) | Expr::Case(parts) => (&parts[..], None),
@@ -145,6 +149,7 @@ impl Expr {
             | Expr::IsNull(inner)
             | Expr::Like(inner, _)
             | Expr::Cast(inner, _)
+            | Expr::TryCast(inner, _)
             | Expr::SparkCast(inner, _) => vec![inner],
             Expr::Compare(left, _, right) => vec![left, right],
             Expr::And(parts) | Expr::Or(parts) | Expr::Call(_, parts) | Expr::Case(parts) => parts.iter_mut().collect(),

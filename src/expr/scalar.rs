@@ -63,6 +63,7 @@ pub fn evaluate_node(expr: &Expr, of: &dyn Fn(&Expr) -> Result<Value>) -> Result
             unless_null(of(subject)?, &|value| value.as_str().is_some_and(|text| pattern.matches(text)))
         }
         Expr::Cast(inner, ty) => cast(of(inner)?, ty)?,
+        Expr::TryCast(inner, ty) => cast(of(inner)?, ty).unwrap_or_default(),
         Expr::SparkCast(inner, cast) => cast.apply(of(inner)?)?,
         Expr::Call(Function::Coalesce, arguments) => {
             arguments.iter().map(of).find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))?

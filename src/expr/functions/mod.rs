@@ -11,9 +11,8 @@ use super::Expr;
 use super::arithmetic::{self, Operator};
 use super::bind::{self, ANY_DECIMAL, Typed};
 use crate::error::Result;
-use crate::expr::limits;
 use crate::model::{Type, Value, decimal};
-use crate::{bail, err};
+use crate::{bail, err, limits};
 
 /// What a call does. Some have no name, and are only put in by a binder.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,10 +1,9 @@
 //! The functions on strings. Positions and lengths count characters, from one.
 
 use super::Function::{self, *};
-use crate::bail;
 use crate::error::Result;
-use crate::expr::limits;
 use crate::model::Value::{self, Bool, Int, Null, Str};
+use crate::{bail, limits};
 
 /// `None` for another function, or for arguments that have no result.
 pub fn apply(function: Function, arguments: &[Value]) -> Result<Option<Value>> {

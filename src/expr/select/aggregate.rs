@@ -3,11 +3,10 @@
 use super::scope::Clause;
 use crate::error::Result;
 use crate::expr::bind::Typed;
-use crate::expr::limits;
 use crate::expr::parse::Parser;
 use crate::expr::{Expr, Expression};
 use crate::model::{Type, Value};
-use crate::{bail, err};
+use crate::{bail, err, limits};
 
 const MAX_PRECISION: u8 = 38;
 

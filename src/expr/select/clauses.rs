@@ -15,11 +15,10 @@ use super::{Grouping, OrderKey, Output, Select, refusals};
 use crate::error::Result;
 use crate::expr::bind::Typed;
 use crate::expr::lex::{Lexer, Token};
-use crate::expr::limits;
 use crate::expr::parse::Parser;
 use crate::expr::{Expr, Expression, Predicate};
 use crate::model::{Field, Schema, Type, Value};
-use crate::{bail, err};
+use crate::{bail, err, limits};
 
 const TABLE_NAME: &str = "t";
 
@@ -217,10 +216,14 @@ impl Parser<'_> {
         let name = match &value.expr {
             _ if has_alias => self.lexer.name()?,
             // In Spark, the cast of a column keeps the column's name.
-            Expr::Cast(inner, _) if label.starts_with("CAST(") => match **inner {
-                Expr::Column(id, _) => self.schema.field(id).map_or(label, |field| field.name.clone()),
-                _ => label,
-            },
+            Expr::Cast(inner, _) | Expr::TryCast(inner, _)
+                if label.starts_with("CAST(") || label.starts_with("TRY_CAST(") =>
+            {
+                match **inner {
+                    Expr::Column(id, _) => self.schema.field(id).map_or(label, |field| field.name.clone()),
+                    _ => label,
+                }
+            }
             _ => label,
         };
         Ok(Item { name, value, has_alias })

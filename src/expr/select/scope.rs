@@ -1,11 +1,10 @@
 //! What a name means in each clause of a query. The rules are Spark's.
 
 use super::Aggregate;
-use crate::bail;
 use crate::error::Result;
 use crate::expr::bind::{self, Typed};
-use crate::expr::limits;
 use crate::model::{Field, Schema, same_but_for_case};
+use crate::{bail, limits};
 
 /// The part of a statement that is being read.
 #[derive(Clone, Copy, Default, PartialEq)]

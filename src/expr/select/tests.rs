@@ -1,4 +1,4 @@
-//! `tests/suite/queries.differential.test.mjs` compares results with DuckDB's, and `tests/spark` types with Spark's.
+//! `tests/suite/differential.test.mjs` compares results with DuckDB's, and `tests/spark` types with Spark's.
 
 use super::*;
 use crate::error::Code;
@@ -49,6 +49,8 @@ fn functions_have_the_meaning_of_spark() {
         ("'ÉA' ILIKE 'é_'", "true"),
         ("CASE 2 WHEN 1 THEN 'a' WHEN 2 THEN 'b' END", "b"),
         ("CASE NULL WHEN NULL THEN 1 ELSE 0 END", "0"),
+        ("TRY_CAST('x' AS int)", "null"),
+        ("substring('abcd' FROM 2 FOR 2)", "bc"),
         ("TRUE::int + 1", "2"),
     ] {
         assert_eq!(value(text), expected, "{text}");

@@ -2,6 +2,7 @@
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 
+use super::text::{low_bytes, word_at};
 use super::values::{BitReader, Floats, Integers, TextReader, Vector, bits, each};
 use crate::model::Value;
 
@@ -39,7 +40,7 @@ impl Dictionary {
             Vector::Floats(Floats { values, valid }) => find_repeats(values.inner().typed_data(), None, valid),
             Vector::Texts(texts) => {
                 let reader = texts.reader();
-                find_repeats(&each(rows, |row| fingerprint(reader.get(row))), Some(reader), &texts.valid)
+                find_repeats(&each(rows, |row| fingerprint(reader, row)), Some(reader), &texts.valid)
             }
             Vector::Dictionary(dictionary) => return dictionary.clone(),
         };
@@ -71,19 +72,17 @@ const SHORT_TEXT: usize = 7;
 
 /// The bytes of a short string, and a hash of a longer one. The top byte tells the lengths apart.
 #[inline(always)]
-fn fingerprint(text: &[u8]) -> u64 {
+fn fingerprint(texts: TextReader, row: usize) -> u64 {
+    let mut at = texts.offsets[row] as usize;
+    let end = texts.offsets[row + 1] as usize;
+    let length = end - at;
     let mut print = 0u64;
-    let mut rest = text;
-    while let Some((word, after)) = rest.split_first_chunk() {
-        print = (print ^ u64::from_le_bytes(*word)).wrapping_mul(SPREAD).rotate_left(32);
-        rest = after;
+    while end - at > SHORT_TEXT {
+        print = (print ^ word_at(texts.bytes, at)).wrapping_mul(SPREAD).rotate_left(32);
+        at += 8;
     }
-    let mut at = 0;
-    while at < rest.len() {
-        print ^= u64::from(rest[at]) << (8 * at);
-        at += 1;
-    }
-    if text.len() <= SHORT_TEXT { print | (text.len() as u64) << 56 } else { print | 1 << 63 }
+    print ^= word_at(texts.bytes, at) & low_bytes(end - at);
+    if length <= SHORT_TEXT { print | (length as u64) << 56 } else { print | 1 << 63 }
 }
 
 /// Gives each row a key, and each key its first row. Rows are alike if their prints are, and their texts too.
@@ -112,7 +111,7 @@ fn find_repeats(prints: &[u64], texts: Option<TextReader>, valid: &BooleanBuffer
             let first = firsts[slots[slot] as usize] as usize;
             let is_alike = match texts {
                 _ if prints[first] != print => false,
-                Some(texts) => texts.get(row).len() <= SHORT_TEXT || texts.get(row) == texts.get(first),
+                Some(texts) => print >> 63 == 0 || texts.get(row) == texts.get(first),
                 None => true,
             };
             if is_alike {

@@ -5,7 +5,7 @@ use arrow_buffer::{BooleanBuffer, Buffer};
 
 use super::dictionary::Dictionary;
 use super::text;
-use super::values::{BitReader, Floats, Integers, Truth, Unit, Vector, bits, each};
+use super::values::{Floats, Integers, Truth, Unit, Vector, bits, each};
 use crate::expr::arithmetic::{Arithmetic, Operator};
 use crate::expr::functions::Function;
 use crate::expr::{Comparison, Expr};
@@ -27,7 +27,7 @@ pub fn apply(expr: &Expr, operands: &[Vector], rows: usize) -> Option<Vector> {
         }
         (Expr::Compare(_, comparison, _), [left, right]) => Vector::Truth(compare(left, *comparison, right, rows)?),
         (Expr::Like(_, pattern), [Vector::Texts(texts)]) => Vector::Truth(text::like(texts, pattern)?),
-        (Expr::Cast(_, ty), [inner]) => cast(inner, ty, rows)?,
+        (Expr::Cast(_, ty) | Expr::TryCast(_, ty), [inner]) => cast(inner, ty, rows)?,
         (Expr::Call(Function::Arithmetic(arithmetic), _), [left, right]) => calculate(*arithmetic, left, right, rows)?,
         (Expr::Call(function @ (Function::Negate | Function::Abs), _), [number]) => change_sign(*function, number)?,
         (Expr::Call(Function::IsNan, _), [Vector::Floats(floats)]) => {
@@ -77,6 +77,12 @@ fn holds(comparison: Comparison, is_less: bool, is_greater: bool) -> bool {
     (comparison.less & is_less) | (comparison.greater & is_greater) | (comparison.equal & !(is_less | is_greater))
 }
 
+/// NaN equals itself, and is above every number.
+#[inline(always)]
+fn is_less(a: f64, b: f64) -> bool {
+    (a < b) | (b.is_nan() & !a.is_nan())
+}
+
 fn compare(left: &Vector, comparison: Comparison, right: &Vector, rows: usize) -> Option<Truth> {
     if let Vector::Texts(texts) = left {
         return text::compare(texts, comparison, right);
@@ -86,8 +92,6 @@ fn compare(left: &Vector, comparison: Comparison, right: &Vector, rows: usize) -
         let right = right.floats(rows)?;
         let a: &[f64] = &left.values;
         let b: &[f64] = &right.values;
-        // NaN equals itself, and is above every number.
-        let is_less = |a: f64, b: f64| (a < b) | (b.is_nan() & !a.is_nan());
         let result = bits(rows, |row| holds(comparison, is_less(a[row], b[row]), is_less(b[row], a[row])));
         return Some(Truth::new(&result, &(&left.valid & &right.valid)));
     }
@@ -156,7 +160,12 @@ fn calculate(arithmetic: Arithmetic, left: &Vector, right: &Vector, rows: usize)
     if arithmetic.operator.has_divisor() {
         valid = without_zero_divisors(arithmetic, &valid, &bits(rows, |row| b[row] != 0.0))?;
     }
-    let values = each(rows, |row| arithmetic.floating(a[row], b[row]));
+    // A loop for each of the commonest operators saves asking in every row.
+    let values = match arithmetic.operator {
+        Operator::Add => each(rows, |row| a[row] + b[row]),
+        Operator::Multiply => each(rows, |row| a[row] * b[row]),
+        _ => each(rows, |row| arithmetic.floating(a[row], b[row])),
+    };
     Some(Vector::Floats(Floats { values: values.into(), valid }))
 }
 
@@ -275,7 +284,7 @@ fn choose(branches: &[(BooleanBuffer, &Vector)], rows: usize) -> Option<Vector> 
 
 /// Takes each branch's rows, if all are floats or count one unit. Other rows are null.
 fn blend(chosen: &[(BooleanBuffer, &Vector)], rows: usize) -> Option<Vector> {
-    let mut blended = vec![0u64; rows];
+    let mut blended = Vec::new();
     let mut valid = BooleanBuffer::new_unset(rows);
     let mut common_unit = None;
     for (index, (taken, branch)) in chosen.iter().enumerate() {
@@ -291,10 +300,13 @@ fn blend(chosen: &[(BooleanBuffer, &Vector)], rows: usize) -> Option<Vector> {
         common_unit = unit;
         valid = &valid | &(taken & &branch.valid(rows));
 
-        let is_taken = BitReader::new(taken);
         let new: &[u64] = values.typed_data();
-        let old = blended.as_slice();
-        blended = each(rows, |row| if is_taken.get(row) { new[row] } else { old[row] });
+        if index == 0 {
+            blended.extend_from_slice(new);
+        } else {
+            let slots = blended.as_mut_slice();
+            taken.set_indices().for_each(|row| slots[row] = new[row]);
+        }
     }
     let values = Buffer::from_vec(blended);
     Some(match common_unit {

@@ -53,6 +53,10 @@ impl Rows<'_> {
                     // A part may fail only on rows that an earlier one has decided.
                     let Ok(part) = self.truth(part) else { return self.truth_by_chunk(expr) };
                     truth = truth.join(&part, is_and);
+                    let decided = if is_and { &truth.no } else { &truth.yes };
+                    if decided.count_set_bits() == rows {
+                        break;
+                    }
                 }
                 return Ok(truth);
             }
@@ -139,6 +143,12 @@ impl Chunk<'_> {
     fn evaluate(&self, expr: &Expr) -> Result<Vector> {
         match expr {
             Expr::Literal(value) => return self.spend(value.memory_size()).map(|()| Vector::Constant(value.clone())),
+            Expr::Column(id, _) => {
+                // Strings stay where the batch has them.
+                let column = Vector::of_array(&self.column(*id)?)?;
+                self.spend(if let Vector::Texts(_) = column { self.rows } else { column.memory_size() })?;
+                return Ok(column);
+            }
             Expr::IsNull(subject) => {
                 // A nested column is not worth reading for this.
                 if let Expr::Column(id, _) = **subject {
@@ -149,13 +159,8 @@ impl Chunk<'_> {
             _ => {}
         }
 
-        let result = match expr {
-            Expr::Column(id, _) => Vector::of_array(&self.column(*id)?)?,
-            _ => {
-                let operands = expr.operands().map(|operand| self.evaluate(operand)).collect::<Result<Vec<_>>>()?;
-                self.evaluate_node(expr, operands)?
-            }
-        };
+        let operands = expr.operands().map(|operand| self.evaluate(operand)).collect::<Result<Vec<_>>>()?;
+        let result = self.evaluate_node(expr, operands)?;
         self.spend(result.memory_size())?;
         Ok(result)
     }

@@ -32,7 +32,7 @@ const GRAMMAR: [(char, &str, &str); 4] = [
         "b;i;l;f;x;d;z;w;0;2;-1;0.10;2.5;1e2;null",
         "(N + N);(N - N);(N * N);(N / N);(N % N);(- N);abs(N);round(N, 1);floor(N);coalesce(N, N);if(C, N, N);\
          case when C then N when C then N end;cast(N as int);cast(N as double);cast(N as float);cast(N as long);\
-         cast(N as decimal(12,3));length(S);octet_length(S);year(M);hour(M);second(M);datediff(M, M);greatest(N, N)",
+         cast(N as decimal(12,3));try_cast(N as byte);try_cast(S as int);length(S);octet_length(S);year(M);hour(M);second(M);datediff(M, M);greatest(N, N)",
     ),
     (
         'S',
@@ -49,7 +49,7 @@ const GRAMMAR: [(char, &str, &str); 4] = [
         "k;true;(s is null);(l in (3, -1, 0.5));(x in (0, 'nan', -2.5));(d in (0.1, 0.001));(s in ('a', 'abab'))",
         "(N < N);(N = N);(N >= N);(N != N);(S = S);(S != S);(S <= S);(M < M);(M = M);(C and C);(C or C);(not C);(C = C);\
          (N is null);isnan(N);(S like 'a%');(S like '%a_');(S like '%tail');(S like '%ab%ab%');(S like 'ab%b');\
-         (S like '%th a%');(S like 'a');(S ilike '%B@%');(N in (0, 2));(day in ('2024-03-05', '2024-02-29 01:00'))",
+         (S like '%th a%');(S like 'a');(S = 'a long text, with a tail');(S != 'a');(S ilike '%B@%');(N in (0, 2));(day in ('2024-03-05', '2024-02-29 01:00'))",
     ),
 ];
 

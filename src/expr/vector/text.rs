@@ -1,8 +1,8 @@
 //! The kernels for strings. They work on bytes, which in UTF-8 order and match as the characters do.
 
-use arrow_buffer::Buffer;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer};
 
-use super::values::{BitReader, Integers, Texts, Truth, Unit, Vector, bits, each};
+use super::values::{Integers, TextReader, Texts, Truth, Unit, Vector, bits, each};
 use crate::expr::Comparison;
 use crate::expr::functions::Function;
 use crate::expr::like::Pattern;
@@ -23,14 +23,45 @@ pub fn compare(left: &Texts, comparison: Comparison, right: &Vector) -> Option<T
         Vector::Texts(others) => (&[][..], Some(others.reader())),
         _ => return None,
     };
-    let holds = match others {
-        None if comparison.less == comparison.greater => bits(rows, |row| {
-            let text = texts.get(row);
-            if text.len() == constant.len() && starts_with(text, constant) { comparison.equal } else { comparison.less }
-        }),
+    let holds = match (others, comparison) {
+        (None, Comparison::EQUAL) => equal_to(texts, constant),
+        (None, Comparison::NOT_EQUAL) => !&equal_to(texts, constant),
         _ => bits(rows, |row| comparison.holds(texts.get(row).cmp(others.map_or(constant, |others| others.get(row))))),
     };
     Some(Truth::new(&holds, &(&left.valid & &right.valid(rows))))
+}
+
+/// Compares the length and the first eight bytes without a branch, which the processor would often guess wrong.
+fn equal_to(texts: TextReader, constant: &[u8]) -> BooleanBuffer {
+    let length = constant.len();
+    let mask = low_bytes(length);
+    let head = word_at(constant, 0);
+    let offsets = texts.offsets;
+    bits(offsets.len() - 1, |row| {
+        let start = offsets[row] as usize;
+        let starts_alike = (offsets[row + 1] as usize - start == length) & (word_at(texts.bytes, start) & mask == head);
+        if length > 8 && starts_alike { starts_with(texts.get(row), constant) } else { starts_alike }
+    })
+}
+
+/// The eight bytes from `start` on, with zeros for those past the end.
+#[inline(always)]
+pub fn word_at(bytes: &[u8], start: usize) -> u64 {
+    match bytes.get(start..).and_then(<[u8]>::first_chunk) {
+        Some(word) => u64::from_le_bytes(*word),
+        None => last_word(bytes, start),
+    }
+}
+
+#[cold]
+fn last_word(bytes: &[u8], start: usize) -> u64 {
+    bytes.iter().skip(start).rfold(0, |word, byte| word << 8 | u64::from(*byte))
+}
+
+/// The mask of a word's first `count` bytes.
+#[inline(always)]
+pub fn low_bytes(count: usize) -> u64 {
+    if count >= 8 { u64::MAX } else { (1 << (8 * count)) - 1 }
 }
 
 /// For short strings this beats a call of `memcmp`, which in WebAssembly takes one byte at a time.
@@ -86,19 +117,21 @@ pub fn like(texts: &Texts, pattern: &Pattern) -> Option<Truth> {
     let first = first.as_bytes();
     let last = last.as_bytes();
 
+    // A column that is searched is often null, so only its other rows are visited.
     let reader = texts.reader();
-    let valid = BitReader::new(&texts.valid);
-    let holds = bits(texts.valid.len(), |row| {
+    let mut holds = BooleanBufferBuilder::new(texts.valid.len());
+    holds.advance(texts.valid.len());
+    for row in texts.valid.set_indices() {
         let text = reader.get(row);
-        if !valid.get(row) || text.len() < first.len() + last.len() {
-            return false;
-        }
-        let end = text.len() - last.len();
-        starts_with(text, first)
+        let Some(end) = text.len().checked_sub(last.len()).filter(|end| *end >= first.len()) else { continue };
+        let is_match = starts_with(text, first)
             && starts_with(&text[end..], last)
-            && middle.iter().try_fold(&text[first.len()..end], |rest, part| after(rest, part.as_bytes())).is_some()
-    });
-    Some(Truth::new(&holds, &texts.valid))
+            && middle.iter().try_fold(&text[first.len()..end], |rest, part| after(rest, part.as_bytes())).is_some();
+        if is_match {
+            holds.set_bit(row, true);
+        }
+    }
+    Some(Truth::new(&holds.finish(), &texts.valid))
 }
 
 /// The functions that are simple where all is ASCII.
@@ -123,18 +156,17 @@ pub fn apply(function: Function, texts: &Texts) -> Option<Vector> {
 /// Gives the 26 letters from `first_letter` on their other case, eight bytes at a time. `None` unless all is ASCII.
 fn change_case(bytes: &[u8], first_letter: u8) -> Option<Buffer> {
     let (words, tail) = bytes.as_chunks();
-    let mut last_word = [0; 8];
-    last_word[..tail.len()].copy_from_slice(tail);
+    let last = last_word(tail, 0);
 
     // Adding one of these sets the top bit of each byte that is at least the letter.
     let from_first = ONES * u64::from(0x80 - first_letter);
     let past_last = ONES * u64::from(0x80 - first_letter - 26);
     let mut seen = 0;
     let changed = each(words.len() + 1, |at| {
-        let word = u64::from_ne_bytes(*if at < words.len() { &words[at] } else { &last_word });
+        let word = if at < words.len() { u64::from_le_bytes(words[at]) } else { last };
         seen |= word;
         let letters = word.wrapping_add(from_first) & !word.wrapping_add(past_last) & TOPS;
-        word ^ (letters >> 2)
+        (word ^ (letters >> 2)).to_le()
     });
     (seen & TOPS == 0).then(|| Buffer::from_vec(changed))
 }
