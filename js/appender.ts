@@ -8,6 +8,7 @@ import type * as calls from './engine/calls.generated.js'
 import { LakeError } from './errors.js'
 import { ValueWriter } from './input/values.js'
 import { checkOptions, expected, invalid } from './options.js'
+import type { NewRow, Untyped } from './row-types.js'
 import type { Abortable, AppenderCallOptions, WaitUntil, WriteResult } from './types.js'
 import { BEAT_MS, checkAbort, SILENCE_MS, sleep } from './waiting.js'
 
@@ -76,7 +77,7 @@ interface Batch {
 }
 
 /** Gathers concurrent calls into few commits. `table.appender()` makes one, which requests may share. */
-export class Appender {
+export class Appender<R = Untyped> {
   readonly #target: AppenderTarget
   readonly #maxDelayMs: number
   readonly #maxRows: number
@@ -95,7 +96,7 @@ export class Appender {
   }
 
   /** Resolves once the rows are committed. If the table refuses one of them, none is, and no other call suffers. */
-  async append(rows: readonly object[], options?: AppenderCallOptions): Promise<WriteResult> {
+  async append(rows: readonly NewRow<R>[], options?: AppenderCallOptions): Promise<WriteResult> {
     const { signal, ...own } = checkOptions('append', options, { ...ABORTABLE, waitUntil })
     if (this.#isClosed) throw invalid('append: the appender is closed')
     if (!Array.isArray(rows)) throw expected('append: rows', 'an array of rows', rows)

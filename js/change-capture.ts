@@ -2,20 +2,20 @@
 import { collect } from './change-capture/batch.js'
 import { debezium } from './change-capture/debezium.js'
 import { dms } from './change-capture/dms.js'
-import type { Row, UpsertOptions } from './types.js'
+import type { Filter, Row, UpsertOptions } from './types.js'
 
 /** How `fromDebezium` and `fromDms` match and order records. */
 export interface ChangeBatchOptions {
   /** The key columns. */
   on: string | readonly string[]
   /** A column of the table that keeps each row's place in the source's log, so that a late batch loses. */
-  orderBy?: string
+  orderBy?: string | undefined
 }
 
 /** The last change of each key. Apply it with `table.upsert(batch.rows, batch.options)`. */
 export interface ChangeBatch {
   rows: Row[]
-  options: UpsertOptions
+  options: UpsertOptions & { deleteWhere: Filter }
 }
 
 /**

@@ -3,6 +3,7 @@ import { ask } from './calls.js'
 import { Connection } from './engine/index.js'
 import { Input } from './input/index.js'
 import { anything, checkOptions, defined, invalid, recordOf, text, texts, wholeFrom } from './options.js'
+import type { Untyped } from './row-types.js'
 import { placeOf } from './storage/location.js'
 import { Table } from './table.js'
 import type { CreateOptions, OpenOptions } from './types.js'
@@ -24,12 +25,18 @@ const CREATE = {
 }
 
 /** Opens the table whose root, or Iceberg `*.metadata.json`, is at a URL or a path. */
-export async function openTable(location: string | URL, options?: OpenOptions): Promise<Table> {
+export async function openTable<R extends object = Untyped>(
+  location: string | URL,
+  options?: OpenOptions,
+): Promise<Table<R>> {
   return openOn(Connection.to(location, options?.storage), options)
 }
 
 /** Makes a table from a schema, from rows, or from both. Rejects with `ALREADY_EXISTS` if one is there. */
-export async function createTable(location: string | URL, options: CreateOptions): Promise<Table> {
+export async function createTable<R extends object = Untyped>(
+  location: string | URL,
+  options: CreateOptions,
+): Promise<Table<R>> {
   return createOn(Connection.to(location, options?.storage), options)
 }
 

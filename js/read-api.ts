@@ -7,6 +7,7 @@ import {
   openCatalog as openFullCatalog,
 } from './catalog/index.js'
 import { openTable as openFullTable } from './open.js'
+import type { Untyped } from './row-types.js'
 import type { Table as FullTable } from './table.js'
 import type { Abortable, At, OpenOptions } from './types.js'
 
@@ -22,22 +23,25 @@ type Description = 'location' | 'format' | 'version' | 'schema' | 'partitioning'
 type Query = 'scan' | 'query' | 'changes' | 'history' | 'watch' | 'files' | 'partitions' | 'refs' | 'health'
 
 /** A table at one version, which can only be read. */
-export interface Table extends Pick<FullTable, Description | Query> {
+export interface Table<R = Untyped> extends Pick<FullTable<R>, Description | Query> {
   /** The table as it was at a version, a time or a ref. */
-  at(at: At, options?: Abortable): Promise<Table>
+  at(at: At, options?: Abortable): Promise<Table<R>>
   /** A handle that follows a branch. */
-  branch(name: string, options?: Abortable): Promise<Table>
+  branch(name: string, options?: Abortable): Promise<Table<R>>
   /** Moves this handle to the latest version. */
   refresh(options?: Abortable): Promise<this>
 }
 
 /** Finds tables by name. The `storage` option of a call is added to the catalog's. */
 export interface Catalog extends Pick<FullCatalog, 'listNamespaces' | 'listTables'> {
-  openTable(name: CatalogName, options?: OpenOptions): Promise<Table>
+  openTable<R extends object = Untyped>(name: CatalogName, options?: OpenOptions): Promise<Table<R>>
 }
 
 /** Opens the table whose root, or Iceberg `*.metadata.json`, is at a URL or a path. */
-export const openTable: (location: string | URL, options?: OpenOptions) => Promise<Table> = openFullTable
+export const openTable = openFullTable as <R extends object = Untyped>(
+  location: string | URL,
+  options?: OpenOptions,
+) => Promise<Table<R>>
 
 /** Connects to an Iceberg REST catalog or a Unity Catalog. */
-export const openCatalog: (options: CatalogOptions) => Promise<Catalog> = openFullCatalog
+export const openCatalog = openFullCatalog as (options: CatalogOptions) => Promise<Catalog>

@@ -50,10 +50,10 @@ const origins = new WeakMap<object, ScanOrigin>()
 export const originOf = (data: unknown) => origins.get(data as object)
 
 /** Sized once, which `flat` and `push` are not. */
-function joined(batches: Row[][]): Row[] {
-  const all = new Array<Row>(batches.reduce((length, rows) => length + rows.length, 0))
+function joined<R>(batches: R[][]): R[] {
+  const all = new Array<R>(batches.reduce((length, rows) => length + rows.length, 0))
   let at = 0
-  for (const rows of batches) for (let i = 0; i < rows.length; i++) all[at++] = rows[i] as Row
+  for (const rows of batches) for (let i = 0; i < rows.length; i++) all[at++] = rows[i] as R
   return all
 }
 
@@ -77,7 +77,7 @@ function withSignal(query: Query, signal: AbortSignal | undefined): Query {
 }
 
 /** A query of one version of a table. Nothing is fetched until a method asks, and each of them runs it anew. */
-export class Scan implements AsyncIterable<Row> {
+export class Scan<R = Row> implements AsyncIterable<R> {
   readonly #query: () => Query
   #metrics: calls.Metrics | undefined
 
@@ -112,15 +112,15 @@ export class Scan implements AsyncIterable<Row> {
   }
 
   /** All the rows, as plain objects. */
-  async toArray(options?: Abortable): Promise<Row[]> {
-    const batches: Row[][] = []
+  async toArray(options?: Abortable): Promise<R[]> {
+    const batches: R[][] = []
     for await (const rows of this.#batches(this.#run('toArray', options))) batches.push(rows)
     return joined(batches)
   }
 
   /** Up to `limit` rows, and the cursor that the next page takes as its `after`. */
-  async page(options?: Abortable): Promise<Page> {
-    const batches: Row[][] = []
+  async page(options?: Abortable): Promise<Page<R>> {
+    const batches: R[][] = []
     let next: string | null = null
     const onCursor = (cursor: string | null) => {
       next = cursor
@@ -130,7 +130,7 @@ export class Scan implements AsyncIterable<Row> {
   }
 
   /** The rows one by one, in bounded memory. Leaving the loop stops the scan. */
-  async *[Symbol.asyncIterator](): AsyncGenerator<Row, void> {
+  async *[Symbol.asyncIterator](): AsyncGenerator<R, void> {
     const query = this.#query()
     for await (const rows of this.#batches(query)) {
       for (const row of rows) {
@@ -214,12 +214,12 @@ export class Scan implements AsyncIterable<Row> {
     }
   }
 
-  async *#batches(query: Query, onCursor?: (next: string | null) => void): AsyncGenerator<Row[], void> {
+  async *#batches(query: Query, onCursor?: (next: string | null) => void): AsyncGenerator<R[], void> {
     let columns: calls.Column[] = []
     for await (const { part, bytes } of this.#chunks(query)) {
       if (part.kind === 'schema') columns = part.columns
       else if (part.kind === 'cursor') onCursor?.(part.next)
-      else if (part.kind === 'batch') yield decodeRows(bytes, columns, query.json ?? false)
+      else if (part.kind === 'batch') yield decodeRows(bytes, columns, query.json ?? false) as R[]
     }
   }
 

@@ -9,6 +9,17 @@ import { LakeError } from './errors.js'
 import { type Committing, handOver, runCommit } from './follow-up.js'
 import { Input } from './input/index.js'
 import { amount, callback, checkOptions, flag, listOf, nullOr, text, texts, wholeFrom } from './options.js'
+import type {
+  ChangeColumns,
+  ChangeRead,
+  ColumnName,
+  Json,
+  NewRow,
+  PartialRow,
+  Row,
+  RowRead,
+  Untyped,
+} from './row-types.js'
 import { originOf, Scan, type ScanOrigin } from './scan.js'
 import type { Sql } from './sql.js'
 import { spell } from './storage/location.js'
@@ -38,6 +49,7 @@ import type {
   RefInfo,
   RefOptions,
   ScanOptions,
+  ScanOptionsOf,
   Schema,
   TransactionResult,
   UpdateOptions,
@@ -137,8 +149,10 @@ function originAt(state: calls.TableState, filter: string | null, at: ScanOrigin
 /**
  * A Delta, Iceberg or Hudi table at one version. The handle moves when you write through it or call `refresh`.
  * Each write is one atomic commit, and writes through one handle run in the order of their calls.
+ *
+ * `R` is the type of a row as a scan gives it. It is the caller's word: nothing checks it against the table.
  */
-export class Table {
+export class Table<R = Untyped> {
   readonly #origin: Origin
   readonly #writes = new Queue()
   #state: State
@@ -185,11 +199,15 @@ export class Table {
   }
 
   /** Queries the rows of the present version, whatever happens to the handle afterwards. */
-  scan(options?: ScanOptions): Scan {
-    return this.#scan(this.#state, options)
+  scan<Columns extends ColumnName<R> = never, AsJson extends boolean = false, Order extends string = never>(
+    options?: ScanOptionsOf<R, Columns, AsJson, Order>,
+  ): Scan<RowRead<R, Columns, AsJson>> {
+    return this.#scan(this.#state, options as ScanOptions) as Scan<RowRead<R, Columns, AsJson>>
   }
 
   /** Runs a SQL `SELECT` on the present version, in which the table is called `t`. */
+  query<Result extends object = Row>(select: string | Sql, options: QueryOptions & { json: true }): Scan<Json<Result>>
+  query<Result extends object = Row>(select: string | Sql, options?: QueryOptions): Scan<Result>
   query(select: string | Sql, options?: QueryOptions): Scan {
     return this.#query(this.#state, select, options)
   }
@@ -198,7 +216,9 @@ export class Table {
    * Queries the rows that changed in versions `from` to `to`, both included. Each has the table's columns and
    * `_change_type`, `_commit_version` and `_commit_timestamp`.
    */
-  changes(options: ChangesOptions): Scan {
+  changes<Columns extends ColumnName<R & ChangeColumns> = never, AsJson extends boolean = false>(
+    options: ChangesOptions<Columns, AsJson>,
+  ): Scan<ChangeRead<R, Columns, AsJson>> {
     return new Scan(() => {
       const checks = { ...READ, from: check.version, to: check.version }
       const { run, own } = splitRead(checkOptions('changes', options, checks, ['from']))
@@ -214,7 +234,7 @@ export class Table {
   }
 
   /** A read-only table at another point, with that point's schema. */
-  async at(at: At, options?: Abortable): Promise<Table> {
+  async at(at: At, options?: Abortable): Promise<Table<R>> {
     const call = { at: { table: this.#handle(), point: check.at(at, 'at') } }
     const { table } = await ask('table', this.#request(call), checkOptions('at', options, ABORTABLE))
     return new Table(this.#origin, table)
@@ -245,13 +265,15 @@ export class Table {
   }
 
   /** Adds rows. */
+  append(data: Data, options: AppendOptions & { mergeSchema: true }): Promise<WriteResult>
+  append(data: Data<NewRow<R>>, options?: AppendOptions): Promise<WriteResult>
   async append(data: Data, options?: AppendOptions): Promise<WriteResult> {
     const { write, own } = split(checkOptions('append', options, { ...WRITE, ...APPEND }))
     return this.#writeData({ append: own }, write, data)
   }
 
   /** Replaces all rows, or those that match `filter`. */
-  async overwrite(data: Data, options?: OverwriteOptions): Promise<WriteResult> {
+  async overwrite(data: Data<NewRow<R>>, options?: OverwriteOptions): Promise<WriteResult> {
     const { write, own } = split(checkOptions('overwrite', options, { ...WRITE, ...OVERWRITE }))
     check.refuseUndefinedFilter('overwrite', options)
     return this.#writeData({ overwrite: own }, write, data)
@@ -264,7 +286,7 @@ export class Table {
   }
 
   /** Sets columns of all rows, or of those that match `filter`. */
-  async update(options: UpdateOptions): Promise<WriteResult> {
+  async update(options: UpdateOptions<R>): Promise<WriteResult> {
     const { write, own } = split(checkOptions('update', options, { ...WRITE, ...UPDATE }, ['set']))
     check.refuseUndefinedFilter('update', options)
     const { change, input } = updateOf(own)
@@ -272,7 +294,9 @@ export class Table {
   }
 
   /** Replaces the rows whose key is in `data`, and adds the others. */
-  async upsert(data: Data, options?: UpsertOptions): Promise<WriteResult> {
+  upsert(data: Data, options: UpsertOptions & { deleteWhere: Filter }): Promise<WriteResult>
+  upsert(data: Data<PartialRow<R>>, options?: UpsertOptions<R>): Promise<WriteResult>
+  async upsert(data: Data, options?: UpsertOptions | UpsertOptions<R>): Promise<WriteResult> {
     const { write, own } = split(checkOptions('upsert', options, { ...WRITE, ...UPSERT }))
     return this.#writeData({ upsert: own }, write, data)
   }
@@ -282,7 +306,7 @@ export class Table {
    * what it read, `body` runs again, so it should have no other effects. If it throws, nothing is committed.
    */
   async transaction<T>(
-    body: (tx: Transaction) => T | Promise<T>,
+    body: (tx: Transaction<R>) => T | Promise<T>,
     options?: WriteOptions,
   ): Promise<TransactionResult<T>> {
     const write = checkOptions('transaction', options, WRITE)
@@ -299,7 +323,7 @@ export class Table {
   }
 
   /** Gives an appender, which gathers concurrent calls into few commits. */
-  appender(options?: AppenderOptions): Appender {
+  appender(options?: AppenderOptions<R>): Appender<R> {
     const { on, autoCompact, targetFileSize, maxAttempts, ...own } = checkOptions('appender', options, APPENDER)
     const target: AppenderTarget = {
       version: () => this.version,
@@ -355,7 +379,7 @@ export class Table {
   }
 
   /** A handle that reads and writes an Iceberg branch. */
-  async branch(name: string, options?: Abortable): Promise<Table> {
+  async branch(name: string, options?: Abortable): Promise<Table<R>> {
     const call = { branch: { table: this.#handle(), name: text(name, 'branch: name') } }
     const { table } = await ask('table', this.#request(call), checkOptions('branch', options, ABORTABLE))
     return new Table(this.#origin, table)
@@ -385,7 +409,7 @@ export class Table {
   }
 
   /** Makes a Delta table that shares this version's data files, with the same storage options. */
-  async clone(location: string | URL, options?: Watchable): Promise<Table> {
+  async clone(location: string | URL, options?: Watchable): Promise<Table<R>> {
     const watched = checkOptions('clone', options, WATCHABLE)
     const connection = this.#origin.connection.sibling(location)
     const call = { clone: { table: this.#handle(), location: connection.root } }

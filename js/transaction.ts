@@ -6,6 +6,7 @@ import type { Source } from './engine/requests.js'
 import { LakeError } from './errors.js'
 import { Input } from './input/index.js'
 import { checkOptions, invalid } from './options.js'
+import type { ColumnName, Json, NewRow, PartialRow, Row, RowRead, Untyped } from './row-types.js'
 import { originOf, type Scan } from './scan.js'
 import type { Sql } from './sql.js'
 import type { Table } from './table.js'
@@ -15,7 +16,7 @@ import type {
   OverwriteOptions,
   QueryOptions,
   RowCounts,
-  ScanOptions,
+  ScanOptionsOf,
   UpdateOptions,
   UpsertOptions,
   WriteOptions,
@@ -29,7 +30,7 @@ type Own<Options> = Omit<Options, keyof WriteOptions>
  * What the function of `table.transaction` reads and writes through. A read sees the writes that have resolved
  * before it is made. Writes run in the order of their calls, and once one has failed, so does the transaction.
  */
-export class Transaction {
+export class Transaction<R = Untyped> {
   readonly #run: Run
 
   /** @internal */
@@ -38,22 +39,26 @@ export class Transaction {
   }
 
   /** As `table.scan`. It can be run until the transaction ends. */
-  scan(options?: ScanOptions): Scan {
-    return this.#run.table.scan(options)
+  scan<Columns extends ColumnName<R> = never, AsJson extends boolean = false, Order extends string = never>(
+    options?: ScanOptionsOf<R, Columns, AsJson, Order>,
+  ): Scan<RowRead<R, Columns, AsJson>> {
+    return (this.#run.table as Table<R>).scan(options)
   }
 
   /** As `table.query`. It can be run until the transaction ends. */
+  query<Result extends object = Row>(select: string | Sql, options: QueryOptions & { json: true }): Scan<Json<Result>>
+  query<Result extends object = Row>(select: string | Sql, options?: QueryOptions): Scan<Result>
   query(select: string | Sql, options?: QueryOptions): Scan {
     return this.#run.table.query(select, options)
   }
 
   /** Adds rows. */
-  append(data: Data, options?: Record<string, never>): Promise<RowCounts> {
+  append(data: Data<NewRow<R>>, options?: Record<string, never>): Promise<RowCounts> {
     return this.#run.write(() => withData({ append: checkOptions('append', options, APPEND) }, data))
   }
 
   /** Replaces all rows, or those that match `filter`. */
-  overwrite(data: Data, options?: Own<OverwriteOptions>): Promise<RowCounts> {
+  overwrite(data: Data<NewRow<R>>, options?: Own<OverwriteOptions>): Promise<RowCounts> {
     return this.#run.write(() => {
       const overwrite = checkOptions('overwrite', options, OVERWRITE)
       check.refuseUndefinedFilter('overwrite', options)
@@ -70,7 +75,7 @@ export class Transaction {
   }
 
   /** Sets columns of all rows, or of those that match `filter`. */
-  update(options: Own<UpdateOptions>): Promise<RowCounts> {
+  update(options: Own<UpdateOptions<R>>): Promise<RowCounts> {
     return this.#run.write(() => {
       const update = checkOptions('update', options, UPDATE, ['set'])
       check.refuseUndefinedFilter('update', options)
@@ -79,7 +84,9 @@ export class Transaction {
   }
 
   /** Replaces the rows whose key is in `data`, and adds the others. */
-  upsert(data: Data, options?: Own<UpsertOptions>): Promise<RowCounts> {
+  upsert(data: Data, options: Own<UpsertOptions> & { deleteWhere: Filter }): Promise<RowCounts>
+  upsert(data: Data<PartialRow<R>>, options?: Own<UpsertOptions<R>>): Promise<RowCounts>
+  upsert(data: Data, options?: object): Promise<RowCounts> {
     return this.#run.write(() => withData({ upsert: checkOptions('upsert', options, UPSERT) }, data))
   }
 }

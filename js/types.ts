@@ -1,27 +1,30 @@
 // The plain-data types of the public API.
+import type { Assignments, ColumnName, OrderItem, Row, Untyped } from './row-types.js'
 import type { Sql } from './sql.js'
 import type { StorageOptions } from './storage/options.js'
+
+export type { ColumnName, Json, NewRow, Row } from './row-types.js'
 
 /** A table format. */
 export type Format = 'delta' | 'iceberg' | 'hudi'
 
+/** As `table.version` gives it, or as a number. `null`, which a table has before its first snapshot, names none. */
+export type Version = string | number | bigint | null
+
 /** A point in a table's history. `ref` is an Iceberg branch or tag, or a Hudi savepoint. */
-export type At = { version: string | number | bigint } | { timestamp: Date | string } | { ref: string }
+export type At = { version: Version } | { timestamp: Date | string } | { ref: string }
 
 /** The text of a SQL `WHERE` clause, or a `sql` template. */
 export type Filter = string | Sql
 
-/** One row, by column name. */
-export type Row = Record<string, unknown>
-
 /** Options of any async call. */
 export interface Abortable {
-  signal?: AbortSignal
+  signal?: AbortSignal | undefined
 }
 
 /** Options of a call that may take long. */
 export interface Watchable extends Abortable {
-  onProgress?: (progress: Progress) => void
+  onProgress?: ((progress: Progress) => void) | undefined
 }
 
 /** How far a call has come. */
@@ -38,19 +41,19 @@ export interface Progress {
 /** Choices that only Hudi tables need. */
 export interface HudiOptions {
   /** Lets a write remove the metadata table, which Spark rebuilds on its next write. */
-  removeMetadataTable?: boolean
+  removeMetadataTable?: boolean | undefined
   /** The IANA zone that the table's other writers run in, for a timeline that is not in UTC. */
-  timelineZone?: string
+  timelineZone?: string | undefined
 }
 
 /** Options of `openTable`. */
 export interface OpenOptions extends Abortable {
   /** Detected when left out. */
-  format?: Format
+  format?: Format | undefined
   /** Opens a read-only table at this point. */
-  at?: At
-  storage?: StorageOptions
-  hudi?: HudiOptions
+  at?: At | undefined
+  storage?: StorageOptions | undefined
+  hudi?: HudiOptions | undefined
 }
 
 /** One column. */
@@ -80,64 +83,74 @@ export interface HistoryEntry {
 
 /** Options of `table.history`. */
 export interface HistoryOptions extends Abortable {
-  limit?: number
+  limit?: number | undefined
 }
 
 /** Options of `table.watch`. */
 export interface WatchOptions extends Abortable {
   /** The pause between polls; five seconds when left out. */
-  intervalMs?: number
+  intervalMs?: number | undefined
 }
 
 /** What one run of a scan may fetch. It fails with `LIMIT` before it would pass either. */
 export interface TrafficLimits {
-  maxRequests?: number
-  maxBytes?: number
+  maxRequests?: number | undefined
+  maxBytes?: number | undefined
 }
 
 /** Options of `table.query`. */
-export interface QueryOptions extends Watchable, TrafficLimits {
+export interface QueryOptions<AsJson extends boolean = boolean> extends Watchable, TrafficLimits {
   /** Gives rows that `JSON.stringify` keeps whole. */
-  json?: boolean
+  json?: AsJson | undefined
 }
 
 /** Options that `scan` and `changes` share. */
-export interface ReadOptions extends QueryOptions {
+export interface ReadOptions<Columns extends string = string, AsJson extends boolean = boolean>
+  extends QueryOptions<AsJson> {
   /** Column names; `a.b` keeps only that field of the struct `a`. */
-  columns?: readonly string[]
-  filter?: Filter
+  columns?: readonly Columns[] | undefined
+  filter?: Filter | undefined
 }
 
 /** Options of `table.scan`. */
-export interface ScanOptions extends ReadOptions {
+export interface ScanOptions<Columns extends string = string, AsJson extends boolean = boolean, Order = Filter>
+  extends ReadOptions<Columns, AsJson> {
   /** Each is a SQL expression, then `asc` or `desc`, then `nulls first` or `nulls last`. The defaults are Spark's. */
-  orderBy?: Filter | readonly Filter[]
+  orderBy?: Order | readonly Order[] | undefined
   /** The `next` of the previous page, whose other options were the same. `null` and `''` give the first page. */
-  after?: string | null
-  limit?: number
-  offset?: number
+  after?: string | null | undefined
+  limit?: number | undefined
+  offset?: number | undefined
   /** Skips the logs of a Hudi merge-on-read table: faster, and as old as the last compaction. */
-  baseFilesOnly?: boolean
+  baseFilesOnly?: boolean | undefined
 }
 
+/** The options of a scan of a table whose rows are `R`. The compiler takes the other parameters from the call. */
+export type ScanOptionsOf<R, Columns extends string, AsJson extends boolean, Order> = ScanOptions<
+  Columns,
+  AsJson,
+  OrderItem<R, Order>
+>
+
 /** What `scan.page` gives. */
-export interface Page {
-  rows: Row[]
+export interface Page<R = Row> {
+  rows: R[]
   /** URL-safe text for the following page's `after`, or `null` if no row follows. */
   next: string | null
 }
 
 /** Options of `table.changes`. */
-export interface ChangesOptions extends ReadOptions {
-  from: string | number | bigint
+export interface ChangesOptions<Columns extends string = string, AsJson extends boolean = boolean>
+  extends ReadOptions<Columns, AsJson> {
+  from: Version
   /** The table's version when left out. */
-  to?: string | number | bigint
+  to?: Version | undefined
 }
 
 /** Options of `readTask`. */
 export interface ReadTaskOptions extends Watchable {
-  storage?: StorageOptions
-  json?: boolean
+  storage?: StorageOptions | undefined
+  json?: boolean | undefined
 }
 
 /** How many of something a scan read, and how many it ruled out. */
@@ -186,70 +199,71 @@ export interface ArrowTable {
 }
 
 /** Rows as objects, as the bytes of an Arrow IPC stream, or as an Arrow table or record batch. */
-export type DataChunk = readonly object[] | Uint8Array | ArrayBuffer | ArrowTable
+export type DataChunk<R = object> = readonly R[] | Uint8Array | ArrayBuffer | ArrowTable
 
 /** The rows of a write: all at once, or as a stream of chunks or of single rows. A `Scan` is such a stream. */
-export type Data = DataChunk | Iterable<DataChunk | object> | AsyncIterable<DataChunk | object> | ReadableStream
+export type Data<R = object> =
+  DataChunk<R> | Iterable<DataChunk<R> | R> | AsyncIterable<DataChunk<R> | R> | ReadableStream
 
 /** Options of `createTable`. */
 export interface CreateOptions extends Watchable {
   format: Format
   /** Column names and types; a type may end in `not null`. Taken from `data` when left out. */
-  schema?: Record<string, string> | Schema
-  data?: Data
+  schema?: Record<string, string> | Schema | undefined
+  data?: Data | undefined
   /** Such as `['city', 'day(ts)', 'bucket(16, id)']`. */
-  partitionBy?: readonly string[]
-  primaryKey?: string | readonly string[]
+  partitionBy?: readonly string[] | undefined
+  primaryKey?: string | readonly string[] | undefined
   /** Iceberg's sort order, such as `['city', 'ts desc']`. */
-  sortBy?: readonly string[]
+  sortBy?: readonly string[] | undefined
   /** Iceberg 2 (the default) or 3; Hudi 8 (the default) or 9. */
-  formatVersion?: number
+  formatVersion?: number | undefined
   /** For an Iceberg table that is built here to be served from elsewhere: the root that its metadata records. */
-  recordedLocation?: string
-  properties?: Record<string, string>
-  storage?: StorageOptions
+  recordedLocation?: string | undefined
+  properties?: Record<string, string> | undefined
+  storage?: StorageOptions | undefined
 }
 
 /** Options of any write. */
 export interface WriteOptions extends Watchable {
   /** Makes a repeat of this write, or of an older one by the same app, a no-op. */
-  txn?: { appId: string; version: number | bigint }
+  txn?: { appId: string; version: number | bigint } | undefined
   /** Commits only if the table is still at this version; else the write gives `CONFLICT`. */
-  ifVersion?: string | number | bigint
+  ifVersion?: Version | undefined
   /** Bytes at which a new data file is started. */
-  targetFileSize?: number
+  targetFileSize?: number | undefined
   /** How often a commit is tried before `CONFLICT`. */
-  maxAttempts?: number
+  maxAttempts?: number | undefined
   /** After the commit, merges small files once enough have gathered. A failure of that does not fail the write. */
-  autoCompact?: boolean
+  autoCompact?: boolean | undefined
   /** Takes the work that follows the commit, so that the write resolves first. */
-  waitUntil?: WaitUntil
+  waitUntil?: WaitUntil | undefined
   /** How changes to stored rows are kept. The default is copy-on-write, or a Hudi table's own type. */
-  mode?: 'copy-on-write' | 'merge-on-read'
+  mode?: 'copy-on-write' | 'merge-on-read' | undefined
   /** Says why, in the table's history. */
-  message?: string
+  message?: string | undefined
   /** Kept in the history beside the message: who made the change, for example. */
-  metadata?: Record<string, string>
+  metadata?: Record<string, string> | undefined
 }
 
 /** Keeps the runtime alive for a promise, as `waitUntil` does in Cloudflare Workers and on Vercel. */
 export type WaitUntil = (work: Promise<unknown>) => void
 
 /** Options of `table.appender`. */
-export interface AppenderOptions
+export interface AppenderOptions<R = Untyped>
   extends Pick<WriteOptions, 'autoCompact' | 'waitUntil' | 'targetFileSize' | 'maxAttempts'> {
   /** How long the first call of a batch waits for others; 100 when left out. */
-  maxDelayMs?: number
+  maxDelayMs?: number | undefined
   /** A batch with this many rows is committed at once; 10,000 when left out. */
-  maxRows?: number
+  maxRows?: number | undefined
   /** Key columns. A row is not added if the table, or an earlier row, has its key. */
-  on?: string | readonly string[]
+  on?: ColumnName<R> | readonly ColumnName<R>[] | undefined
 }
 
 /** Options of `appender.append`. A signal is heard until the call's batch is being written. */
 export interface AppenderCallOptions extends Abortable {
   /** In place of the appender's, for a platform where each request has its own. */
-  waitUntil?: WaitUntil
+  waitUntil?: WaitUntil | undefined
 }
 
 /** Options of `table.erase`. */
@@ -271,7 +285,7 @@ export interface TransactionResult<T> extends WriteResult {
 /** Options of `table.append`. */
 export interface AppendOptions extends WriteOptions {
   /** Adds the columns and struct fields of `data` that the table lacks. */
-  mergeSchema?: boolean
+  mergeSchema?: boolean | undefined
 }
 
 /** Options of `table.overwrite`. */
@@ -281,33 +295,33 @@ export interface OverwriteOptions extends WriteOptions {
 }
 
 /** Options of `table.update`. */
-export interface UpdateOptions extends WriteOptions {
+export interface UpdateOptions<R = Untyped> extends WriteOptions {
   /** Maps a column to a value or to a `sql` expression. A plain string is a value. */
-  set: Record<string, unknown>
+  set: Assignments<R>
   filter?: Filter
 }
 
 /** Options of `table.upsert`. */
-export interface UpsertOptions extends WriteOptions {
+export interface UpsertOptions<R = Untyped> extends WriteOptions {
   /** The key columns; the table's primary key when left out. */
-  on?: string | readonly string[]
+  on?: ColumnName<R> | readonly ColumnName<R>[] | undefined
   /** The row with the greatest value in this column wins, whether stored or new. */
-  orderBy?: string
+  orderBy?: ColumnName<R> | undefined
   /** New rows that match delete their key. It may name fields that only `data` has. */
-  deleteWhere?: Filter
+  deleteWhere?: Filter | undefined
   /**
    * What a new row does to the stored row of its key: `'replace'` all of it, `'patch'` only the properties that
    * the new row has, `'ignore'` it, or `set` columns to values or to `sql` expressions over `target` and `source`.
    * Left out, it replaces, but refuses to erase a stored value in a column that no new row names.
    */
-  whenMatched?: 'replace' | 'patch' | 'ignore' | { set: Record<string, unknown> }
+  whenMatched?: 'replace' | 'patch' | 'ignore' | { set: Assignments<R> } | undefined
   /** What becomes of a new row whose key the table lacks; `'insert'` when left out. */
-  whenNotMatched?: 'insert' | 'ignore'
+  whenNotMatched?: 'insert' | 'ignore' | undefined
   /**
    * What to do with a row whose key is not stored and which is, by `orderBy`, older than a delete that the table
    * has had. It may be the deleted row coming back, so it is refused when this is left out.
    */
-  whenLate?: 'ignore' | 'insert'
+  whenLate?: 'ignore' | 'insert' | undefined
 }
 
 /** What a write did. */
@@ -338,13 +352,13 @@ export type Alteration =
 /** Options of `table.compact`. */
 export interface CompactOptions extends WriteOptions {
   /** Considers only files that may hold a matching row. */
-  filter?: Filter
-  sortBy?: readonly string[]
-  zOrderBy?: readonly string[]
+  filter?: Filter | undefined
+  sortBy?: readonly string[] | undefined
+  zOrderBy?: readonly string[] | undefined
   /** Rewrites about this many bytes at most; call again while `done` is false. */
-  maxBytes?: number
+  maxBytes?: number | undefined
   /** Stops within this many requests; call again while `done` is false. */
-  maxRequests?: number
+  maxRequests?: number | undefined
 }
 
 /** What `table.compact` did. */
@@ -357,12 +371,12 @@ export interface CompactResult extends WriteResult {
 /** Options of `table.vacuum`. */
 export interface VacuumOptions extends Watchable {
   /** The table's own retention when left out, and seven days at least. */
-  retainHours?: number
-  dryRun?: boolean
+  retainHours?: number | undefined
+  dryRun?: boolean | undefined
   /** Allows a retention below the table's own. */
-  force?: boolean
+  force?: boolean | undefined
   /** Stops within this many requests; call again while `done` is false. */
-  maxRequests?: number
+  maxRequests?: number | undefined
 }
 
 /** What `table.vacuum` did, or would do. */
@@ -378,12 +392,12 @@ export interface VacuumResult {
 /** Options of `table.createBranch` and `table.createTag`. */
 export interface RefOptions extends Abortable {
   /** The table's version when left out. */
-  at?: At
+  at?: At | undefined
 }
 
 /** Options of `table.files` and `table.partitions`. */
 export interface InspectOptions extends Watchable {
-  filter?: Filter
+  filter?: Filter | undefined
 }
 
 /** One data file. */

@@ -29,8 +29,8 @@ export interface StoreObject {
   /** Of the whole object, whatever the range. */
   size: number
   /** Changes whenever the content does. Hudi's lock needs it. */
-  etag?: string
-  modified?: Date
+  etag?: string | undefined
+  modified?: Date | undefined
 }
 
 export interface StoreListOptions {
@@ -46,9 +46,9 @@ export interface StoreListOptions {
 export interface StorePage {
   files: { key: string; size: number; modified: Date }[]
   /** Whole keys of the folders directly under the prefix. */
-  folders?: string[]
+  folders?: string[] | undefined
   /** Set when there is another page. */
-  cursor?: string
+  cursor?: string | undefined
 }
 
 export interface StorePutOptions {
@@ -62,7 +62,7 @@ export interface StorePutOptions {
 /** The key must not appear before `complete`. */
 export interface StoreUpload {
   /** Promises that a part which is sent again replaces the first, so that a failed step may be tried again. */
-  isRepeatable?: boolean
+  isRepeatable?: boolean | undefined
   /** Called in order from index 0, one at a time, with 5 MiB for each part but the last. */
   write(bytes: Uint8Array, index: number): Promise<void>
   complete(): Promise<void>
