@@ -16,61 +16,82 @@ import { startWorker } from './workerd.mjs'
 const app = await installedApp(join(root, 'docs/examples'))
 
 test('the Worker on R2', async t => {
-  // Counts each request's calls to the binding. PATCH stands for the cron trigger.
+  // Counts the calls to the binding. PUT gives the count once all work has ended, and PATCH stands for the cron trigger.
   const counting = `
     import worker from './r2-worker.js'
+    let calls = 0
+    let busy = 0
+    const get = (bucket, name) => typeof bucket[name] !== 'function' ? bucket[name] : (...args) => (calls++, bucket[name](...args))
     export default {
-      async fetch(request, { LAKE }) {
-        let calls = 0
-        const get = (bucket, name) => typeof bucket[name] !== 'function' ? bucket[name] : (...args) => (calls++, bucket[name](...args))
-        if (request.method === 'PATCH') return worker.scheduled({}, { LAKE }).then(() => Response.json({}))
-        const response = await worker.fetch(request, { LAKE: new Proxy(LAKE, { get }) })
-        return Response.json({ status: response.status, body: await response.json(), calls })
+      async fetch(request, { LAKE }, ctx) {
+        const env = { LAKE: new Proxy(LAKE, { get }) }
+        if (request.method === 'PATCH') return worker.scheduled({}, env).then(() => Response.json({}))
+        if (request.method === 'PUT') {
+          while (busy > 0) await scheduler.wait(5)
+          return Response.json(calls)
+        }
+        const waitUntil = work => (busy++, ctx.waitUntil(work.finally(() => busy--)))
+        const response = await worker.fetch(request, env, { waitUntil })
+        return Response.json({ status: response.status, body: await response.json() })
       },
     }`
   writeFileSync(join(app, 'counting.js'), counting)
   const worker = await startWorker(join(app, 'counting.js'), { r2Buckets: ['LAKE'] })
   t.after(() => worker.dispose())
   const send = async (path, init) => (await worker.dispatchFetch(new URL(path, await worker.ready), init)).json()
-  const event = id => ({ id: String(id), user: `user ${id}`, kind: 'click', ts: '2024-03-05T10:00:00.000000Z' })
+  const ts = '2024-03-05T10:00:00.000000Z'
+  const event = (id, user = `user ${id}`) => ({ id: String(id), user, kind: 'click', amount: '0.10', ts })
   const append = rows => send('/', { method: 'POST', body: JSON.stringify(rows) })
-  const query = user => send(`/?${new URLSearchParams({ user })}`)
-  const ids = Array.from({ length: 20 }, (_, id) => id)
+  const get = (path, query) => send(`${path}?${new URLSearchParams(query)}`)
+  const ids = Array.from({ length: 50 }, (_, id) => id)
 
-  await t.test('takes 20 concurrent appends, the first of which makes the table', async () => {
-    const replies = await Promise.all(ids.map(id => append([{ ...event(id), id }])))
-    for (const { status, body } of replies) assert.deepEqual([status, body.rowsAdded], [200, 1], JSON.stringify(body))
-    assert.equal(new Set(replies.map(reply => reply.body.version)).size, 20)
+  async function counted(work) {
+    const before = await send('/', { method: 'PUT' })
+    const result = await work()
+    return { result, calls: (await send('/', { method: 'PUT' })) - before }
+  }
+
+  await t.test('stores 50 concurrent events, the first of which makes the table, in under 40 calls', async () => {
+    const { result, calls } = await counted(() => Promise.all(ids.map(id => append([{ ...event(id), id }]))))
+    for (const { status, body } of result) assert.deepEqual([status, body.rowsAdded], [200, 1], JSON.stringify(body))
+    t.diagnostic(`${calls} calls to R2, ${new Set(result.map(reply => reply.body.version)).size} commits`)
+    assert.ok(calls > 0 && calls < 40, `${calls} calls`)
   })
 
-  await t.test('answers 20 concurrent point queries, each within 50 subrequests', async () => {
-    const replies = await Promise.all(ids.map(id => query(`user ${id}`)))
+  await t.test('answers 50 concurrent queries', async () => {
+    const replies = await Promise.all(ids.map(id => get('/', { user: `user ${id}` })))
     assert.deepEqual(
       replies.map(reply => reply.body),
-      ids.map(id => [event(id)]),
+      ids.map(id => ({ rows: [event(id)], next: null })),
     )
-    const most = Math.max(...replies.map(reply => reply.calls))
-    t.diagnostic(`at most ${most} calls to R2`)
-    assert.ok(most > 0 && most <= 50, `${most} calls`)
   })
 
-  await t.test('stays within 50 after many appends that all hold the user, once it has compacted', async () => {
-    const busy = Array.from({ length: 55 }, (_, i) => ({ ...event(100 + i), user: 'ada' }))
+  await t.test('serves pages and a total within 50 calls after 55 commits that all hold the user', async () => {
+    const busy = Array.from({ length: 55 }, (_, i) => event(100 + i, 'ada'))
     for (const row of busy) await append([{ ...row, id: Number(row.id) }])
     await send('/', { method: 'PATCH' })
-    const { body, calls } = await query('ada')
-    assert.deepEqual(
-      body.toSorted((a, b) => a.id - b.id),
-      busy,
-    )
-    assert.ok(calls <= 50, `${calls} calls`)
+
+    const first = await counted(() => get('/', { user: 'ada' }))
+    const total = await counted(() => get('/total', { user: 'ada' }))
+    await append([{ ...event(1, 'ada'), id: 1 }])
+    const second = await get('/', { user: 'ada', after: first.result.body.next })
+    assert.deepEqual([...first.result.body.rows, ...second.body.rows], busy.toReversed())
+    assert.equal(second.body.next, null)
+    assert.deepEqual(total.result.body, { events: '55', amount: '5.50' })
+    t.diagnostic(`${first.calls} and ${total.calls} calls to R2`)
+    assert.ok(Math.max(first.calls, total.calls) <= 50)
   })
 
-  await t.test("treats a visitor's input as data", async () => {
-    assert.deepEqual((await query("' OR TRUE OR user = '")).body, [])
-    const { status, body } = await append([{ id: 1, colour: 'red' }])
-    assert.equal(status, 400)
-    assert.match(body.error, /colour/)
+  await t.test("treats a visitor's input as data, and a bad event fails only its own request", async () => {
+    assert.deepEqual((await get('/', { user: "' OR TRUE OR user = '" })).body.rows, [])
+    assert.equal((await get('/', { user: 'ada', after: 'nonsense' })).status, 400)
+    const [bad, good, text] = await Promise.all([
+      append([{ id: 1, colour: 'red' }]),
+      append([{ id: 2 }]),
+      append('text'),
+    ])
+    assert.deepEqual([bad.status, good.status, text.status], [400, 200, 400])
+    assert.match(bad.body.error, /colour/)
   })
 })
 
