@@ -6,14 +6,15 @@ use std::rc::Rc;
 
 use futures::stream::TryStreamExt;
 
-use super::instant::{self, Action, Instant};
-use super::log::{self, BlockType};
+use super::instant::{self, Action, Instant, InstantInfo};
+use super::log::{Block, BlockIndex, BlockType, LogFile};
+use super::log_content::Contents;
 use super::metadata::{Metadata, text};
 use super::timeline::Timeline;
 use super::version::Version;
 use crate::codec::avro::Decoder;
 use crate::error::{Context, Result};
-use crate::io::{Entry, Io};
+use crate::io::{Entry, Io, Share};
 use crate::model::arrow::tuples_of;
 use crate::model::{DataFile, Schema, Value};
 use crate::read::ParquetFile;
@@ -127,14 +128,14 @@ fn memory_size(instants: &[Instant]) -> usize {
 /// One entry of the archive, unless it is a savepoint or a rollback, which no longer matter there.
 fn archived(file: &Entry, time: &Value, completion: &Value, action: &Value, body: Metadata) -> Option<Instant> {
     let action = Action::parse(action.as_str()?).filter(|action| *action <= Action::Clean)?;
-    Some(Instant {
+    Some(Instant::new(InstantInfo {
         time: text(time),
         action,
         completed: Some(text(if completion.is_null() { time } else { completion })),
         inflight: false,
         file: file.clone(),
         archived: Some(Rc::new(body)),
-    })
+    }))
 }
 
 async fn read_parquet(io: &Io, file: &Entry, bodies: bool) -> Result<Vec<Instant>> {
@@ -153,6 +154,7 @@ async fn read_parquet(io: &Io, file: &Entry, bodies: bool) -> Result<Vec<Instant
                 _ => Metadata::default(),
             };
             instants.extend(archived(file, &row[0], &row[1], &row[2], body));
+            io.pause().await?;
         }
         held.grow(memory_size(&instants[known..]))?;
     }
@@ -160,18 +162,29 @@ async fn read_parquet(io: &Io, file: &Entry, bodies: bool) -> Result<Vec<Instant
 }
 
 async fn read_log(io: &Io, file: &Entry) -> Result<Vec<Instant>> {
-    let (bytes, _held) = log::fetch(io, &file.path, file.size).await?;
+    let room = file.size.min(io.share(Share::LogFiles) as u64);
+    let mut held = io.reserve(room as usize, "Hudi's archived timeline").await?;
+    let fits = room == file.size;
+    let mut index = BlockIndex::new(io);
+    index.add(io, LogFile::open(io, &file.path, file.size, fits).await?, fits).await?;
+    let blocks: Vec<&Block> = index.blocks.iter().filter(|block| block.kind == BlockType::Avro).collect();
+
+    let mut contents = Contents::new(io, &blocks);
     let mut instants = Vec::new();
-    for block in log::blocks(&bytes).iter().filter(|block| block.kind == BlockType::Avro) {
+    for block in blocks {
         let schema = block.schema()?;
-        for record in block.records()? {
-            let entry = Decoder::new(record?).value(&schema)?;
+        contents.begin(block).await?;
+        for _ in 0..contents.record_count().await? {
+            let known = instants.len();
+            let entry = Decoder::new(&contents.record().await?).value(&schema)?;
             let bodies = ["hoodieCommitMetadata", "hoodieReplaceCommitMetadata", "hoodieCleanMetadata"];
             let body = bodies.into_iter().map(|name| entry.get(name)).find(|body| !body.is_null());
             if entry.get("actionState").as_str().is_none_or(|state| state == "COMPLETED") {
                 let body = body.map(Metadata::from_value).unwrap_or_default();
                 instants.extend(archived(file, entry.get("commitTime"), &Value::Null, entry.get("actionType"), body));
             }
+            held.grow(memory_size(&instants[known..]))?;
+            io.pause().await?;
         }
     }
     Ok(instants)

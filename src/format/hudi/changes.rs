@@ -10,9 +10,9 @@ use futures::try_join;
 use super::archive::ArchiveRange;
 use super::committed_files::CommittedFiles;
 use super::evolution::StoredNames;
-use super::file_group::{FileName, FileSystemView};
+use super::file_group::{FileName, FileSystemView, StoredFile};
 use super::instant::Action;
-use super::listing::PartitionLister;
+use super::listing::{PartitionLister, Wanted};
 use super::metadata::Metadata;
 use super::plan::SliceBuilder;
 use super::schema::{self, PARTITION_PATH, RECORD_KEY};
@@ -55,18 +55,27 @@ pub fn commits(
             retention::check_retained(&io, &from_version, &version.timeline)
         )?;
         let builder = SliceBuilder { io: &io, snapshot: &snapshot, names: &names, base_files_only: false };
-        let lister = PartitionLister::new(&io, from_version, snapshot.partitioning.clone(), Rc::default());
+        let partitioning = snapshot.partitioning.clone();
+        let lister = PartitionLister::new(&io, from_version, partitioning, Rc::default(), Wanted::All);
         let times = clock::commit_times(&io, &version.timeline);
 
         for start in (first..end).step_by(COMMITS_AT_ONCE) {
             let wave: Vec<_> = version.commits()[start..end].iter().take(COMMITS_AT_ONCE).collect();
-            for (position, body) in (start..).zip(instant_reader::read_remaining(&io, &wave).await?) {
+            let bodies = instant_reader::read_remaining(&io, &wave).await?;
+            let listings = list_touched(&lister, &bodies).await?;
+            // A commit names the base files that it succeeds, but not the logs that it adds to.
+            if version.config().is_merge_on_read() {
+                lister.confirm().await?;
+            }
+
+            for (position, body) in (start..).zip(&bodies) {
+                io.pause().await?;
                 let commit = wave[position - start];
                 let is_compaction = version.config().is_merge_on_read() && commit.action == Action::Commit;
                 let after = version.after(position + 1);
                 let files = match body {
                     Some(body) if body.only_moves_rows() || is_compaction => continue,
-                    Some(body) => difference(&builder, &lister, after.clone(), &body).await,
+                    Some(body) => difference(&builder, &listings, after.clone(), body).await,
                     None => Err(err!(NotFound, "{} does not exist any more; refresh the table", commit.file.path)),
                 };
                 // Where a vacuum is the cause, say so.
@@ -78,6 +87,20 @@ pub fn commits(
         }
         Ok(())
     })
+}
+
+/// The data files of some folders.
+type Listings<'a> = BTreeMap<&'a str, Vec<StoredFile>>;
+
+/// Lists every folder in which these commits changed rows, in one round trip.
+async fn list_touched<'a>(lister: &PartitionLister, bodies: &'a [Option<Rc<Metadata>>]) -> Result<Listings<'a>> {
+    let changing = bodies.iter().flatten().filter(|body| !body.only_moves_rows());
+    let folders: BTreeSet<&str> = changing.flat_map(|body| touched_groups(body).into_keys()).collect();
+    let files = try_join_all(folders.iter().map(|folder| lister.partition(folder))).await?;
+
+    let mut listings = Listings::new();
+    listings.extend(folders.into_iter().zip(files));
+    Ok(listings)
 }
 
 /// The ids of the file groups that a commit wrote to or replaced, by folder.
@@ -111,7 +134,7 @@ fn previous_base_files(body: &Metadata) -> BTreeMap<(&str, &str), &str> {
 /// The slices before and after the last commit of a version, whose body is `body`.
 async fn difference(
     builder: &SliceBuilder<'_>,
-    lister: &PartitionLister,
+    listings: &Listings<'_>,
     after: Version,
     body: &Metadata,
 ) -> Result<CommitFiles> {
@@ -121,16 +144,11 @@ async fn difference(
     let touched = touched_groups(body);
     let previous = previous_base_files(body);
 
-    let (listings, committed, old_view, new_view) = try_join!(
-        try_join_all(touched.keys().map(|folder| lister.partition(folder))),
+    let (committed, old_view, new_view) = try_join!(
         CommittedFiles::load(io, std::slice::from_ref(commit), None),
         FileSystemView::load(io, before),
         FileSystemView::load(io, after.clone()),
     )?;
-    // A commit names the base files that it succeeds, but not the logs that it adds to.
-    if after.config().is_merge_on_read() {
-        lister.confirm().await?;
-    }
 
     let mut files = CommitFiles {
         version: commit.time.clone(),
@@ -139,7 +157,9 @@ async fn difference(
     };
     // Each slice that the commit replaced or succeeded must still be there.
     let mut missing = body.groups_replaced() + previous.len();
-    for ((folder, groups), listed) in touched.iter().zip(listings) {
+    for (folder, groups) in &touched {
+        let is_touched = |file: &&StoredFile| FileName::parse(&file.name).is_some_and(|name| groups.contains(name.group));
+        let listed: Vec<StoredFile> = listings.get(folder).into_iter().flatten().filter(is_touched).cloned().collect();
         let listed = committed.check(folder, &listed);
         for (view, is_old) in [(&old_view, true), (&new_view, false)] {
             for slice in builder.file_slices(view, folder, &listed).await? {

@@ -39,6 +39,8 @@ pub struct CommittedFiles {
     pub changed: BTreeSet<String>,
     /// Whether the commits are all that the table has ever had.
     is_whole: bool,
+    /// Tells the version apart in the cache: its timeline's digest, its count, and whether commits may have gone.
+    stamp: (u32, usize, bool),
 }
 
 /// A version's last commits, as many as are cheap to read.
@@ -82,15 +84,23 @@ pub async fn commits_to_check(io: &Io, version: &Version) -> Result<Vec<Instant>
 
 impl CommittedFiles {
     /// What the commits of [`commits_to_check`] say.
-    pub async fn of_version(io: &Io, version: &Version) -> Result<CommittedFiles> {
+    pub async fn of_version(io: &Io, version: &Version) -> Result<Rc<CommittedFiles>> {
         let timeline = &version.timeline;
+        let is_pruned = timeline.has_archive || timeline.of_action(Action::Clean).next().is_some();
+        let key = format!("hudi committed files {}", timeline.config.root);
+        let stamp = (timeline.digest, version.count, is_pruned);
+        if let Some(known) = io.cached::<CommittedFiles>(&key).filter(|known| known.stamp == stamp) {
+            return Ok(known);
+        }
+
         let commits = commits_to_check(io, version).await?;
         let bodies = read_intact(io, &Vec::from_iter(&commits)).await?;
 
-        let mut committed = CommittedFiles::default();
+        let mut committed = CommittedFiles { stamp, ..CommittedFiles::default() };
         let mut with_inventory = None;
         for (commit, body) in commits.iter().zip(&bodies) {
             committed.add(commit, body.as_deref(), None)?;
+            io.pace(body.as_ref().map_or(0, |body| body.memory_size())).await?;
             // The commits after one that archiving has left behind may be unknown.
             let is_stranded = commit.archived.is_none() && commit.time < timeline.start;
             match body {
@@ -104,9 +114,18 @@ impl CommittedFiles {
         }
         committed.inventory = with_inventory.and_then(|body| Inventory::in_commit(body));
 
-        let is_pruned = timeline.has_archive || timeline.of_action(Action::Clean).next().is_some();
         committed.is_whole = commits.len() == version.count && !is_pruned && !committed.lacks_commits;
+        let committed = Rc::new(committed);
+        if !committed.lacks_commits {
+            io.cache(&key, committed.clone(), committed.memory_size());
+        }
         Ok(committed)
+    }
+
+    fn memory_size(&self) -> usize {
+        let files = self.folders.values().flat_map(|files| files.keys()).map(|name| 2 * name.len() + 96);
+        let folders = self.known_folders().into_iter().map(|folder| folder.len() + 128);
+        files.chain(folders).sum()
     }
 
     /// What these commits say. With `folder`, only of the files in that one.

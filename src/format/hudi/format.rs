@@ -5,9 +5,9 @@ use std::rc::Rc;
 use async_trait::async_trait;
 
 use super::identity::Identity;
-use super::merge;
 use super::state::HudiSnapshot;
 use super::timeline::{ExpectedFormat, Timeline};
+use super::{merge, tail};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{At, Format, HudiSettings, Settings, Snapshot};
@@ -74,7 +74,7 @@ async fn open(
     let Some(timeline) = Timeline::load(io, &root, &settings, &likely_folder, expected_format).await? else {
         return Ok(None);
     };
-    Ok(Some(HudiSnapshot::open(io, timeline, at, known.as_ref()).await?))
+    Ok(Some(HudiSnapshot::open(io, tail::remember(io, timeline), at, known.as_ref()).await?))
 }
 
 /// The caller's Hudi settings, once they have been checked.

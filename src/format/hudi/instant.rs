@@ -1,5 +1,6 @@
 //! One action on the timeline (`HoodieInstant`). Its time is `yyyyMMddHHmmssSSS` text, which sorts as time does.
 
+use std::ops::Deref;
 use std::rc::Rc;
 
 use super::config::TableConfig;
@@ -56,8 +57,26 @@ impl Action {
 }
 
 /// An action at a time. It is first requested, then inflight and at last completed, with a file for each state.
+///
+/// Successive timelines of a table share their instants, so a clone is cheap.
 #[derive(Clone)]
 pub struct Instant {
+    info: Rc<InstantInfo>,
+    /// The checksum of its file's name.
+    pub digest: u32,
+}
+
+impl Deref for Instant {
+    type Target = InstantInfo;
+
+    fn deref(&self) -> &InstantInfo {
+        &self.info
+    }
+}
+
+/// What is known of an [`Instant`].
+#[derive(Clone)]
+pub struct InstantInfo {
     /// When it was requested. Its data files are named after this.
     pub time: String,
     pub action: Action,
@@ -72,6 +91,18 @@ pub struct Instant {
 }
 
 impl Instant {
+    /// From what is known of it.
+    pub fn new(info: InstantInfo) -> Instant {
+        Instant { digest: crc32fast::hash(info.file.name().as_bytes()), info: Rc::new(info) }
+    }
+
+    /// The same instant, with something about it changed.
+    pub fn changed(&self, change: impl FnOnce(&mut InstantInfo)) -> Instant {
+        let mut info = InstantInfo::clone(self);
+        change(&mut info);
+        Instant::new(info)
+    }
+
     /// From `TIME.ACTION.requested`, `TIME.ACTION.inflight` or the completed `TIME.ACTION`, which in layout 2 is
     /// `TIME_COMPLETION.ACTION`. A commit's inflight file is `TIME.inflight`.
     pub fn from_file(file: &Entry) -> Option<Instant> {
@@ -85,14 +116,19 @@ impl Instant {
             return None;
         }
 
-        Some(Instant {
+        Some(Instant::new(InstantInfo {
             time: time.to_owned(),
             action: Action::parse(action)?,
             completed: state.is_empty().then(|| completion.to_owned()),
             inflight: state == "inflight",
             file: file.clone(),
             archived: None,
-        })
+        }))
+    }
+
+    /// Whether it has written files and completed.
+    pub fn is_commit(&self) -> bool {
+        self.action.writes_files() && self.completed.is_some()
     }
 
     /// When it completed, or else when it began.

@@ -40,6 +40,7 @@ pub async fn read(io: &Io, instant: &Instant) -> Result<Rc<Metadata>> {
         _ => io.get(path).await?,
     };
     let _decoding = io.reserve(bytes.len().saturating_mul(DECODED_FACTOR), "a Hudi commit").await.within(path)?;
+    io.pace(bytes.len().saturating_mul(DECODED_FACTOR)).await?;
     let body = Metadata::parse(bytes).within(path)?;
     Ok(remember(io, path, body))
 }
@@ -74,6 +75,11 @@ pub fn is_unreadable(error: &Error) -> bool {
 
 fn cache_key(path: &str) -> String {
     format!("hudi instant {path}")
+}
+
+/// The body of a completed instant, if that takes no request.
+pub fn cached(io: &Io, instant: &Instant) -> Option<Rc<Metadata>> {
+    io.cached(&cache_key(&instant.file.path))
 }
 
 /// Caches the body of a file that was just read or written.

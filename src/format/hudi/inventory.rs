@@ -41,7 +41,7 @@ impl Tally {
 }
 
 /// The tally of every folder. It is stored in the syntax of a properties file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inventory {
     /// By folder, a tally's two numbers with a comma between them.
     pub entries: Properties,

@@ -1,13 +1,15 @@
 //! Record keys: the text that identifies a row, encoded as Spark's upsert encodes it (`KeyGenUtils.getRecordKey`).
 
-use arrow_array::RecordBatch;
+use arrow_array::builder::StringBuilder;
+use arrow_array::cast::AsArray;
+use arrow_array::{RecordBatch, StringArray};
 use serde::{Deserialize, Serialize};
 
 use super::config::{self, KeyGenerator, TableConfig};
 use super::schema;
 use crate::error::Result;
 use crate::format::{KeyRules, KeyScope};
-use crate::model::arrow::tuples_of;
+use crate::model::arrow::{column_of, tuples_of};
 use crate::model::{Schema, Type, Value};
 use crate::read::java_float_text;
 use crate::{bail, err};
@@ -74,6 +76,24 @@ impl RecordKeys {
             key.extend([if key.is_empty() { "" } else { "," }, name, ":", text]);
         }
         (!is_blank).then_some(key)
+    }
+
+    /// The id of the field whose text is the key, if there is such a field.
+    pub fn verbatim_field(&self) -> Option<i32> {
+        let is_text = matches!(self.fields[..], [(_, Type::String)]) && !self.labelled;
+        self.ids.first().copied().filter(|_| is_text)
+    }
+
+    /// As [`RecordKeys::of_rows`], without a copy of each key where a column has them ready. An empty text is no key.
+    pub fn column(&self, batch: &RecordBatch, schema: &Schema) -> Result<StringArray> {
+        if let Some(id) = self.verbatim_field()
+            && let Some(texts) = column_of(batch, schema, id)?.as_string_opt()
+        {
+            return Ok(texts.clone());
+        }
+        let mut keys = StringBuilder::new();
+        self.of_rows(batch, schema)?.iter().for_each(|key| keys.append_option(key.as_deref()));
+        Ok(keys.finish())
     }
 
     /// The key of each row of a batch.

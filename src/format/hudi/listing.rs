@@ -1,44 +1,46 @@
 //! Finds the data files, without entering a folder that the filter rules out.
+//!
+//! Many small folders are walked in one recursive listing, and large ones are listed side by side. A listing is
+//! cached, and follows our own commits without being made again.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use futures::stream::{self, LocalBoxStream, StreamExt, TryStreamExt};
+use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::config::{self, META_FOLDER};
-use super::file_group::{FileName, PARTITION_MARKER, StoredFile};
+use super::file_group::{PARTITION_MARKER, StoredFile};
+use super::level::{Folder, Level, Reach, partitions};
 use super::partition::Partitioning;
 use super::retention;
-use super::timeline::cannot_list;
+use super::timeline::{BYTES_PER_FILE, cannot_list};
 use super::version::Version;
+use super::walk::Walk;
 use crate::bail;
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::io::{Entry, Io, path};
-
-/// A tree with more files is listed folder by folder, as those requests can run side by side.
-const WALK_FILES: usize = 4000;
+use crate::io::{Io, Share, path};
+use crate::read::{Emitter, Stream, generate};
 
 const FOLDERS_AT_ONCE: usize = 64;
+
+/// A walk must take half the requests of listing each folder, whose requests can run side by side. A page has 1,000
+/// files, so it may pass this many for each folder that is wanted.
+const MAX_WALKED_PER_FOLDER: f64 = 500.0;
+
+/// A filter that picks few folders goes through a cached walk only if that has no more than these.
+const MAX_SIFTED_FOLDERS: usize = 1000;
 
 /// Each level of folders takes room on the stack.
 const MAX_DEPTH: usize = 64;
 
-/// The data files of one partition, by name.
-pub struct Folder {
-    /// Below the root.
-    pub path: String,
-    pub files: Vec<StoredFile>,
-}
-
-/// What one request or one walk has found.
-#[derive(Default)]
-struct Level {
-    partitions: Vec<Rc<Folder>>,
-    unvisited: Vec<String>,
-    /// Whether the version was seen to be retained after this was listed.
-    is_confirmed: Rc<Cell<bool>>,
+/// Which files a lister must find.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wanted {
+    /// Those that are live in its version.
+    Live,
+    /// Those of earlier and later commits too.
+    All,
 }
 
 /// Lists the data files of one version, and keeps track of which listings a clean may have spoiled.
@@ -48,6 +50,7 @@ pub struct PartitionLister {
     version: Version,
     partitioning: Rc<Partitioning>,
     predicate: Rc<Predicate>,
+    wanted: Wanted,
     /// The flags of the levels that [`PartitionLister::confirm`] has yet to cover.
     unconfirmed: RefCell<Vec<Rc<Cell<bool>>>>,
 }
@@ -59,8 +62,10 @@ impl PartitionLister {
         version: Version,
         partitioning: Rc<Partitioning>,
         predicate: Rc<Predicate>,
+        wanted: Wanted,
     ) -> Rc<PartitionLister> {
-        Rc::new(PartitionLister { io: io.clone(), version, partitioning, predicate, unconfirmed: RefCell::default() })
+        let unconfirmed = RefCell::default();
+        Rc::new(PartitionLister { io: io.clone(), version, partitioning, predicate, wanted, unconfirmed })
     }
 
     /// Whether a row at or below this folder may match the predicate.
@@ -69,23 +74,60 @@ impl PartitionLister {
         self.predicate.is_always_true() || self.partitioning.bounds_below(folder).iter().any(may_match)
     }
 
-    /// The partitions at and below a folder, in an order that is the same each time.
-    pub fn below(self: Rc<Self>, folder: String) -> LocalBoxStream<'static, Result<Rc<Folder>>> {
-        let found = stream::once(async move {
-            let level = self.level(&folder).await?;
-            let unvisited: Vec<String> = level.unvisited.iter().filter(|path| self.may_match(path)).cloned().collect();
+    /// The partitions at and below a folder. Some may be ones that the predicate rules out.
+    pub fn below(self: Rc<Self>, folder: String) -> Stream<Rc<Folder>> {
+        generate(move |out| async move {
+            let depth = folder.split('/').count() - usize::from(folder.is_empty());
+            if depth > MAX_DEPTH {
+                let location = self.location(&folder);
+                bail!(Limit, "{location} is more than {MAX_DEPTH} levels of folders below the table's root");
+            }
+            let fields_below = self.partitioning.spec.get(depth..).unwrap_or_default();
+            let prunes = fields_below.iter().any(|field| self.predicate.columns().contains(&field.source));
+
+            let walked = self.cached(&folder, Reach::Recursive);
+            let is_small = |walked: &Rc<Level>| walked.partitions.len() <= MAX_SIFTED_FOLDERS;
+            if let Some(walked) = walked.as_ref().filter(|walked| !prunes || is_small(walked)) {
+                self.emit(walked, &out).await;
+                return Ok(());
+            }
+            if !fields_below.is_empty() && !prunes && self.walk(&folder, 1.0, &out).await? {
+                return Ok(());
+            }
+
+            let level = self.list(&folder).await?;
+            let mut children = Vec::new();
+            for child in level.unvisited.iter() {
+                self.io.pace(BYTES_PER_FILE).await?;
+                children.extend(self.may_match(child).then(|| child.clone()));
+            }
+            if prunes && children.len() > FOLDERS_AT_ONCE {
+                if let Some(walked) = &walked {
+                    self.emit(walked, &out).await;
+                    return Ok(());
+                }
+                if self.walk(&folder, children.len() as f64 / level.unvisited.len() as f64, &out).await? {
+                    return Ok(());
+                }
+            }
+
             // A folder that is never listed holds at least one file.
-            self.io.metrics().files_skipped += (level.unvisited.len() - unvisited.len()) as u64;
-            let deeper = stream::iter(unvisited).map(move |path| self.clone().below(path).try_collect::<Vec<_>>());
-            let deeper = deeper.buffered(FOLDERS_AT_ONCE).map_ok(|folders| stream::iter(folders).map(Ok));
-            Result::<_>::Ok(stream::iter(level.partitions.clone()).map(Ok).chain(deeper.try_flatten()))
-        });
-        found.try_flatten().boxed_local()
+            self.io.metrics().files_skipped += (level.unvisited.len() - children.len()) as u64;
+            self.emit(&level, &out).await;
+            let deeper = stream::iter(children).map(|child| self.clone().below(child).try_collect::<Vec<_>>());
+            let mut deeper = deeper.buffered(FOLDERS_AT_ONCE);
+            while let Some(partitions) = deeper.try_next().await? {
+                for partition in partitions {
+                    out.emit(partition).await;
+                }
+            }
+            Ok(())
+        })
     }
 
     /// The files of one partition, without those of any folder below it.
     pub async fn partition(&self, folder: &str) -> Result<Vec<StoredFile>> {
-        let level = self.level(folder).await?;
+        let level = self.list(folder).await?;
         let found = level.partitions.iter().find(|found| found.path == folder);
         Ok(found.map(|found| found.files.clone()).unwrap_or_default())
     }
@@ -101,84 +143,106 @@ impl PartitionLister {
         Ok(())
     }
 
-    async fn level(&self, folder: &str) -> Result<Rc<Level>> {
-        let level = self.fetch_level(folder).await?;
+    async fn emit(&self, level: &Level, out: &Emitter<Rc<Folder>>) {
+        for partition in &level.partitions {
+            out.emit(partition.clone()).await;
+        }
+    }
+
+    fn location(&self, folder: &str) -> String {
+        path::join(&self.version.config().root, folder)
+    }
+
+    fn cache_key(&self, folder: &str, reach: Reach) -> String {
+        format!("hudi files {:?} {reach:?} {}", self.wanted, self.location(folder))
+    }
+
+    /// An earlier listing, if it serves this version.
+    fn cached(&self, folder: &str, reach: Reach) -> Option<Rc<Level>> {
+        let mut level = self.io.cached::<Level>(&self.cache_key(folder, reach))?;
+        if !level.is_for(&self.version) {
+            let earlier = Some(level).filter(|_| self.wanted == Wanted::Live)?;
+            level = self.keep(folder, reach, earlier.advance(&self.io, &self.version, folder, reach)?);
+        }
         self.unconfirmed.borrow_mut().push(level.is_confirmed.clone());
-        Ok(level)
+        Some(level)
     }
 
-    async fn fetch_level(&self, folder: &str) -> Result<Rc<Level>> {
-        let config = self.version.config();
-        let location = path::join(&config.root, folder);
-        // A listing serves only the version that is confirmed after it.
-        let key = format!("hudi files {} {} {location}", self.version.timeline.digest, self.version.count);
-        if let Some(level) = self.io.cached(&key) {
-            return Ok(level);
-        }
-        let depth = folder.split('/').count() - usize::from(folder.is_empty());
-        if depth > MAX_DEPTH {
-            bail!(Limit, "{location} is more than {MAX_DEPTH} levels of folders below the table's root");
-        }
-        // One recursive listing does where the filter can rule out no folder below this one.
-        let spec = &self.partitioning.spec;
-        let prunes = spec.iter().skip(depth).any(|field| self.predicate.columns().contains(&field.source));
-        let walked = if depth < spec.len() && !prunes { self.walk(&location).await? } else { None };
-        let level = match walked {
-            Some(entries) => Level { partitions: partitions(&config.root, &entries), ..Level::default() },
-            None => self.list(folder, &location).await?,
-        };
-        let files = level.partitions.iter().flat_map(|partition| &partition.files);
-        let names = files.map(|file| &file.name).chain(&level.unvisited);
-        let bytes = names.map(|name| name.len() + size_of::<StoredFile>()).sum();
+    fn keep(&self, folder: &str, reach: Reach, level: Level) -> Rc<Level> {
         let level = Rc::new(level);
-        self.io.cache(&key, level.clone(), bytes);
-        Ok(level)
+        self.io.cache(&self.cache_key(folder, reach), level.clone(), level.memory_size());
+        level
     }
 
-    /// Every file below a location; `None` if there are too many.
-    async fn walk(&self, location: &str) -> Result<Option<Vec<Entry>>> {
-        let entries: Vec<Entry> = self.io.walk(location).take(WALK_FILES).try_collect().await?;
-        Ok((entries.len() < WALK_FILES).then_some(entries))
+    /// The level for what has just been listed.
+    fn found(&self, partitions: Vec<Rc<Folder>>, unvisited: Vec<String>) -> Level {
+        let mut level = Level::new(&self.version, partitions, unvisited);
+        if self.wanted == Wanted::Live {
+            level.keep_committed(&self.version);
+        }
+        self.unconfirmed.borrow_mut().push(level.is_confirmed.clone());
+        level
+    }
+
+    /// Emits every partition below a folder, of which this fraction is wanted. If the start of the walk shows that it
+    /// is not worth going on, it emits nothing and gives false.
+    async fn walk(&self, folder: &str, fraction: f64, out: &Emitter<Rc<Folder>>) -> Result<bool> {
+        let io = &self.io;
+        let location = self.location(folder);
+        let is_worthwhile = |files_per_folder: Option<usize>| {
+            files_per_folder.is_some_and(|files| files as f64 <= MAX_WALKED_PER_FOLDER * fraction)
+        };
+        let sample_key = format!("hudi files per folder {location}");
+        if io.cached::<Option<usize>>(&sample_key).is_some_and(|known| !is_worthwhile(*known)) {
+            return Ok(false);
+        }
+
+        let mut walk = Walk::new(io, &self.version.config().root, &location);
+        walk.fetch().await?;
+        if !walk.is_done() && !is_worthwhile(walk.files_per_folder()) {
+            io.cache(&sample_key, Rc::new(walk.files_per_folder()), 0);
+            return Ok(false);
+        }
+
+        // All partitions so far, while they are few enough to cache.
+        let mut gathered = Some((Vec::new(), io.reservation("a listing of a Hudi table's files")));
+        loop {
+            let part = self.found(walk.take_partitions()?, Vec::new());
+            gathered = gathered.and_then(|(mut partitions, mut memory)| {
+                partitions.extend_from_slice(&part.partitions);
+                let bytes = memory.bytes() + part.memory_size();
+                (bytes <= io.share(Share::CachedListing) && memory.try_resize(bytes)).then_some((partitions, memory))
+            });
+            if walk.is_done() {
+                if let Some((partitions, _)) = gathered {
+                    // What confirms the last part confirms the earlier ones.
+                    self.keep(folder, Reach::Recursive, part.with_partitions(partitions));
+                }
+                self.emit(&part, out).await;
+                return Ok(true);
+            }
+            self.emit(&part, out).await;
+            walk.fetch().await?;
+        }
     }
 
     /// One level of files and folders. A folder with its own `.hoodie` is another table's root.
-    async fn list(&self, folder: &str, location: &str) -> Result<Level> {
+    async fn list(&self, folder: &str) -> Result<Rc<Level>> {
+        if let Some(level) = self.cached(folder, Reach::OneLevel) {
+            return Ok(level);
+        }
         let config = self.version.config();
-        let listing = self.io.list(location, None).await?.ok_or_else(|| cannot_list(config))?;
+        let mut listing = self.io.list(&self.location(folder), None).await?.ok_or_else(|| cannot_list(config))?;
         let is_meta = |path: &String| path::name(path) == META_FOLDER;
         if !folder.is_empty() && listing.folders.iter().any(is_meta) {
-            return Ok(Level::default());
+            listing = Default::default();
         }
+
         let is_marked = listing.files.iter().any(|file| file.name().starts_with(PARTITION_MARKER));
         let is_only_partition = is_marked && config.get(config::PARTITION_FIELDS).is_none();
         let below = listing.folders.iter().filter(|path| !is_only_partition && !is_meta(path));
         let unvisited = below.filter_map(|path| path::relative(&config.root, path)).map(str::to_owned).collect();
-        Ok(Level { partitions: partitions(&config.root, &listing.files), unvisited, ..Level::default() })
+        let level = self.found(partitions(&config.root, &listing.files), unvisited);
+        Ok(self.keep(folder, Reach::OneLevel, level))
     }
-}
-
-/// Sorts data files into their folders, leaving out `.hoodie` and any table inside this one.
-pub fn partitions(root: &str, entries: &[Entry]) -> Vec<Rc<Folder>> {
-    let mut sizes_by_folder: BTreeMap<&str, BTreeMap<&str, u64>> = BTreeMap::new();
-    let mut excluded = BTreeSet::from([META_FOLDER]);
-    for entry in entries {
-        let Some(below) = path::relative(root, &entry.path) else { continue };
-        if let Some((table, _)) = below.split_once("/.hoodie/") {
-            excluded.insert(table);
-        } else if FileName::parse(entry.name()).is_some() {
-            sizes_by_folder.entry(path::parent(below)).or_default().insert(entry.name(), entry.size);
-        }
-    }
-
-    let mut folders = Vec::new();
-    for (folder, sizes) in sizes_by_folder {
-        let mut ancestors = folder.match_indices('/').map(|(end, _)| &folder[..end]);
-        if excluded.contains(folder) || ancestors.any(|ancestor| excluded.contains(ancestor)) {
-            continue;
-        }
-        let file =
-            |(name, size): (&str, u64)| StoredFile { name: name.into(), size: Some(size), ..StoredFile::default() };
-        folders.push(Rc::new(Folder { path: folder.into(), files: sizes.into_iter().map(file).collect() }));
-    }
-    folders
 }

@@ -1,21 +1,28 @@
 //! The framing of log files (`HoodieLogFileReader`). Numbers are big-endian, and each block is:
 //!
 //! `#HUDI#`, length (8), version (4), type (4), header, content's length (8), content, footer, length (8).
+//!
+//! A log file may be larger than memory, so opening one reads only its blocks' headers. `log_content` reads the rest.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::metadata::{items, text};
-use crate::codec::avro::{self, Decoder};
-use crate::error::{Error, Result};
-use crate::io::{Io, Reservation};
-use crate::model::Value;
-use crate::{bail, err, limits};
+use crate::codec::avro;
+use crate::err;
+use crate::error::Result;
+use crate::io::{Io, Reservation, Share};
 
 /// Starts each block.
 pub const MAGIC: &[u8] = b"#HUDI#";
 
 /// Above the number of header keys that Hudi has.
 const MAX_HEADERS: u64 = 64;
+
+/// What is fetched for a header. A file no larger than this is cached whole.
+const HEAD_BYTES: u64 = 64 << 10;
 
 /// What a block holds (`HoodieLogBlock.HoodieLogBlockType`).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,82 +49,142 @@ pub enum HeaderKey {
     IsPartial = 7,
 }
 
-/// One block of a log file. It shares the file's bytes.
+const HEADER_KEYS: [HeaderKey; 5] =
+    [HeaderKey::Instant, HeaderKey::Target, HeaderKey::Schema, HeaderKey::CompactedInstants, HeaderKey::IsPartial];
+
+/// One block of a log file.
 pub struct Block {
+    pub file: Rc<LogFile>,
     pub kind: BlockType,
-    header: Vec<(u64, Bytes)>,
-    pub content: Bytes,
-}
-
-/// A whole log file, charged to the budget.
-pub async fn fetch(io: &Io, path: &str, size: u64) -> Result<(Bytes, Reservation)> {
-    if size > limits::METADATA_BYTES as u64 {
-        bail!(Limit, "the log file {path} is larger than {} MB; compact the table", limits::METADATA_BYTES >> 20);
-    }
-    let held = io.reserve(size as usize, "a Hudi log file").await?;
-    Ok((io.get_range(path, 0..size).await?, held))
-}
-
-/// Splits a log file into its blocks. Corrupt blocks in a row come as one.
-pub fn blocks(file: &Bytes) -> Vec<Block> {
-    let mut blocks: Vec<Block> = Vec::new();
-    let mut rest = &file[..];
-    while !rest.is_empty() {
-        let mut block = Block { kind: BlockType::Corrupt, header: Vec::new(), content: Bytes::new() };
-        let length = block.parse(file, rest).unwrap_or_else(|| distance_to_next_block(rest));
-        rest = &rest[length..];
-        if block.kind != BlockType::Corrupt || blocks.last().is_none_or(|last| last.kind != BlockType::Corrupt) {
-            blocks.push(block);
-        }
-    }
-    blocks
-}
-
-/// A corrupt block ends where the magic bytes come again, or else with the file.
-fn distance_to_next_block(bytes: &[u8]) -> usize {
-    let next = bytes[1..].windows(MAGIC.len()).position(|window| window == MAGIC);
-    next.map_or(bytes.len(), |at| at + 1)
-}
-
-struct Cursor<'a>(&'a [u8]);
-
-impl<'a> Cursor<'a> {
-    fn number(&mut self, width: usize) -> Option<u64> {
-        let (digits, rest) = self.0.split_at_checked(width)?;
-        self.0 = rest;
-        Some(digits.iter().fold(0, |number, digit| number << 8 | u64::from(*digit)))
-    }
-
-    /// Bytes behind their length.
-    fn sized(&mut self, width: usize) -> Option<&'a [u8]> {
-        let length = usize::try_from(self.number(width)?).ok()?;
-        let (bytes, rest) = self.0.split_at_checked(length)?;
-        self.0 = rest;
-        Some(bytes)
-    }
+    header: Vec<(u64, Rc<str>)>,
+    /// Where its content is in the file.
+    pub content: Range<u64>,
 }
 
 impl Block {
-    /// Gives the block's length, if it is whole.
-    fn parse(&mut self, file: &Bytes, bytes: &[u8]) -> Option<usize> {
-        let after_magic = bytes.strip_prefix(MAGIC)?;
-        let mut cursor = Cursor(after_magic.get(8..)?);
-        let version = cursor.number(4)?;
-        let kind = cursor.number(4)?;
-        for _ in 0..cursor.number(4).filter(|count| *count <= MAX_HEADERS)? {
-            self.header.push((cursor.number(4)?, file.slice_ref(cursor.sized(4)?)));
+    /// The text of a header entry.
+    pub fn header(&self, key: HeaderKey) -> Option<&str> {
+        let (_, value) = self.header.iter().find(|(known, _)| *known == key as u64)?;
+        Some(value)
+    }
+
+    /// The schema that a data block's records were written with.
+    pub fn schema(&self) -> Result<avro::Schema> {
+        avro::Schema::parse(self.header(HeaderKey::Schema).ok_or_else(|| err!(Corrupt, "a log block has no schema"))?)
+    }
+}
+
+/// A log file that has been opened.
+pub struct LogFile {
+    pub path: String,
+    size: u64,
+    /// Its first bytes, or all of them.
+    head: Bytes,
+}
+
+impl LogFile {
+    /// Fetches the file if it is wanted `whole`, and otherwise enough for its first header.
+    pub async fn open(io: &Io, path: &str, size: u64, whole: bool) -> Result<LogFile> {
+        // Writers may append to a file, and never change what it has.
+        let key = format!("hudi log {path} {size}");
+        let head = match io.cached::<Bytes>(&key) {
+            Some(bytes) => Bytes::clone(&bytes),
+            None => io.get_range(path, 0..if whole { size } else { size.min(HEAD_BYTES) }).await?,
+        };
+        if size <= HEAD_BYTES {
+            io.cache(&key, Rc::new(head.clone()), head.len());
         }
-        let content = cursor.sized(8)?;
-        // A block is whole if the length at its end agrees with that at its start.
-        let length = MAGIC.len() + 8 + Cursor(after_magic).sized(8)?.len();
-        let footer = bytes.get(bytes.len() - cursor.0.len()..length)?;
-        let stated = Cursor(footer.last_chunk::<8>()?).number(8)?;
-        if stated != length as u64 - 8 {
-            return None;
+        Ok(LogFile { path: path.to_owned(), size, head })
+    }
+
+    /// These bytes, if they are in memory.
+    pub fn held(&self, range: &Range<u64>) -> Option<Bytes> {
+        (range.end <= self.head.len() as u64).then(|| self.head.slice(range.start as usize..range.end as usize))
+    }
+}
+
+/// The blocks of some log files, in order.
+pub struct BlockIndex {
+    pub blocks: Vec<Block>,
+    /// Each block repeats its schema, which is held once.
+    texts: HashSet<Rc<str>>,
+    memory: Reservation,
+}
+
+impl BlockIndex {
+    /// One without blocks.
+    pub fn new(io: &Io) -> BlockIndex {
+        let memory = io.reservation("the headers of a Hudi file group's log blocks");
+        BlockIndex { blocks: Vec::new(), texts: HashSet::new(), memory }
+    }
+
+    /// Adds the blocks of a file. Corrupt blocks in a row come as one. With `keeps_bytes`, which the caller has
+    /// charged, the blocks keep what was fetched when the file was opened.
+    pub async fn add(&mut self, io: &Io, mut file: LogFile, keeps_bytes: bool) -> Result<()> {
+        let window = if keeps_bytes { file.head.clone() } else { std::mem::take(&mut file.head) };
+        let file = Rc::new(file);
+        let mut cursor = Cursor { io, file: &file, offset: 0, window, window_start: 0 };
+        let mut follows_corrupt = false;
+        self.memory.grow(size_of::<LogFile>() + file.path.len())?;
+
+        while cursor.offset < file.size {
+            let start = cursor.offset;
+            let mut block = Block { file: file.clone(), kind: BlockType::Corrupt, header: Vec::new(), content: 0..0 };
+            self.parse(&mut cursor, &mut block).await?;
+
+            let is_corrupt = block.kind == BlockType::Corrupt;
+            if is_corrupt {
+                cursor.seek_magic(start + 1).await?;
+            }
+            if !(is_corrupt && follows_corrupt) {
+                self.memory.grow(2 * size_of::<Block>() + 64)?;
+                self.blocks.push(block);
+            }
+            follows_corrupt = is_corrupt;
+            io.pause().await?;
+        }
+        Ok(())
+    }
+
+    /// Fills in a block. If it is whole, it gets its kind and the cursor ends up after it.
+    async fn parse(&mut self, cursor: &mut Cursor<'_>, block: &mut Block) -> Result<()> {
+        let start = cursor.offset;
+        let Some(lead) = cursor.take(26).await?.filter(|lead| lead.starts_with(MAGIC)) else { return Ok(()) };
+        let end = (start + 14).saturating_add(big_endian(&lead[6..14]));
+        let version = big_endian(&lead[14..18]);
+        let kind = big_endian(&lead[18..22]);
+        let headers = big_endian(&lead[22..26]);
+        if headers > MAX_HEADERS {
+            return Ok(());
         }
 
-        self.content = file.slice_ref(content);
-        self.kind = match (version, kind) {
+        for _ in 0..headers {
+            let Some(entry) = cursor.take(8).await? else { return Ok(()) };
+            let key = big_endian(&entry[..4]);
+            let length = big_endian(&entry[4..]);
+            if !HEADER_KEYS.iter().any(|known| *known as u64 == key) {
+                cursor.offset += length;
+                continue;
+            }
+            let Some(value) = cursor.take(length).await? else { return Ok(()) };
+            if let Ok(text) = std::str::from_utf8(&value) {
+                block.header.push((key, self.intern(text)?));
+            }
+        }
+
+        let Some(length) = cursor.take(8).await? else { return Ok(()) };
+        let content = cursor.offset..cursor.offset.saturating_add(big_endian(&length));
+        if content.end.saturating_add(8) > end || end > cursor.file.size {
+            return Ok(());
+        }
+        // A block is whole if the length at its end agrees with that at its start.
+        cursor.offset = end - 8;
+        if cursor.take(8).await?.is_none_or(|stated| big_endian(&stated) != end - start - 8) {
+            return Ok(());
+        }
+
+        block.content = content;
+        block.kind = match (version, kind) {
             (1, 0) => BlockType::Rollback,
             (1, 1) => BlockType::Delete,
             (1, 3) => BlockType::Avro,
@@ -126,80 +193,72 @@ impl Block {
             (1, 6) => BlockType::Changes,
             _ => BlockType::Unknown,
         };
-        Some(length)
+        Ok(())
     }
 
-    /// The text of a header entry.
-    pub fn header(&self, key: HeaderKey) -> Option<&str> {
-        let (_, value) = self.header.iter().find(|(known, _)| *known == key as u64)?;
-        std::str::from_utf8(value).ok()
-    }
-
-    /// The schema that a data block's records were written with.
-    pub fn schema(&self) -> Result<avro::Schema> {
-        avro::Schema::parse(self.header(HeaderKey::Schema).ok_or_else(|| err!(Corrupt, "a log block has no schema"))?)
-    }
-
-    /// The encoded records of an Avro block.
-    pub fn records(&self) -> Result<impl Iterator<Item = Result<&[u8]>>> {
-        let mut cursor = Cursor(&self.content);
-        let count = cursor.number(4).and_then(|_version| cursor.number(4)).ok_or_else(cut_short)?;
-        Ok((0..count).map(move |_| cursor.sized(4).ok_or_else(cut_short)))
-    }
-
-    /// Calls `visit` with the key and the ordering values of each record of a delete block.
-    pub fn deletes(&self, visit: &mut dyn FnMut(String, Vec<OrderingValue>) -> Result<()>) -> Result<()> {
-        let mut cursor = Cursor(&self.content);
-        let version = cursor.number(4).ok_or_else(cut_short)?;
-        if version != 3 {
-            bail!(Unsupported, "delete blocks of version {version} (Kryo) are not supported; compact the table");
+    fn intern(&mut self, text: &str) -> Result<Rc<str>> {
+        if let Some(known) = self.texts.get(text) {
+            return Ok(known.clone());
         }
-        let schema = avro::Schema::parse(DELETE_RECORD)?;
-        Decoder::new(cursor.sized(4).ok_or_else(cut_short)?).items(&mut |decoder| {
-            let record = decoder.value(&schema)?;
-            let wrapper = record.get("order");
-            let wrappers =
-                if wrapper.get("all").is_null() { std::slice::from_ref(wrapper) } else { items(wrapper.get("all")) };
-            visit(text(record.get("key")), wrappers.iter().map(OrderingValue::from_wrapper).collect())
-        })
+        self.memory.grow(text.len() + 48)?;
+        let text = Rc::<str>::from(text);
+        self.texts.insert(text.clone());
+        Ok(text)
     }
 }
 
-fn cut_short() -> Error {
-    err!(Corrupt, "a log block is cut short")
+/// The number that up to eight bytes spell.
+pub fn big_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, digit| number << 8 | u64::from(*digit))
 }
 
-/// One ordering value of a delete, which does not know its column's type.
-pub enum OrderingValue {
-    /// Null or the `int` 0: the delete beats whatever came before it.
-    Default,
-    Value(Value),
+/// A place in a log file, with the bytes around it.
+struct Cursor<'a> {
+    io: &'a Io,
+    file: &'a LogFile,
+    offset: u64,
+    window: Bytes,
+    window_start: u64,
 }
 
-impl OrderingValue {
-    fn from_wrapper(wrapper: &Value) -> OrderingValue {
-        match wrapper {
-            Value::Struct(_, values) if *wrapper.get("int") != Value::Int(0) => {
-                values.first().cloned().map_or(OrderingValue::Default, OrderingValue::Value)
+impl Cursor<'_> {
+    /// The next bytes; `None` if the file ends before them, or they are too many for a header.
+    async fn take(&mut self, length: u64) -> Result<Option<Bytes>> {
+        let start = self.offset;
+        let end = start.saturating_add(length);
+        let most = HEAD_BYTES.max(self.io.share(Share::AvroWindow) as u64);
+        if end > self.file.size || length > 4 * most {
+            return Ok(None);
+        }
+
+        let window_end = self.window_start + self.window.len() as u64;
+        if start < self.window_start || end > window_end {
+            // Among small blocks the window grows, and after a large one it starts small again.
+            let is_near = (self.window_start..window_end + HEAD_BYTES).contains(&start);
+            let step = if is_near { (2 * self.window.len() as u64).clamp(HEAD_BYTES, most) } else { HEAD_BYTES };
+            let range = start..end.max(start + step).min(self.file.size);
+            self.window = self.io.get_range(&self.file.path, range).await?;
+            self.window_start = start;
+        }
+
+        self.offset = end;
+        Ok(Some(self.window.slice((start - self.window_start) as usize..(end - self.window_start) as usize)))
+    }
+
+    /// Goes to the first magic bytes from `offset` on, or else to the end of the file. A corrupt block ends there.
+    async fn seek_magic(&mut self, offset: u64) -> Result<()> {
+        self.offset = offset;
+        while self.take(MAGIC.len() as u64).await?.is_some() {
+            let start = self.offset - MAGIC.len() as u64;
+            let rest = &self.window[(start - self.window_start) as usize..];
+            if let Some(at) = rest.windows(MAGIC.len()).position(|bytes| bytes == MAGIC) {
+                self.offset = start + at as u64;
+                return Ok(());
             }
-            _ => OrderingValue::Default,
+            self.offset = start + (rest.len() + 1 - MAGIC.len()) as u64;
+            self.io.pause().await?;
         }
+        self.offset = self.file.size;
+        Ok(())
     }
 }
-
-/// The wire form of `HoodieDeleteRecord`, whose schema the block does not carry.
-const DELETE_RECORD: &str = r#"{"type":"record","name":"Delete","fields":[
-{"name":"key","type":["null","string"]},{"name":"folder","type":["null","string"]},{"name":"order","type":["null",
-{"type":"record","name":"B","fields":[{"name":"v","type":"boolean"}]},
-{"type":"record","name":"I","fields":[{"name":"int","type":"int"}]},
-{"type":"record","name":"L","fields":[{"name":"v","type":"long"}]},
-{"type":"record","name":"F","fields":[{"name":"v","type":"float"}]},
-{"type":"record","name":"D","fields":[{"name":"v","type":"double"}]},
-{"type":"record","name":"Y","fields":[{"name":"v","type":"bytes"}]},
-{"type":"record","name":"S","fields":[{"name":"v","type":"string"}]},
-{"type":"record","name":"Date","fields":[{"name":"v","type":{"type":"int","logicalType":"date"}}]},
-{"type":"record","name":"N","fields":[{"name":"v","type":{"type":"bytes","logicalType":"decimal","precision":30,"scale":15}}]},
-{"type":"record","name":"T","fields":[{"name":"v","type":{"type":"long","logicalType":"time-micros"}}]},
-{"type":"record","name":"Ts","fields":[{"name":"v","type":{"type":"long","logicalType":"timestamp-micros"}}]},
-{"type":"record","name":"A","fields":[{"name":"all","type":["null",{"type":"array",
-"items":["null","B","I","L","F","D","Y","S","Date","N","T","Ts","Date"]}]}]}]}]}"#;

@@ -24,11 +24,16 @@ mod instant_reader;
 mod internal_schema;
 mod inventory;
 mod keys;
+mod level;
 mod listing;
 mod log;
+mod log_content;
+mod log_records;
 mod merge;
+mod merge_spec;
 mod metadata;
 mod partition;
+mod pieces;
 mod plan;
 mod properties;
 mod record_buffer;
@@ -37,10 +42,12 @@ mod savepoints;
 mod schema;
 mod snapshot;
 mod state;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod timeline;
 mod version;
+mod walk;
 #[cfg(feature = "write")]
 mod write;
 

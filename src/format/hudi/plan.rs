@@ -12,8 +12,9 @@ use super::evolution::StoredNames;
 use super::file_group::{FileName, FileSlice, FileSystemView, StoredFile};
 use super::keys::RecordKeys;
 use super::listing::PartitionLister;
-use super::merge::MergeSpec;
+use super::merge_spec::MergeSpec;
 use super::state::HudiSnapshot;
+use super::timeline::BYTES_PER_FILE;
 use super::version::Version;
 use crate::bail;
 use crate::error::Result;
@@ -146,6 +147,7 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
         let mut unseen = committed.known_folders();
         let mut folders = stream::iter(first).map(Ok).chain(folders).fuse();
         loop {
+            io.pace(BYTES_PER_FILE).await?;
             let (folder, listed) = match folders.try_next().await? {
                 Some(folder) => (folder.path.clone(), Some(folder)),
                 None => match unseen.pop_first() {
@@ -157,6 +159,7 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
             };
             unseen.remove(folder.as_str());
             let listed = listed.as_ref().map_or(&[][..], |listed| &listed.files);
+            io.pace(BYTES_PER_FILE * listed.len()).await?;
             let slices = builder.file_slices(&view, &folder, &committed.check(&folder, listed)).await?;
             if !lister.may_match(&folder) {
                 io.metrics().files_skipped += slices.len() as u64;

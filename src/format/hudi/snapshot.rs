@@ -6,10 +6,9 @@ use async_trait::async_trait;
 use futures::stream::LocalBoxStream;
 
 use super::identity::Identity;
-use super::instant::Instant;
 use super::savepoints::named_savepoints;
 use super::state::HudiSnapshot;
-use super::{changes, history, plan};
+use super::{changes, history, plan, tail};
 use crate::error::Result;
 use crate::format::{At, CommitFiles, HistoryEntry, RefInfo, RefKind, Selection, Snapshot, SnapshotInfo};
 use crate::io::Io;
@@ -26,8 +25,7 @@ impl Snapshot for HudiSnapshot {
     }
 
     fn memory_size(&self) -> usize {
-        let size = |instant: &Instant| 256 + instant.archived.as_ref().map_or(0, |body| body.memory_size());
-        self.version.timeline.instants().map(size).sum::<usize>() + 10 * self.schema.avro.len() + 4096
+        self.version.timeline.memory_size() + 10 * self.schema.avro.len() + 4096
     }
 
     async fn refresh(self: Rc<Self>, io: &Io) -> Result<Rc<dyn Snapshot>> {
@@ -35,8 +33,11 @@ impl Snapshot for HudiSnapshot {
     }
 
     async fn at(self: Rc<Self>, io: &Io, at: &At) -> Result<Rc<dyn Snapshot>> {
-        // Even a version that this snapshot knows may have been cleaned since.
-        let timeline = self.version.timeline.reload(io).await?;
+        let timeline = match at {
+            At::Newest => tail::refresh(io, &self.version.timeline).await?,
+            // Even a version that this snapshot knows may have been cleaned since.
+            _ => tail::reload(io, &self.version.timeline).await?,
+        };
         Ok(HudiSnapshot::open(io, timeline, at, Some(&Identity::of(&self.version))).await?)
     }
 
@@ -64,7 +65,11 @@ impl Snapshot for HudiSnapshot {
     }
 
     async fn refs(&self, io: &Io) -> Result<Vec<RefInfo>> {
-        let savepoints = named_savepoints(io, &self.version.timeline).await?.into_iter();
+        let mut timeline = self.version.timeline.clone();
+        if timeline.is_partly_listed {
+            timeline = tail::reload(io, &timeline).await?;
+        }
+        let savepoints = named_savepoints(io, &timeline).await?.into_iter();
         Ok(savepoints
             .map(|(name, saved)| RefInfo { name, kind: RefKind::Savepoint, version: saved.time.clone() })
             .collect())

@@ -8,13 +8,13 @@ use futures::{join, try_join};
 use super::archive::ArchiveRange;
 use super::config::{self, TableConfig};
 use super::identity::Identity;
-use super::listing::PartitionLister;
+use super::listing::{PartitionLister, Wanted};
 use super::partition::Partitioning;
 use super::savepoints::find_savepoint;
 use super::schema::{self, TableSchema};
 use super::timeline::Timeline;
 use super::version::Version;
-use super::{history, instant, keys, retention};
+use super::{history, instant, keys, retention, tail};
 use crate::bail;
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
@@ -38,12 +38,11 @@ pub struct HudiSnapshot {
 
 impl HudiSnapshot {
     /// Loads a version from a timeline that was just listed. With `known`, it must be that very table.
-    pub async fn open(io: &Io, timeline: Timeline, at: &At, known: Option<&Identity>) -> Result<Rc<HudiSnapshot>> {
+    pub async fn open(io: &Io, timeline: Rc<Timeline>, at: &At, known: Option<&Identity>) -> Result<Rc<HudiSnapshot>> {
         let check_identity = async |timeline: &Rc<Timeline>| match known {
             Some(known) => known.check(io, timeline).await,
             None => Ok(()),
         };
-        let timeline = Rc::new(timeline);
         check_identity(&timeline).await?;
 
         let (checked, snapshot) =
@@ -52,7 +51,7 @@ impl HudiSnapshot {
             Ok(()) => snapshot,
             // A listing is not atomic: it may have passed a commit's place just before that landed.
             Err(error) if matches!(error.code(), Code::Corrupt | Code::NotFound) => {
-                let timeline = Rc::new(timeline.reload(io).await?);
+                let timeline = tail::reload(io, &timeline).await?;
                 check_identity(&timeline).await?;
                 timeline.check_no_lost_commit(io).await?;
                 HudiSnapshot::find(io, timeline, at).await
@@ -110,7 +109,7 @@ impl HudiSnapshot {
 
     /// Lists the partitions in which `predicate` may match.
     pub fn lister(&self, io: &Io, predicate: Rc<Predicate>) -> Rc<PartitionLister> {
-        PartitionLister::new(io, self.version.clone(), self.partitioning.clone(), predicate)
+        PartitionLister::new(io, self.version.clone(), self.partitioning.clone(), predicate, Wanted::Live)
     }
 
     /// Whether nothing that a snapshot shows differs on this timeline.

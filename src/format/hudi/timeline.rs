@@ -3,7 +3,8 @@
 //! Layout 1, of table version 6, orders commits by the time they were requested. Layout 2, from version 8 on,
 //! records when each completed and orders them by that (`TimelineLayout`).
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use futures::join;
@@ -19,6 +20,9 @@ use crate::{bail, err};
 
 /// How many commits after a pending one are asked whether they were built on it.
 const SUCCESSORS_TO_CHECK: usize = 4;
+
+/// The work of taking in one listed file, for [`Io::pace`].
+pub const BYTES_PER_FILE: usize = 512;
 
 /// What the caller expects to find at a root.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,8 +54,10 @@ pub struct Timeline {
     pub has_archive: bool,
     /// Tells apart timelines whose commits differ.
     pub digest: u32,
-    /// The state of each instant that writes files, by its time.
-    writes: HashMap<String, WriteState>,
+    /// Whether its older instants are taken from an earlier listing: see `tail.rs`.
+    pub is_partly_listed: bool,
+    /// The positions in `commits`, in order of the commits' times.
+    by_time: Vec<usize>,
 }
 
 impl Timeline {
@@ -66,7 +72,7 @@ impl Timeline {
     ) -> Result<Option<Timeline>> {
         let file = config::properties_path(root);
         let (found, listing) = join!(io.find(&file), io.list(likely_folder, None));
-        let commits = listing.iter().flatten().map(count_completed).sum::<usize>();
+        let commits = listing.iter().flatten().map(count_first_completed).sum::<usize>();
 
         let config = match found?.map(|found| TableConfig::parse(root, &found.bytes, settings)) {
             None if commits == 0 && expected_format == ExpectedFormat::Any => return Ok(None),
@@ -83,7 +89,7 @@ impl Timeline {
         };
 
         if config.timeline_folder() == likely_folder {
-            Timeline::from_listing(config, listing?).map(Some)
+            Timeline::from_listing(io, config, listing?).await.map(Some)
         } else {
             Timeline::list(io, config, None).await.map(Some)
         }
@@ -100,13 +106,15 @@ impl Timeline {
     /// Lists the timeline under properties that are known. With `after`, only the instants from that time on.
     pub async fn list(io: &Io, config: Rc<TableConfig>, after: Option<&str>) -> Result<Timeline> {
         let listing = io.list(&config.timeline_folder(), after).await?;
-        Timeline::from_listing(config, listing)
+        Timeline::from_listing(io, config, listing).await
     }
 
-    fn from_listing(config: Rc<TableConfig>, listing: Option<Listing>) -> Result<Timeline> {
+    async fn from_listing(io: &Io, config: Rc<TableConfig>, listing: Option<Listing>) -> Result<Timeline> {
         let listing = listing.ok_or_else(|| cannot_list(&config))?;
         let mut instants: BTreeMap<(String, Action), Instant> = BTreeMap::new();
-        for mut instant in listing.files.iter().filter_map(Instant::from_file) {
+        for file in &listing.files {
+            io.pace(BYTES_PER_FILE).await?;
+            let Some(mut instant) = Instant::from_file(file) else { continue };
             // A compaction and a clustering change their action's name when they complete.
             let family = if instant.action.writes_files() { Action::Commit } else { instant.action };
             let key = (instant.time.clone(), family);
@@ -114,7 +122,9 @@ impl Timeline {
                 if other.completed.is_some() || (instant.completed.is_none() && instant.inflight) {
                     std::mem::swap(&mut instant, &mut other);
                 }
-                instant.inflight |= other.inflight;
+                if other.inflight && !instant.inflight {
+                    instant = instant.changed(|instant| instant.inflight = true);
+                }
             }
             instants.insert(key, instant);
         }
@@ -124,38 +134,26 @@ impl Timeline {
 
     /// From instants in any order.
     pub fn new(config: Rc<TableConfig>, instants: Vec<Instant>, has_archive: bool) -> Timeline {
-        let mut ordered = BTreeMap::new();
-        for instant in instants {
-            let is_commit = instant.action.writes_files() && instant.completed.is_some();
-            let first_key = if is_commit { instant.last_time() } else { &instant.time };
-            ordered.insert((is_commit, format!("{first_key} {} {}", instant.time, instant.action.name())), instant);
-        }
-
         let mut commits = Vec::new();
         let mut others = Vec::new();
-        let mut writes = HashMap::new();
-        let mut digest = crc32fast::Hasher::new();
-        for ((is_commit, _), instant) in ordered {
-            if is_commit {
-                writes.insert(instant.time.clone(), WriteState::Completed(commits.len()));
-                digest.update(instant.file.name().as_bytes());
-                commits.push(instant);
-            } else {
-                if instant.action.writes_files() {
-                    writes.insert(instant.time.clone(), WriteState::Pending);
-                }
-                others.push(instant);
-            }
+        for position in sorted_positions(&instants, &compare_instants) {
+            let instant = &instants[position];
+            let list: &mut Vec<Instant> = if instant.is_commit() { &mut commits } else { &mut others };
+            // Of an instant that is given twice, the later stays.
+            list.pop_if(|last| compare_instants(last, instant).is_eq());
+            list.push(instant.clone());
         }
+        let by_time = sorted_positions(&commits, &|one, other| one.time.cmp(&other.time));
+        let digest = commits.iter().fold(0u32, |digest, commit| digest.wrapping_mul(31).wrapping_add(commit.digest));
 
         // Archiving may go on past a commit that has a savepoint, and leave that one behind.
         let savepoints: Vec<&Instant> = others.iter().filter(|other| other.action == Action::Savepoint).collect();
         let is_left_behind = |commit: &Instant| has_archive && has_time(&savepoints, &commit.time);
-        let active = commits.iter().filter(|commit| commit.archived.is_none());
-        let first = active.min_by_key(|commit| (is_left_behind(commit), &commit.time));
+        let active = || by_time.iter().map(|position| &commits[*position]).filter(|commit| commit.archived.is_none());
+        let first = active().find(|commit| !is_left_behind(commit)).or_else(|| active().next());
         let start = first.map(|commit| commit.time.clone()).unwrap_or_default();
 
-        Timeline { config, commits, others, start, has_archive, digest: digest.finalize(), writes }
+        Timeline { config, commits, others, start, has_archive, digest, is_partly_listed: false, by_time }
     }
 
     /// The same, with more instants. One that is completed takes the place of its pending self.
@@ -183,7 +181,18 @@ impl Timeline {
 
     /// The state of the write of this time, if the timeline has one.
     pub fn state_of(&self, time: &str) -> Option<WriteState> {
-        self.writes.get(time).copied()
+        let found = self.by_time.binary_search_by(|position| self.commits[*position].time.as_str().cmp(time));
+        if let Ok(index) = found {
+            return Some(WriteState::Completed(self.by_time[index]));
+        }
+        let first = self.others.partition_point(|other| *other.time < *time);
+        let mut same_time = self.others[first..].iter().take_while(|other| other.time == time);
+        same_time.any(|other| other.action.writes_files()).then_some(WriteState::Pending)
+    }
+
+    /// The commits, in order of the times at which they began.
+    pub fn commits_by_time(&self) -> impl DoubleEndedIterator<Item = &Instant> {
+        self.by_time.iter().map(|position| &self.commits[*position])
     }
 
     /// Whether the write of this time has begun and not completed.
@@ -210,12 +219,18 @@ impl Timeline {
     /// The greatest time on the timeline.
     #[cfg(feature = "write")]
     pub fn latest_time(&self) -> &str {
-        self.instants().map(Instant::last_time).max().unwrap_or_default()
+        self.commits.last().into_iter().chain(&self.others).map(Instant::last_time).max().unwrap_or_default()
     }
 
     /// The time of the oldest commit on the active timeline.
     pub fn oldest_time(&self) -> Option<&str> {
-        self.commits.iter().filter(|commit| commit.archived.is_none()).map(|commit| commit.time.as_str()).min()
+        self.commits_by_time().find(|commit| commit.archived.is_none()).map(|commit| commit.time.as_str())
+    }
+
+    /// Roughly the bytes that it holds.
+    pub fn memory_size(&self) -> usize {
+        let size = |instant: &Instant| 256 + instant.archived.as_ref().map_or(0, |body| body.memory_size());
+        self.instants().map(size).sum()
     }
 
     /// The position in `commits` before which our own cleans after `time` have expired every version.
@@ -281,8 +296,25 @@ fn has_time(instants: &[&Instant], time: &str) -> bool {
     instants.binary_search_by(|instant| instant.time.as_str().cmp(time)).is_ok()
 }
 
-fn count_completed(listing: &Listing) -> usize {
-    listing.files.iter().filter_map(Instant::from_file).filter(|instant| instant.completed.is_some()).count()
+/// How many completed instants a listing has, counting no further than two.
+fn count_first_completed(listing: &Listing) -> usize {
+    listing.files.iter().filter_map(Instant::from_file).filter(|instant| instant.completed.is_some()).take(2).count()
+}
+
+/// The positions of the instants, in this order. The sort is stable, and quick if they are nearly in order.
+fn sorted_positions(instants: &[Instant], compare: &dyn Fn(&Instant, &Instant) -> Ordering) -> Vec<usize> {
+    let mut positions: Vec<usize> = (0..instants.len()).collect();
+    positions.sort_by(|one, other| compare(&instants[*one], &instants[*other]));
+    positions
+}
+
+/// Commits come last, in order of completion, and the other instants in order of time.
+fn compare_instants(one: &Instant, other: &Instant) -> Ordering {
+    fn key(instant: &Instant) -> (bool, &str, &str, Action) {
+        let first_time = if instant.is_commit() { instant.last_time() } else { &instant.time };
+        (instant.is_commit(), first_time, &instant.time, instant.action)
+    }
+    key(one).cmp(&key(other))
 }
 
 /// The error for a store that gives no listings.

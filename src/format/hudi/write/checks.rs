@@ -10,7 +10,7 @@ use crate::format::hudi::committed_files::{self, CommittedFiles};
 use crate::format::hudi::config::{self, METADATA_TABLE, TableConfig};
 use crate::format::hudi::file_group::FileName;
 use crate::format::hudi::instant;
-use crate::format::hudi::listing::partitions;
+use crate::format::hudi::level::partitions;
 use crate::format::hudi::state::HudiSnapshot;
 use crate::format::hudi::timeline::Timeline;
 use crate::io::{Entry, Io};

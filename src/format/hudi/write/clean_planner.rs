@@ -18,7 +18,7 @@ use crate::format::hudi::config::{self, META_FOLDER, TableConfig};
 use crate::format::hudi::file_group::{FileName, FileSystemView, StoredFile};
 use crate::format::hudi::instant::{self, Action, Instant};
 use crate::format::hudi::internal_schema::{HISTORY_FOLDER, HISTORY_SUFFIX};
-use crate::format::hudi::listing::{Folder, partitions};
+use crate::format::hudi::level::{Folder, partitions};
 use crate::format::hudi::state::HudiSnapshot;
 use crate::format::hudi::timeline::Timeline;
 use crate::format::{Expiry, Retained};

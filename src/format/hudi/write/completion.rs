@@ -58,16 +58,16 @@ impl Completion {
 
     /// The table once this has completed on `timeline`, from what is known already.
     pub async fn snapshot_after(&self, io: &Io, timeline: &Timeline) -> Result<Rc<HudiSnapshot>> {
-        let mut instant = self.instant.clone();
+        let instant = &self.instant;
         let is_other = |known: &&Instant| (&known.time, known.action) != (&instant.time, instant.action);
         let mut instants: Vec<Instant> = timeline.instants().filter(is_other).cloned().collect();
         if let Some((path, body)) = self.puts.first() {
             instant_reader::remember(io, path, Metadata::parse(body.clone())?);
-            instant.file.size = body.len() as u64;
-            instants.push(instant);
+            instants.push(instant.changed(|instant| instant.file.size = body.len() as u64));
         }
 
-        let timeline = Timeline::new(self.config.clone(), instants, timeline.has_archive);
-        HudiSnapshot::find(io, Rc::new(timeline), &At::Newest).await
+        let mut after = Timeline::new(self.config.clone(), instants, timeline.has_archive);
+        after.is_partly_listed = timeline.is_partly_listed;
+        HudiSnapshot::find(io, Rc::new(after), &At::Newest).await
     }
 }

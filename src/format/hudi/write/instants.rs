@@ -1,7 +1,7 @@
 //! The times and file names of the instants that we add to the timeline.
 
 use crate::format::hudi::config::TableConfig;
-use crate::format::hudi::instant::{Action, Instant, offset_ms, to_ms, wall_clock_ms};
+use crate::format::hudi::instant::{Action, Instant, InstantInfo, offset_ms, to_ms, wall_clock_ms};
 use crate::io::{Entry, Io, path};
 use crate::model::time;
 
@@ -38,7 +38,7 @@ pub fn completed(io: &Io, config: &TableConfig, time: &str, action: Action, late
     let completion = config.has_completion_times().then(|| time_after(io, config, latest.max(time)));
     let suffix = completion.as_ref().map(|completion| format!("_{completion}")).unwrap_or_default();
     let path = path::join(&config.timeline_folder(), &format!("{time}{suffix}.{}", action.name()));
-    Instant {
+    Instant::new(InstantInfo {
         time: time.to_owned(),
         action,
         completed: Some(completion.unwrap_or_else(|| time.to_owned())),
@@ -46,7 +46,7 @@ pub fn completed(io: &Io, config: &TableConfig, time: &str, action: Action, late
         // Only a listing will tell the store's time.
         file: Entry { path, size: 0, modified_ms: 0 },
         archived: None,
-    }
+    })
 }
 
 /// Whether an instant is at least as old as this time of the store's. Its name tells only its writer's clock.

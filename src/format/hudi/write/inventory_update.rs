@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::format::hudi::committed_files::{self, CommittedFiles};
 use crate::format::hudi::file_group::{FileSlice, FileSystemView, StoredFile};
 use crate::format::hudi::inventory::{Inventory, TOO_LARGE, Tally};
-use crate::format::hudi::listing::partitions;
+use crate::format::hudi::level::partitions;
 use crate::format::hudi::properties;
 use crate::format::hudi::state::HudiSnapshot;
 use crate::io::{Entry, Io};
@@ -28,9 +28,9 @@ pub async fn load(io: &Io, snapshot: &HudiSnapshot) -> Result<Option<Inventory>>
         return Ok(Inventory::in_commit(&body));
     }
 
-    let (view, mut committed) =
+    let (view, committed) =
         try_join!(FileSystemView::load(io, version.clone()), CommittedFiles::of_version(io, version))?;
-    let earlier = committed.inventory.take();
+    let earlier = committed.inventory.clone();
     let tally = |folder: &str, listed: &[StoredFile]| {
         Tally::of(&view.slices(version, folder, &committed.check(folder, listed)))
     };

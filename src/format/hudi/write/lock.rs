@@ -44,6 +44,9 @@ struct Lease {
     /// The names of completed instants that may yet arrive. Hudi ignores members that it does not know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     commits: Vec<String>,
+    /// See [`Lock::series`].
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    series: String,
 }
 
 /// The lock file as it was last seen.
@@ -67,6 +70,9 @@ pub struct Lock {
     pub announced: Option<String>,
     /// Those that earlier holders announced. They stay in the lock until the caller has seen to them.
     pub inherited: Vec<String>,
+    /// Names an unbroken run of holders whose commits are all near the end of the timeline: see `tail.rs`. Each passes
+    /// it on when it releases the lock. Another engine drops it, and the next of our writers starts a new one.
+    pub series: String,
 }
 
 impl Lock {
@@ -82,6 +88,7 @@ impl Lock {
             valid_until_ms: 0,
             announced: None,
             inherited: Vec::new(),
+            series: String::new(),
         }
     }
 
@@ -150,6 +157,10 @@ impl Lock {
                 _ => {
                     if let Some(earlier) = seen.as_ref().filter(|earlier| earlier.lease.owner != self.owner) {
                         self.inherited.clone_from(&earlier.lease.commits);
+                        self.series.clone_from(&earlier.lease.series);
+                    }
+                    if self.series.is_empty() {
+                        self.series = format!("{:016x}", io.random());
                     }
                     self.announced = name_commit();
                     let lease = Lease {
@@ -157,6 +168,7 @@ impl Lock {
                         valid_until: now_ms + LEASE_MS,
                         owner: self.owner.clone(),
                         commits: self.inherited.iter().chain(&self.announced).cloned().collect(),
+                        series: String::new(),
                     };
                     self.touched = true;
                     self.valid_until_ms = lease.valid_until;
@@ -190,6 +202,11 @@ impl Lock {
         if self.has_left(io, MARGIN_MS) { Ok(true) } else { self.renew(io).await }
     }
 
+    /// Makes every later holder list the whole timeline once.
+    pub fn end_series(&mut self) {
+        self.series.clear();
+    }
+
     /// Whether our last lease lasts this much longer.
     pub fn has_left(&self, io: &Io, ms: i64) -> bool {
         self.valid_until_ms - io.now_ms() >= ms
@@ -203,7 +220,8 @@ impl Lock {
         for _ in 0..MAX_UNANSWERED {
             let Ok(seen) = self.look(io).await else { continue };
             let Some(LockFile { lease, .. }) = seen.as_ref().filter(|_| self.is_ours(&seen)) else { return false };
-            let released = Lease { expired: true, commits: self.inherited.clone(), ..lease.clone() };
+            let commits = self.inherited.clone();
+            let released = Lease { expired: true, commits, series: self.series.clone(), ..lease.clone() };
             if let Ok(Written::Done(_)) = self.swap(io, &seen, &released).await {
                 return true;
             }

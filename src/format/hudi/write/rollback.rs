@@ -14,7 +14,7 @@ use crate::format::hudi::config::TableConfig;
 use crate::format::hudi::file_group::FileName;
 use crate::format::hudi::instant::{Action, Instant};
 use crate::format::hudi::instant_reader;
-use crate::format::hudi::listing::partitions;
+use crate::format::hudi::level::partitions;
 use crate::format::hudi::timeline::Timeline;
 use crate::io::{Entry, Io, path};
 

@@ -26,6 +26,7 @@ use crate::format::hudi::instant::Instant;
 use crate::format::hudi::instant_reader;
 use crate::format::hudi::metadata::PARENT;
 use crate::format::hudi::state::HudiSnapshot;
+use crate::format::hudi::tail;
 use crate::format::hudi::timeline::Timeline;
 use crate::format::{ChangeSet, Expiry, Landed, Outcome, Snapshot, Transaction};
 use crate::io::{Entry, Io, path};
@@ -118,14 +119,18 @@ impl HudiTransaction {
 
     /// Under the lock: the timeline, once no earlier holder's commit can join it any more.
     async fn settled_timeline(&mut self, io: &Io, base: &HudiSnapshot) -> Result<Rc<Timeline>> {
-        let timeline = Rc::new(base.version.timeline.reload(io).await?);
+        let known = &base.version.timeline;
+        let timeline = match self.job.commit() {
+            Some(commit) => tail::refresh_under_lock(io, known, &commit.context.pending.time, &self.lock.series).await?,
+            None => tail::reload(io, known).await?,
+        };
         Identity::of(&base.version).check(io, &timeline).await?;
         if self.lock.inherited.is_empty() {
             return Ok(timeline);
         }
         takeover::void_commits(io, &timeline, &self.lock.inherited).await?;
         self.lock.inherited.clear();
-        Ok(Rc::new(timeline.reload(io).await?))
+        tail::reload(io, &timeline).await
     }
 
     /// Under the lock. `None` if the table has moved on from `base`.
@@ -144,6 +149,9 @@ impl HudiTransaction {
         let mut config = timeline.config.clone();
         if let Some(commit) = self.job.commit() {
             commit.check(io, &timeline, changes).await?;
+            if tail::may_be_missed(&timeline, &commit.context.pending.time) {
+                self.lock.end_series();
+            }
         }
         if matches!(self.job, Job::Commit(_) | Job::Clean { .. }) {
             check_table(&config, true)?;
@@ -192,9 +200,10 @@ impl HudiTransaction {
             }
             io.delete(&leftover.file.path).await?;
 
-            let mut pending = Instant { completed: None, ..leftover.clone() };
-            pending.file.path = PendingPaths::new(&config, leftover.action, &leftover.time).requested;
-            instants.push(pending);
+            instants.push(leftover.changed(|pending| {
+                pending.completed = None;
+                pending.file.path = PendingPaths::new(&config, leftover.action, &leftover.time).requested;
+            }));
         }
         let timeline = Rc::new(Timeline::new(config.clone(), instants, false));
         commit.check(io, &timeline, changes).await?;
@@ -215,7 +224,7 @@ fn announced_instant(lock: &Lock, config: &TableConfig) -> Result<Instant> {
     let path = path::join(&config.timeline_folder(), lock.announced.as_deref().unwrap_or_default());
     let instant = Instant::from_file(&Entry { path, size: 0, modified_ms: 0 });
     let instant = instant.ok_or_else(|| err!(Conflict, "the table's lock does not name this commit"))?;
-    Ok(Instant { inflight: true, ..instant })
+    Ok(instant.changed(|instant| instant.inflight = true))
 }
 
 /// For the jobs that write no rows.
