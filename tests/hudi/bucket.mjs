@@ -61,9 +61,3 @@ export function bucket({ startsAfter = true } = {}) {
     take: () => requests.splice(0),
   }
 }
-
-/** Changes the properties of the table `t`. */
-export function editStoredProperties(store, edit) {
-  const key = 't/.hoodie/hoodie.properties'
-  store.set(key, Buffer.from(edit(store.text(key))))
-}

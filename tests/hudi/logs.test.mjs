@@ -4,7 +4,7 @@ import { test } from 'node:test'
 import { configure, memoryUsage, openTable } from 'lakelet'
 import { Random, seeds } from '../support/random.mjs'
 import { assertSameRows } from '../support/rows.mjs'
-import { bucket, editStoredProperties } from './bucket.mjs'
+import { bucket } from './bucket.mjs'
 import { newTable, row } from './helpers.mjs'
 
 const MB = 2 ** 20
@@ -46,9 +46,8 @@ function deleteBlock(time, ids) {
 /** A table of one file group, and a function that commits a log file to it. */
 async function withLogs(data) {
   const store = bucket()
-  const properties = { 'hoodie.table.precombine.field': 'seen' }
+  const properties = { 'hoodie.table.type': 'MERGE_ON_READ', 'hoodie.table.precombine.field': 'seen' }
   await newTable({ location: 't', storage: store.storage, properties, data })
-  editStoredProperties(store, text => text.replace('COPY_ON_WRITE', 'MERGE_ON_READ'))
   const group = store.keys(/\.parquet$/)[0].slice('t/'.length).split('_')[0]
   let time = 21000101000000000n
   function commit(makeBlocks) {

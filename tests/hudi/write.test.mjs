@@ -233,7 +233,6 @@ test('a metadata table is removed only when asked', async () => {
 
 test('tables that we cannot write correctly are refused by name, even through an older handle', async () => {
   const refusals = [
-    [{ 'hoodie.table.type': 'MERGE_ON_READ' }, /merge-on-read/],
     [{ 'hoodie.index.type': 'BUCKET' }, /bucket index/],
     [{ 'hoodie.table.cdc.enabled': true }, /change data capture/],
     [{ 'hoodie.table.keygenerator.type': 'TIMESTAMP' }, /key generator TIMESTAMP/],
@@ -259,7 +258,7 @@ test('new tables that Hudi cannot hold are refused by name', async () => {
     [{ schema: { ts: 'timestamp', n: 'int' }, partitionBy: ['ts'] }, /timestamp column "ts"/],
     [{ schema: { b: 'binary' }, primaryKey: 'b' }, /record key/],
     [{ schema: { n: 'int' }, formatVersion: 6 }, /8 or 9/],
-    [{ schema: { n: 'int' }, properties: { 'hoodie.table.type': 'MERGE_ON_READ' } }, /merge-on-read/],
+    [{ schema: { n: 'int' }, properties: { 'hoodie.table.type': 'MERGE_ON_WRITE' } }, /COPY_ON_WRITE or MERGE_ON_READ/],
     [{ schema: { n: 'int' }, properties: { preCombineField: 'gone' } }, /"gone"/],
     [{ data: [{ key: '' }], primaryKey: 'key' }, /null or empty/],
   ]

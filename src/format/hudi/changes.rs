@@ -54,7 +54,7 @@ pub fn commits(
             StoredNames::load(&io, &version, &snapshot.schema),
             retention::check_retained(&io, &from_version, &version.timeline)
         )?;
-        let builder = SliceBuilder { io: &io, snapshot: &snapshot, names: &names, base_files_only: false };
+        let builder = SliceBuilder { io: &io, snapshot: &snapshot, names: &names };
         let partitioning = snapshot.partitioning.clone();
         let lister = PartitionLister::new(&io, from_version, partitioning, Rc::default(), Wanted::All);
         let times = clock::commit_times(&io, &version.timeline);
@@ -144,6 +144,11 @@ async fn difference(
     let touched = touched_groups(body);
     let previous = previous_base_files(body);
 
+    // A base file that is still there does not show that the logs on top of it are.
+    if after.config().is_merge_on_read() && body.groups_replaced() + previous.len() > 0 {
+        retention::check_retained(io, &before, &before.timeline).await?;
+    }
+
     let (committed, old_view, new_view) = try_join!(
         CommittedFiles::load(io, std::slice::from_ref(commit), None),
         FileSystemView::load(io, before),
@@ -162,7 +167,7 @@ async fn difference(
         let listed: Vec<StoredFile> = listings.get(folder).into_iter().flatten().filter(is_touched).cloned().collect();
         let listed = committed.check(folder, &listed);
         for (view, is_old) in [(&old_view, true), (&new_view, false)] {
-            for slice in builder.file_slices(view, folder, &listed).await? {
+            for slice in view.live_slices(io, folder, &listed).await? {
                 if !groups.contains(slice.group.as_str()) {
                     continue;
                 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use super::archive::ArchiveRange;
+use super::config::TableConfig;
 use super::file_group::{FileName, FileSlice, StoredFile};
 use super::instant::{Action, Instant};
 use super::instant_reader::{self, is_unreadable, read_intact};
@@ -190,19 +191,19 @@ impl CommittedFiles {
     }
 
     /// Whether the commits prove that these are all of a folder's slices.
-    pub fn vouches_for(&self, folder: &str, slices: &[FileSlice]) -> bool {
+    pub fn vouches_for(&self, config: &TableConfig, folder: &str, slices: &[FileSlice]) -> bool {
         let mut files = slices.iter().flat_map(|slice| slice.base.iter().chain(&slice.logs));
         let is_named = |slice: &FileSlice| slice.base.is_none() || self.times.contains(&slice.time);
         let is_proven = match self.expected(folder) {
-            Some(expected) => expected == Tally::of(slices),
+            Some(expected) => expected == Tally::of(config, slices),
             None => self.is_whole && slices.iter().all(is_named),
         };
         is_proven && files.all(|file| file.size.is_some())
     }
 
     /// Whether the inventory shows that a folder has lost a file.
-    pub fn shows_loss(&self, folder: &str, slices: &[FileSlice]) -> bool {
-        self.expected(folder).is_some_and(|expected| Tally::of(slices).falls_short_of(expected))
+    pub fn shows_loss(&self, config: &TableConfig, folder: &str, slices: &[FileSlice]) -> bool {
+        self.expected(folder).is_some_and(|expected| Tally::of(config, slices).falls_short_of(expected))
     }
 
     /// Adds what the commits say to a folder's files, and drops what their failed tasks left behind.

@@ -76,6 +76,8 @@ pub struct FileSlice {
     pub base: Option<StoredFile>,
     /// In the order in which they apply.
     pub logs: Vec<StoredFile>,
+    /// When the last of its logs took effect; empty without logs.
+    pub last_log_time: String,
 }
 
 /// The ids of file groups, by folder.
@@ -89,11 +91,16 @@ impl FileGroupIds {
         let replacing: Vec<&Instant> = instants.iter().filter(|instant| instant.action == Action::Replace).collect();
         let mut groups = FileGroupIds::default();
         for body in instant_reader::read_remaining(io, &replacing).await?.into_iter().flatten() {
-            for (folder, ids) in &body.replaced {
-                groups.0.entry(folder.clone()).or_default().extend(ids.iter().cloned());
-            }
+            groups.add(&body.replaced);
         }
         Ok(groups)
+    }
+
+    /// Adds ids, which are given by folder.
+    pub fn add(&mut self, groups: &[(String, Vec<String>)]) {
+        for (folder, ids) in groups {
+            self.0.entry(folder.clone()).or_default().extend(ids.iter().cloned());
+        }
     }
 
     /// Whether a slice's group is one of these.
@@ -123,8 +130,23 @@ impl FileSystemView {
         Ok(FileSystemView { version, replaced, times: RefCell::default() })
     }
 
+    /// The live file slices among a folder's files.
+    pub async fn live_slices(&self, io: &Io, folder: &str, files: &[StoredFile]) -> Result<Vec<FileSlice>> {
+        // A log file that was begun before a compaction may have completed after it, and only the archive may know.
+        let logs = files.iter().filter_map(|file| FileName::parse(&file.name)).filter(|name| name.log_number.is_some());
+        let needs_times = self.version.config().has_completion_times();
+        let times = match logs.map(|name| name.time).min().filter(|_| needs_times) {
+            Some(oldest) if self.version.timeline.position(oldest).is_none() => self.times_since(io, oldest).await?,
+            _ => self.version.clone(),
+        };
+
+        let mut slices = self.slices(&times, folder, files);
+        slices.retain(|slice| slice.base.is_some() || !slice.logs.is_empty());
+        Ok(slices)
+    }
+
     /// The view's version, with the completion times of the archived instants back to `since`.
-    pub async fn times_since(&self, io: &Io, since: &str) -> Result<Version> {
+    async fn times_since(&self, io: &Io, since: &str) -> Result<Version> {
         if let Some((times, _)) = self.times.borrow().as_ref().filter(|(_, range)| **range <= *since) {
             return Ok(times.clone());
         }
@@ -158,6 +180,7 @@ impl FileSystemView {
             let slice = groups.entry(group).or_default();
             if time >= slice.time.as_str() {
                 slice.logs.push(file.clone());
+                time.clone_into(&mut slice.last_log_time);
             }
         }
 

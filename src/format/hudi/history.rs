@@ -11,7 +11,7 @@ use super::version::Version;
 use super::{clock, committed_files, instant_reader, retention};
 use crate::bail;
 use crate::error::Result;
-use crate::format::{HistoryEntry, Properties};
+use crate::format::{CommitNote, HistoryEntry, Properties};
 use crate::io::Io;
 
 const COMMITS_AT_ONCE: usize = 64;
@@ -69,8 +69,10 @@ fn entry(commit: &Instant, body: &Metadata, timestamp: i64) -> HistoryEntry {
     ];
     let mut summary: Properties = counts.iter().map(|(name, count)| ((*name).into(), count.to_string())).collect();
     summary.insert("action".into(), commit.action.name().into());
+    let note = CommitNote::take_from(&mut body.extra.clone());
     let operation = if body.operation.is_empty() { "UNKNOWN" } else { &body.operation };
-    HistoryEntry::new(commit.time.clone(), timestamp, operation.to_owned(), summary)
+    let entry = HistoryEntry::new(commit.time.clone(), timestamp, operation.to_owned(), summary);
+    HistoryEntry { message: note.message, metadata: note.metadata, ..entry }
 }
 
 /// The version that was the newest at a time.

@@ -57,30 +57,23 @@ impl KeyedSource for LogSource {
         wanted: &Schema,
         room: Reservation,
     ) -> Result<Box<dyn KeyedUpdates>> {
-        let spec: MergeSpec = serde_json::from_str(spec).map_err(|_| err!(InvalidArgument, "the task is damaged"))?;
-        let mut schema = wanted.clone();
-        for id in spec.rules.fields() {
-            if let Some(path) = spec.needed.path_to(id) {
-                schema.include(&path);
-            }
-        }
-        let file_bytes = room_for_bytes(io, files);
-        let index = index_blocks(io, files, file_bytes as u64 == total_size(files)).await?;
-
-        // Flink's commits record no meta fields, so only its blocks show that they hold a change log.
-        let mut rules = spec.rules.clone();
-        let has_operations =
-            |block: &Block| block.header(HeaderKey::Schema).is_some_and(|avro| avro.contains(OPERATION));
-        if schema::find(&schema, OPERATION).is_none() && index.blocks.iter().any(has_operations) {
-            schema.fields.push(Field::new(OPERATION, Type::String, true).with_id(OPERATION_ID));
-            rules.delete_markers.extend(RETRACTIONS.map(|operation| (OPERATION_ID, operation.to_owned())));
-        }
-
-        let buffer = RecordBuffer::new(io, Rc::new(schema), rules, room, file_bytes);
-        let mut merge = LogMerge { io: io.clone(), spec, index, buffer };
-        merge.read_logs().await?;
-        Ok(Box::new(merge))
+        Ok(Box::new(LogMerge::load(io, files, spec, wanted, room).await?))
     }
+}
+
+/// Whether the logs of a slice delete a key that passes the test.
+#[cfg(feature = "write")]
+pub async fn deletes_any(io: &Io, slice: &Slice, test: &dyn Fn(&str) -> bool) -> Result<bool> {
+    let [crate::model::Overlay::Keyed { files, recipe }] = &slice.overlays[..] else { return Ok(false) };
+    let room = io.reserve(LogSource.room(io, files), "a Hudi file group's logs").await?;
+    let no_columns = Schema::new(Vec::new(), crate::model::Matching::ByNameKeepingDigits);
+    let mut merge = LogMerge::load(io, files, recipe, &no_columns, room).await?;
+    while !merge.buffer.deleted_keys().any(test) {
+        if !merge.next_pass().await? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Reads the headers of all blocks, since a later block may undo an earlier one.
@@ -103,6 +96,33 @@ struct LogMerge {
 }
 
 impl LogMerge {
+    /// Reads the logs for the first pass.
+    async fn load(io: &Io, files: &[DataFile], spec: &str, wanted: &Schema, room: Reservation) -> Result<LogMerge> {
+        let spec: MergeSpec = serde_json::from_str(spec).map_err(|_| err!(InvalidArgument, "the task is damaged"))?;
+        let mut schema = wanted.clone();
+        for id in spec.rules.fields() {
+            if let Some(path) = spec.needed.path_to(id) {
+                schema.include(&path);
+            }
+        }
+        let file_bytes = room_for_bytes(io, files);
+        let index = index_blocks(io, files, file_bytes as u64 == total_size(files)).await?;
+
+        // Flink's commits record no meta fields, so only its blocks show that they hold a change log.
+        let mut rules = spec.rules.clone();
+        let has_operations =
+            |block: &Block| block.header(HeaderKey::Schema).is_some_and(|avro| avro.contains(OPERATION));
+        if schema::find(&schema, OPERATION).is_none() && index.blocks.iter().any(has_operations) {
+            schema.fields.push(Field::new(OPERATION, Type::String, true).with_id(OPERATION_ID));
+            rules.delete_markers.extend(RETRACTIONS.map(|operation| (OPERATION_ID, operation.to_owned())));
+        }
+
+        let buffer = RecordBuffer::new(io, Rc::new(schema), rules, room, file_bytes);
+        let mut merge = LogMerge { io: io.clone(), spec, index, buffer };
+        merge.read_logs().await?;
+        Ok(merge)
+    }
+
     /// Fills the buffer for one pass.
     async fn read_logs(&mut self) -> Result<()> {
         let blocks = self.spec.select(&self.index.blocks)?;

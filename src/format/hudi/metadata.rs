@@ -25,6 +25,10 @@ pub const INVENTORY: &str = "lakelet.inventory";
 /// In a clean of ours, the oldest commit that it keeps. It carries the application versions of all earlier ones.
 pub const OLDEST_KEPT: &str = "lakelet.expired";
 
+/// In the requested file of a pending instant of ours, where its action alone does not show that it can be rolled back.
+#[cfg(feature = "write")]
+pub const OWN_REQUEST: &str = "lakelet.request";
+
 /// Who made a savepoint whose comment is its name.
 pub const AUTHOR: &str = "lakelet";
 
@@ -36,7 +40,8 @@ pub struct Metadata {
     /// `extraMetadata`.
     pub extra: Properties,
     pub written: Vec<WriteStat>,
-    /// By folder, the ids of the file groups that a replace commit drops, or that a clustering plans to.
+    /// By folder, the ids of the file groups that a replace commit drops, or that a clustering or a compaction plans to
+    /// rewrite.
     pub replaced: Vec<(String, Vec<String>)>,
     /// For a clean, the oldest commit that it leaves whole. For a rollback's plan, its target.
     pub target: String,
@@ -93,6 +98,9 @@ impl Metadata {
             for slice in items(group.get("slices")) {
                 replaced.push((text(slice.get("partitionPath")), vec![text(slice.get("fileId"))]));
             }
+        }
+        for operation in items(body.get("operations")) {
+            replaced.push((text(operation.get("partitionPath")), vec![text(operation.get("fileId"))]));
         }
 
         let targets = [

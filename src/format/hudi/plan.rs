@@ -9,7 +9,7 @@ use super::bloom;
 use super::committed_files::{self, CommittedFiles};
 use super::config::KeyGenerator;
 use super::evolution::StoredNames;
-use super::file_group::{FileName, FileSlice, FileSystemView, StoredFile};
+use super::file_group::{FileSlice, FileSystemView, StoredFile};
 use super::keys::RecordKeys;
 use super::listing::PartitionLister;
 use super::merge_spec::MergeSpec;
@@ -36,35 +36,9 @@ pub struct SliceBuilder<'a> {
     pub io: &'a Io,
     pub snapshot: &'a HudiSnapshot,
     pub names: &'a StoredNames,
-    pub base_files_only: bool,
 }
 
 impl SliceBuilder<'_> {
-    /// The live file slices among a folder's files.
-    pub async fn file_slices(
-        &self,
-        view: &FileSystemView,
-        folder: &str,
-        files: &[StoredFile],
-    ) -> Result<Vec<FileSlice>> {
-        // A log file that was begun before a compaction may have completed after it, and only the archive may know.
-        let logs = files.iter().filter_map(|file| FileName::parse(&file.name)).filter(|name| name.log_number.is_some());
-        let needs_times = view.version.config().has_completion_times() && !self.base_files_only;
-        let times = match logs.map(|name| name.time).min().filter(|_| needs_times) {
-            Some(oldest) if view.version.timeline.position(oldest).is_none() => {
-                view.times_since(self.io, oldest).await?
-            }
-            _ => view.version.clone(),
-        };
-
-        let mut slices = view.slices(&times, folder, files);
-        if self.base_files_only {
-            slices.iter_mut().for_each(|slice| slice.logs.clear());
-        }
-        slices.retain(|slice| slice.base.is_some() || !slice.logs.is_empty());
-        Ok(slices)
-    }
-
     /// A file slice in the engine's terms: its base file, with its log files as one keyed overlay.
     pub fn slice(&self, version: &Version, files: FileSlice) -> Result<Slice> {
         let partition = self.snapshot.partitioning.read(&files.folder)?;
@@ -141,8 +115,7 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
         if committed.lacks_commits {
             lister.confirm().await?;
         }
-        let builder =
-            SliceBuilder { io: &io, snapshot: &snapshot, names: &names, base_files_only: selection.base_files_only };
+        let builder = SliceBuilder { io: &io, snapshot: &snapshot, names: &names };
         // After the listed folders come those that the commits know and the listing lacks.
         let mut unseen = committed.known_folders();
         let mut folders = stream::iter(first).map(Ok).chain(folders).fuse();
@@ -160,19 +133,24 @@ fn listed_slices(snapshot: Rc<HudiSnapshot>, io: Io, selection: Selection) -> Lo
             unseen.remove(folder.as_str());
             let listed = listed.as_ref().map_or(&[][..], |listed| &listed.files);
             io.pace(BYTES_PER_FILE * listed.len()).await?;
-            let slices = builder.file_slices(&view, &folder, &committed.check(&folder, listed)).await?;
+            let slices = view.live_slices(&io, &folder, &committed.check(&folder, listed)).await?;
             if !lister.may_match(&folder) {
                 io.metrics().files_skipped += slices.len() as u64;
                 continue;
             }
-            if !committed.vouches_for(&folder, &slices) {
+            if !committed.vouches_for(version.config(), &folder, &slices) {
                 lister.confirm().await?;
             }
-            if committed.shows_loss(&folder, &slices) {
+            if committed.shows_loss(version.config(), &folder, &slices) {
                 return report_loss(&builder, &view, &folder, listed).await;
             }
-            for files in slices {
-                out.emit(builder.slice(version, files)?).await;
+            for mut files in slices {
+                if selection.base_files_only {
+                    files.logs.clear();
+                }
+                if files.base.is_some() || !files.logs.is_empty() {
+                    out.emit(builder.slice(version, files)?).await;
+                }
             }
         }
     })
@@ -187,7 +165,7 @@ async fn report_loss(
 ) -> Result<()> {
     let version = &view.version;
     let committed = CommittedFiles::load(builder.io, version.commits(), Some(folder)).await?;
-    for files in builder.file_slices(view, folder, &committed.check(folder, listed)).await? {
+    for files in view.live_slices(builder.io, folder, &committed.check(folder, listed)).await? {
         builder.slice(version, files)?;
     }
     let location = path::join(&version.config().root, folder);

@@ -328,6 +328,12 @@ impl RecordBuffer {
         self.pieces.has_partial()
     }
 
+    /// The keys whose last word is a delete.
+    #[cfg(feature = "write")]
+    pub fn deleted_keys(&self) -> impl Iterator<Item = &str> {
+        self.records.iter().filter(|buffered| buffered.record.layers.is_empty()).map(|buffered| &*buffered.key)
+    }
+
     /// The rows of all records, and perhaps some that have lost.
     pub fn batches(&self) -> impl Iterator<Item = &RecordBatch> {
         self.pieces.batches()

@@ -4,6 +4,29 @@ import { connectSpark } from '../spark.mjs'
 /** What lakelet needs to write to a table that Spark made with its defaults. */
 export const OPTIONS = { removeMetadataTable: true, timelineZone: 'UTC' }
 
+/** Every type that both engines write. */
+export const ALL_TYPES = {
+  id: 'long not null',
+  city: 'string',
+  seen: 'long',
+  flag: 'boolean',
+  small: 'int',
+  ratio: 'float',
+  fare: 'double',
+  total: 'decimal(10,2)',
+  huge: 'decimal(38,10)',
+  day: 'date',
+  at: 'timestamp',
+  wall: 'timestamp_ntz',
+  blob: 'binary',
+  tags: 'list<string>',
+  scores: 'map<string,int>',
+  stop: 'struct<name:string,legs:list<struct<km:double>>>',
+}
+
+/** Values that every calendar agrees on. */
+export const MODERN = { day: '2024-03-05', at: '2024-03-05T12:30:00.000001Z', wall: '2024-03-05T12:30:00.000001' }
+
 export async function hudiSession() {
   const spark = await connectSpark('hudi')
   const defaults = { 'hoodie.metadata.enable': 'false' }

@@ -7,29 +7,9 @@ import { createTable, openTable } from 'lakelet'
 import { Random } from '../../support/random.mjs'
 import { assertSameRows } from '../../support/rows.mjs'
 import { filesUnder } from '../../support/temp.mjs'
-import { hudiSession, OPTIONS } from './session.mjs'
+import { ALL_TYPES, hudiSession, MODERN, OPTIONS } from './session.mjs'
 
 const spark = await hudiSession()
-
-const ALL_TYPES = {
-  id: 'long not null',
-  city: 'string',
-  seen: 'long',
-  flag: 'boolean',
-  small: 'int',
-  ratio: 'float',
-  fare: 'double',
-  total: 'decimal(10,2)',
-  huge: 'decimal(38,10)',
-  day: 'date',
-  at: 'timestamp',
-  wall: 'timestamp_ntz',
-  blob: 'binary',
-  tags: 'list<string>',
-  scores: 'map<string,int>',
-  stop: 'struct<name:string,legs:list<struct<km:double>>>',
-}
-const MODERN = { day: '2024-03-05', at: '2024-03-05T12:30:00.000001Z', wall: '2024-03-05T12:30:00.000001' }
 
 for (const formatVersion of [8, 9]) {
   test(`Spark reads our version ${formatVersion} table and upserts into it by the bloom index`, async () => {

@@ -6,6 +6,7 @@ use futures::stream::{StreamExt, TryStreamExt};
 
 use super::partition_path;
 use crate::error::{Code, Error, Result};
+use crate::format::WriteMode;
 use crate::format::hudi::committed_files::{self, CommittedFiles};
 use crate::format::hudi::config::{self, METADATA_TABLE, TableConfig};
 use crate::format::hudi::file_group::FileName;
@@ -20,9 +21,6 @@ const FILES_TO_LOOK_AT: usize = 1000;
 
 /// Refuses a table by its properties. Only a write that `touches_files` would leave a metadata table stale.
 pub fn check_table(config: &TableConfig, touches_files: bool) -> Result<()> {
-    if config.is_merge_on_read() {
-        bail!(Unsupported, "writing to a merge-on-read Hudi table is not supported");
-    }
     let is_bucketed = config.get("hoodie.index.type").is_some_and(|index| index.eq_ignore_ascii_case("BUCKET"));
     if is_bucketed || config.properties.keys().any(|key| key.starts_with("hoodie.bucket.index.")) {
         return Err(bucket_index());
@@ -49,6 +47,26 @@ pub fn check_table(config: &TableConfig, touches_files: bool) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// The mode of a write. It refuses one that was asked for and that the table cannot take.
+pub fn write_mode(config: &TableConfig, asked: Option<WriteMode>) -> Result<WriteMode> {
+    let obstacle = if !config.is_merge_on_read() {
+        format!("a copy-on-write Hudi table; it needs one that was created with {}=MERGE_ON_READ", config::TYPE)
+    } else if !config.has_completion_times() {
+        // There a log file is not one instant's own, so a failed write cannot simply delete it.
+        format!("Hudi table version {}", config.version)
+    } else if !config.has_meta_fields() && config.get(config::KEY_FIELDS).is_none() {
+        "a Hudi table with neither meta fields nor a record key".to_owned()
+    } else if let Err(error) = config.ordering_fields() {
+        format!("this Hudi table, as {}", error.message())
+    } else {
+        return Ok(asked.unwrap_or(WriteMode::MergeOnRead));
+    };
+    if asked == Some(WriteMode::MergeOnRead) {
+        bail!(Unsupported, "the mode merge-on-read is not supported on {obstacle}");
+    }
+    Ok(WriteMode::CopyOnWrite)
 }
 
 /// Hudi's readers take a file from before the first instant for a committed one, so the files of a table

@@ -15,12 +15,12 @@ use crate::bail;
 use crate::error::Result;
 use crate::format::hudi::committed_files::{self, CommittedFiles};
 use crate::format::hudi::config::{self, META_FOLDER, TableConfig};
-use crate::format::hudi::file_group::{FileName, FileSystemView, StoredFile};
+use crate::format::hudi::file_group::{FileName, FileSystemView};
 use crate::format::hudi::instant::{self, Action, Instant};
 use crate::format::hudi::internal_schema::{HISTORY_FOLDER, HISTORY_SUFFIX};
 use crate::format::hudi::level::{Folder, partitions};
 use crate::format::hudi::state::HudiSnapshot;
-use crate::format::hudi::timeline::Timeline;
+use crate::format::hudi::timeline::{BYTES_PER_FILE, Timeline};
 use crate::format::{Expiry, Retained};
 use crate::io::{Entry, Io, path};
 
@@ -77,9 +77,21 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
     let creation_time = config.creation_time().or(first_commit).unwrap_or_default();
     let committed = CommittedFiles::load(io, views[0].version.commits(), None).await?;
 
-    let planner = CleanPlanner { now: &now, views, committed, start, creation_time, store_ms };
-    for folder in partitions(&config.root, listing) {
-        planner.sort_data(&folder, &mut retained);
+    let mut planner = CleanPlanner { now: &now, views, committed, start, creation_time, store_ms };
+    let folders = partitions(&config.root, listing);
+    let mut live_files = Vec::new();
+    for folder in &folders {
+        let live = planner.live_files(io, folder).await?;
+        // Without its instant, Spark would apply a log file to the newest slice of its group, whichever that is
+        // (`HoodieFileGroup.getBaseInstantTime`).
+        if config.has_completion_times() {
+            planner.start = live.log_times(folder).fold(planner.start, Ord::min);
+        }
+        live_files.push(live);
+    }
+    for (folder, live) in folders.iter().zip(&live_files) {
+        planner.sort_data(folder, live, &mut retained);
+        io.pace(BYTES_PER_FILE * folder.files.len()).await?;
     }
     planner.sort_the_rest(listing, &mut retained);
 
@@ -111,21 +123,48 @@ struct CleanPlanner<'a> {
     store_ms: i64,
 }
 
+/// The files of one folder that the versions which stay are made of.
+#[derive(Default)]
+struct LiveFiles {
+    names: HashSet<String>,
+    /// Where a live file is lost, or is newer than the listing, the group's older ones are all there is.
+    incomplete_groups: HashSet<String>,
+}
+
+impl LiveFiles {
+    fn has(&self, file_name: &str, name: &FileName) -> bool {
+        self.names.contains(file_name) || self.incomplete_groups.contains(name.group)
+    }
+
+    /// The instants of the log files among them.
+    fn log_times<'a>(&self, folder: &'a Folder) -> impl Iterator<Item = &'a str> {
+        let live = folder.files.iter().filter_map(|file| FileName::parse(&file.name).filter(|name| self.has(&file.name, name)));
+        live.filter(|name| name.log_number.is_some()).map(|name| name.time)
+    }
+}
+
 impl CleanPlanner<'_> {
+    async fn live_files(&self, io: &Io, folder: &Folder) -> Result<LiveFiles> {
+        let checked = self.committed.check(&folder.path, &folder.files);
+        let mut live = LiveFiles::default();
+        for view in &self.views {
+            for slice in view.live_slices(io, &folder.path, &checked).await? {
+                for file in slice.base.into_iter().chain(slice.logs) {
+                    if file.size.is_none() {
+                        live.incomplete_groups.insert(slice.group.clone());
+                    }
+                    live.names.insert(file.name);
+                }
+            }
+            io.pace(BYTES_PER_FILE * checked.len()).await?;
+        }
+        Ok(live)
+    }
+
     /// Keeps the data files that a retained version or a pending write needs.
-    fn sort_data(&self, folder: &Folder, retained: &mut Retained) {
+    fn sort_data(&self, folder: &Folder, live: &LiveFiles, retained: &mut Retained) {
         let oldest = &self.views[0];
         let named = || folder.files.iter().filter_map(|file| Some((file, FileName::parse(&file.name)?)));
-        let checked = self.committed.check(&folder.path, &folder.files);
-        let mut live = HashSet::new();
-        // Where a live file is lost, or is newer than the listing, the group's older ones are all there is.
-        let mut incomplete = HashSet::new();
-        for slice in self.views.iter().flat_map(|view| view.slices(&view.version, &folder.path, &checked)) {
-            match slice.base {
-                Some(StoredFile { name, size: Some(_), .. }) => live.insert(name),
-                _ => incomplete.insert(slice.group),
-            };
-        }
         let written: HashSet<&str> =
             named().filter(|(_, name)| name.time >= self.creation_time).map(|(_, name)| name.group).collect();
 
@@ -135,8 +174,7 @@ impl CleanPlanner<'_> {
             let is_known = self.now.position(name.time).is_some() || self.now.is_pending(name.time);
             // A group that this table has neither written nor replaced is an earlier table's.
             let is_foreign = !written.contains(name.group) && !oldest.replaced.has_group(&folder.path, name.group);
-            let is_live = live.contains(&file.name) || incomplete.contains(name.group);
-            if name.log_number.is_some() || is_foreign || is_live || (is_known && !is_old) {
+            if is_foreign || live.has(&file.name, &name) || (is_known && !is_old) {
                 retained.keep.insert(below);
             } else if is_old || name.time < self.start {
                 retained.release.push(below);

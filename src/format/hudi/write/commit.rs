@@ -1,36 +1,41 @@
-//! An instant that writes files or changes the table's definition: a commit or a replace commit.
+//! An instant that writes files or changes the table's definition: a commit, a delta commit, a replace commit or
+//! a compaction.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use bytes::Bytes;
-use futures::try_join;
+use futures::{join, try_join};
 use serde_json::{Value as Json, json};
 
+use super::append_logs::AppendLogs;
 use super::avro_schema::to_internal;
-use super::checks::check_recent_files;
+use super::checks::{check_recent_files, write_mode};
+use super::log_files::{LogFiles, NewLogFile};
+use super::planned::Planned;
 use super::completion::Completion;
 use super::key_encoding::KeyEncoding;
 use super::pending_instant::PendingInstant;
 use super::records::{self, NewWriteStat};
 use super::table_files::{delete_all, mark_partitions, properties_file, replace_properties};
 use super::write_config::WriteConfig;
-use super::write_handle::{WriteContext, check_unplanned, file_slice_of};
-use super::{inventory_update, layout};
+use super::write_handle::{WriteContext, file_slice_of};
+use super::{compaction, instants, inventory_update, layout};
+use crate::codec::avro;
 use crate::error::{Code, Error, Result};
 use crate::format::hudi::config::{self, TableConfig};
-use crate::format::hudi::file_group::{FileGroupIds, FileName};
-use crate::format::hudi::history;
+use crate::format::hudi::file_group::FileName;
+use crate::format::hudi::{history, merge_spec};
 use crate::format::hudi::instant::{Action, Instant};
 use crate::format::hudi::internal_schema::{self, HISTORY_FOLDER, HISTORY_SUFFIX};
 use crate::format::hudi::inventory::{self, Inventory};
 use crate::format::hudi::metadata::{APP_VERSION, INTERNAL_SCHEMA, INVENTORY, PARENT, SCHEMA};
 use crate::format::hudi::state::HudiSnapshot;
 use crate::format::hudi::timeline::Timeline;
-use crate::format::{ChangeSet, Intent, Operation, Properties};
+use crate::format::{ChangeSet, CommitNote, Intent, Operation, Properties, WriteMode};
 use crate::io::{Io, path};
-use crate::write::{FileRole, Layout, SucceedFileGroup, WrittenFile};
+use crate::write::{EditStrategy, FileRole, Layout, SucceedFileGroup, WrittenFile};
 use crate::{bail, err};
 
 /// A commit, from the request of its instant until its completion is ready.
@@ -40,6 +45,7 @@ pub struct Commit {
     /// A `WriteOperationType`.
     operation: &'static str,
     app_version: Option<(String, i64)>,
+    note: CommitNote,
     changes_definition: bool,
     /// Files besides the instant's that an abort removes.
     files_to_undo: Vec<String>,
@@ -62,56 +68,87 @@ impl Commit {
         intent: &Intent,
         base: Option<&HudiSnapshot>,
     ) -> Result<Commit> {
+        let config = write_config.table_config.clone();
+        let commit = if config.is_merge_on_read() { Action::DeltaCommit } else { Action::Commit };
         let (action, operation) = match intent.operation {
             Operation::Overwrite | Operation::Restore(_) => (Action::Replace, "INSERT_OVERWRITE"),
             Operation::Compact => (Action::Replace, "CLUSTER"),
-            Operation::Delete => (Action::Commit, "DELETE"),
-            Operation::Update | Operation::Upsert => (Action::Commit, "UPSERT"),
-            Operation::Alter => (Action::Commit, "ALTER_SCHEMA"),
-            _ => (Action::Commit, "INSERT"),
+            Operation::Delete => (commit, "DELETE"),
+            Operation::Update | Operation::Upsert => (commit, "UPSERT"),
+            Operation::Alter => (commit, "ALTER_SCHEMA"),
+            _ => (commit, "INSERT"),
         };
         let record_keys = keys.as_ref().map(|encoding| &encoding.keys);
         let layout = layout::layout(&write_config, record_keys, &intent.operation)?;
 
-        let mut planned = FileGroupIds::default();
+        let mode = write_mode(&config, intent.mode)?;
+        // Only a delta commit has log files.
+        let mode = if action == Action::DeltaCommit { mode } else { WriteMode::CopyOnWrite };
+
+        let mut planned = Planned::default();
         if let Some(base) = base {
-            let planning = FileGroupIds::replaced_by(io, &base.version.timeline.others);
+            let planning = Planned::load(io, &base.version.timeline, "");
             (planned, ()) = try_join!(planning, check_recent_files(io, base, keys.is_some()))?;
         }
         let latest = base.map_or("", |base| base.version.timeline.latest_time());
-        let plan = if action == Action::Replace { records::replace_request(io)? } else { Bytes::new() };
-        let pending = PendingInstant::reserve(io, &write_config.table_config, action, plan, latest).await?;
+        let plan = match action {
+            Action::Replace => records::replace_request(io)?,
+            Action::DeltaCommit if !config.has_completion_times() => records::delta_commit_request(),
+            _ => Bytes::new(),
+        };
+        let log_schema = avro::Schema::parse(&write_config.file_avro)?;
+        // The logs of a table without such rules cannot be read, so no write gets as far as changing their rows.
+        let rules = base.filter(|_| config.is_merge_on_read()).and_then(|base| merge_spec::rules(base).ok());
+        let pending = PendingInstant::reserve(io, &config, action, plan, latest).await?;
 
+        let logs = LogFiles::new(io, &config.root);
         let context =
-            Rc::new(WriteContext { io: io.clone(), write_config, pending, keys, planned, count: Cell::new(0) });
+            Rc::new(WriteContext { io: io.clone(), write_config, pending, keys, planned, logs, count: Cell::new(0) });
         let fill_rules = context.clone();
-        let edits = Rc::new(SucceedFileGroup::new(move |slice| fill_rules.may_fill(slice)));
+        let mut edits: Rc<dyn EditStrategy> = Rc::new(SucceedFileGroup::new(move |slice| fill_rules.may_fill(slice)));
+        if let Some(rules) = rules {
+            edits = Rc::new(AppendLogs::new(context.clone(), mode, rules, log_schema, edits));
+        }
         Ok(Commit {
             context,
             layout: Rc::new(Layout { edits, ..layout }),
             operation,
             app_version: intent.app_version.clone(),
+            note: intent.note.clone(),
             changes_definition: intent.definition.is_some(),
             files_to_undo: Vec::new(),
             replaced_properties: None,
         })
     }
 
-    /// Before the lock is taken: gives each folder that has a new file group its partition metadata.
-    pub async fn mark_partitions(&self, io: &Io, changes: &ChangeSet) -> Result<()> {
+    /// The instant as it will be when it completes now, after `latest`.
+    pub fn completed(&self, io: &Io, latest: &str, changes: &ChangeSet) -> Instant {
         let WriteContext { write_config, pending, .. } = &*self.context;
+        let action = if self.is_compaction(changes) { Action::Compaction } else { pending.action() };
+        instants::completed(io, &write_config.table_config, &pending.time, action, latest)
+    }
+
+    fn is_compaction(&self, changes: &ChangeSet) -> bool {
+        self.operation == "CLUSTER" && compaction::is_in_place(changes)
+    }
+
+    /// While the lock is being taken: stores the log files, and gives each folder that has a new file group its
+    /// partition metadata.
+    pub async fn store_last_files(&self, io: &Io, changes: &ChangeSet) -> Result<()> {
+        let WriteContext { write_config, pending, logs, .. } = &*self.context;
         let new = changes.written.iter().filter(|file| !matches!(file.role, FileRole::Successor(_)));
         let folders =
             new.filter_map(|file| path::relative(&write_config.table_config.root, path::parent(&file.path))).collect();
-        try_join!(mark_partitions(io, &write_config.table_config, &pending.time, folders), pending.start_inflight(io))
-            .map(drop)
+        let marking = mark_partitions(io, &write_config.table_config, &pending.time, folders);
+        let (marked, stored, announced) = join!(marking, logs.store(io, pending), pending.start_inflight(io));
+        marked.and(stored).and(announced)
     }
 
     /// Under the lock: whether the commit may follow those of `timeline`.
     pub async fn check(&self, io: &Io, timeline: &Timeline, changes: &ChangeSet) -> Result<()> {
         let pending = &self.context.pending;
         let (planned, cleaned, ()) = try_join!(
-            FileGroupIds::replaced_by(io, &timeline.others),
+            Planned::load(io, timeline, &pending.time),
             timeline.clean_targets(io, &pending.time),
             pending.check_alive(io, timeline)
         )?;
@@ -121,8 +158,11 @@ impl Commit {
         }
         for slice in &changes.removed {
             // Another run may go round a plan that this one did not know of.
-            check_unplanned(&self.context.planned, file_slice_of(slice)?).map_err(Error::lasting)?;
-            check_unplanned(&planned, file_slice_of(slice)?)?;
+            self.context.planned.check(file_slice_of(slice)?).map_err(Error::lasting)?;
+            planned.check(file_slice_of(slice)?)?;
+        }
+        for overlaid in &changes.overlaid {
+            planned.check_for_log(file_slice_of(&overlaid.slice)?, &pending.time)?;
         }
         // Layout 1 orders commits by the time they began, and so does the choice of the newest schema.
         let must_be_last = self.changes_definition || !timeline.config.has_completion_times();
@@ -157,6 +197,10 @@ impl Commit {
         }
         let puts = vec![(instant.file.path.clone(), self.body(io, extra, changes)?)];
 
+        let pending = &self.context.pending;
+        if self.is_compaction(changes) && pending.action() != Action::Compaction {
+            pending.change_action(io, Action::Compaction, compaction::plan(io, changes)?).await?;
+        }
         if self.changes_definition {
             let mut properties = config.properties.clone();
             properties.retain(|key, _| config::is_structural(key));
@@ -199,20 +243,30 @@ impl Commit {
         for (app_id, version) in self.app_version.iter().chain(&changes.marks) {
             extra.insert(format!("{APP_VERSION}{app_id}"), version.to_string());
         }
-        let stats = changes
+        extra.extend(self.note.entries());
+
+        let mut stats = changes
             .written
             .iter()
             .map(|file| stat(&write_config.table_config.root, file))
             .collect::<Result<Vec<_>>>()?;
-        records::commit(io, &write_config.table_config, self.operation, &extra, &stats, self.dropped(&stats, changes)?)
+        let dropped = self.dropped(&stats, changes)?;
+        let logs = self.context.logs.all.borrow();
+        stats.extend(logs.iter().filter_map(log_stat));
+
+        let operation = if self.is_compaction(changes) { "COMPACT" } else { self.operation };
+        records::commit(io, &write_config.table_config, operation, &extra, &stats, dropped)
     }
 
     /// The inventory to record, from that of the base version.
     fn inventory_after(&self, before: Option<Inventory>, changes: &ChangeSet) -> Result<String> {
         let Some(mut inventory) = before else { return Ok(inventory::TOO_LARGE.to_owned()) };
-        let WriteContext { write_config, pending, .. } = &*self.context;
+        let WriteContext { write_config, pending, logs, .. } = &*self.context;
         for slice in &changes.removed {
-            inventory_update::remove(&mut inventory, file_slice_of(slice)?);
+            inventory_update::remove(&mut inventory, &write_config.table_config, file_slice_of(slice)?);
+        }
+        for log in logs.all.borrow().iter() {
+            inventory_update::add_log(&mut inventory, path::parent(&log.path));
         }
         for file in &changes.written {
             inventory_update::add(&mut inventory, stat(&write_config.table_config.root, file)?.folder, &pending.time);
@@ -234,8 +288,8 @@ impl Commit {
                 dropped.entry(&files.folder).or_default().push(&files.group);
             }
         }
-        match self.context.pending.action {
-            Action::Replace => Ok(Some(dropped)),
+        match self.context.pending.action() {
+            Action::Replace if !self.is_compaction(changes) => Ok(Some(dropped)),
             _ if dropped.is_empty() => Ok(None),
             _ => Err(err!(Unsupported, "only an overwrite can drop a whole file group of a Hudi table")),
         }
@@ -259,7 +313,7 @@ impl Commit {
         Ok(evolved.as_ref().or(base.schema.internal.as_deref()).map(Json::to_string))
     }
 
-    /// Undoes what `complete` stored. If the lock has run out, the properties may be another writer's by now.
+    /// Undoes what `complete` stored, and removes the log files. If the lock has run out, the properties may be another writer's by now.
     pub async fn undo(&mut self, io: &Io) -> Result<()> {
         if let Some(ReplacedProperties { earlier, ours }) = self.replaced_properties.take() {
             let ours = TableConfig::parse(&earlier.root, &properties_file(&ours), &earlier.settings)?;
@@ -268,6 +322,7 @@ impl Commit {
                 _ => {}
             }
         }
+        self.context.logs.discard(io).await?;
         delete_all(io, std::mem::take(&mut self.files_to_undo)).await
     }
 }
@@ -286,13 +341,31 @@ fn stat<'a>(root: &str, file: &'a WrittenFile) -> Result<NewWriteStat<'a>> {
         deleted: 0,
         updated: 0,
         inserted: file.rows,
+        base_file: None,
     };
     if let FileRole::Successor(slice) = &file.role {
         let kept = file.rows.saturating_sub(file.rows_inserted);
-        stat.previous = Some(&file_slice_of(slice)?.time);
+        stat.previous = Some(file_slice_of(slice)?.time.as_str()).filter(|time| !time.is_empty());
         stat.deleted = slice.live_rows().unwrap_or(0).saturating_sub(kept);
         stat.updated = file.rows_updated;
         stat.inserted = file.rows_inserted;
     }
     Ok(stat)
+}
+
+/// What the commit records of a log file. As in `HoodieAppendHandle`, it follows its own instant.
+fn log_stat(log: &NewLogFile) -> Option<NewWriteStat<'_>> {
+    let name = FileName::parse(path::name(&log.path))?;
+    Some(NewWriteStat {
+        folder: path::parent(&log.path),
+        group: name.group,
+        path: &log.path,
+        previous: Some(name.time),
+        size: log.size,
+        rows: log.updated,
+        deleted: log.deleted,
+        updated: log.updated,
+        inserted: 0,
+        base_file: Some(log.base_file.as_deref().unwrap_or_default()),
+    })
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::error::{Error, Result};
 use crate::format::At;
 use crate::format::hudi::config::TableConfig;
-use crate::format::hudi::instant::Instant;
+use crate::format::hudi::instant::{Action, Instant};
 use crate::format::hudi::instant_reader;
 use crate::format::hudi::metadata::Metadata;
 use crate::format::hudi::state::HudiSnapshot;
@@ -59,7 +59,9 @@ impl Completion {
     /// The table once this has completed on `timeline`, from what is known already.
     pub async fn snapshot_after(&self, io: &Io, timeline: &Timeline) -> Result<Rc<HudiSnapshot>> {
         let instant = &self.instant;
-        let is_other = |known: &&Instant| (&known.time, known.action) != (&instant.time, instant.action);
+        // A compaction changes its action when it completes.
+        let is_alike = |action: Action| action == instant.action || (action.writes_files() && instant.is_commit());
+        let is_other = |known: &&Instant| known.time != instant.time || !is_alike(known.action);
         let mut instants: Vec<Instant> = timeline.instants().filter(is_other).cloned().collect();
         if let Some((path, body)) = self.puts.first() {
             instant_reader::remember(io, path, Metadata::parse(body.clone())?);

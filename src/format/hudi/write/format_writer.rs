@@ -49,7 +49,7 @@ impl FormatWriter for Hudi {
     fn named_file(&self, name: &str) -> bool {
         let Some(name) = FileName::parse(name) else { return false };
         // In Spark's write tokens the last two numbers are those of a stage and a task. Ours have zeros there.
-        name.log_number.is_none() && name.group.ends_with("-0") && name.token.ends_with("-0-0")
+        (name.log_number.is_some() || name.group.ends_with("-0")) && name.token.ends_with("-0-0")
     }
 }
 

@@ -35,6 +35,7 @@ pub fn time_after(io: &Io, config: &TableConfig, latest: &str) -> String {
 
 /// The instant of this time and action, as it will be when it completes now.
 pub fn completed(io: &Io, config: &TableConfig, time: &str, action: Action, latest: &str) -> Instant {
+    let action = if action == Action::Compaction { Action::Commit } else { action };
     let completion = config.has_completion_times().then(|| time_after(io, config, latest.max(time)));
     let suffix = completion.as_ref().map(|completion| format!("_{completion}")).unwrap_or_default();
     let path = path::join(&config.timeline_folder(), &format!("{time}{suffix}.{}", action.name()));

@@ -5,6 +5,7 @@ use futures::try_join;
 
 use crate::error::Result;
 use crate::format::hudi::committed_files::{self, CommittedFiles};
+use crate::format::hudi::config::TableConfig;
 use crate::format::hudi::file_group::{FileSlice, FileSystemView, StoredFile};
 use crate::format::hudi::inventory::{Inventory, TOO_LARGE, Tally};
 use crate::format::hudi::level::partitions;
@@ -32,7 +33,7 @@ pub async fn load(io: &Io, snapshot: &HudiSnapshot) -> Result<Option<Inventory>>
         try_join!(FileSystemView::load(io, version.clone()), CommittedFiles::of_version(io, version))?;
     let earlier = committed.inventory.clone();
     let tally = |folder: &str, listed: &[StoredFile]| {
-        Tally::of(&view.slices(version, folder, &committed.check(folder, listed)))
+        Tally::of(version.config(), &view.slices(version, folder, &committed.check(folder, listed)))
     };
 
     // Only the folders that have changed since an earlier inventory need counting again.
@@ -70,9 +71,15 @@ pub fn add(inventory: &mut Inventory, folder: &str, time: &str) {
     set(inventory, folder, tally);
 }
 
-/// Stops counting a slice's base file.
-pub fn remove(inventory: &mut Inventory, slice: &FileSlice) {
-    let tally = inventory.get(&slice.folder).plus(-1, &slice.time);
+/// Counts a log file.
+pub fn add_log(inventory: &mut Inventory, folder: &str) {
+    let tally = inventory.get(folder).plus_logs(1);
+    set(inventory, folder, tally);
+}
+
+/// Stops counting a slice's files.
+pub fn remove(inventory: &mut Inventory, config: &TableConfig, slice: &FileSlice) {
+    let tally = inventory.get(&slice.folder).plus_slice(config, -1, slice);
     set(inventory, &slice.folder, tally);
 }
 
@@ -80,7 +87,8 @@ fn set(inventory: &mut Inventory, folder: &str, tally: Tally) {
     if tally == Tally::default() {
         inventory.entries.remove(folder);
     } else {
-        inventory.entries.insert(folder.to_owned(), format!("{},{}", tally.groups, tally.times));
+        let logs = if tally.logs == 0 { String::new() } else { format!(",{}", tally.logs) };
+        inventory.entries.insert(folder.to_owned(), format!("{},{}{logs}", tally.groups, tally.times));
     }
 }
 

@@ -9,6 +9,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::format::hudi::config::KeyGenerator;
 use crate::format::hudi::keys::RecordKeys;
+use crate::format::hudi::merge::LogSource;
 use crate::format::hudi::schema::{self, RECORD_KEY};
 use crate::format::hudi::state::HudiSnapshot;
 use crate::format::{Selection, Snapshot};
@@ -55,7 +56,7 @@ async fn sample_row(io: &Io, base: &Rc<HudiSnapshot>, keys: &RecordKeys) -> Resu
     let table = &base.schema.model;
     let mut ids = vec![schema::find(table, RECORD_KEY).map_or(0, |field| field.id)];
     ids.extend(&keys.ids);
-    let spec = ReadSpec::new(table, Rc::new(table.select(&ids)), Rc::default(), None);
+    let spec = ReadSpec::new(table, Rc::new(table.select(&ids)), Rc::default(), Some(Rc::new(LogSource)));
 
     let slices = base.clone().plan(io.clone(), Selection { expect_few: true, ..Selection::default() }).map_ok(Rc::new);
     let Some(batch) = read_slices(io.clone(), Box::pin(slices), spec.clone()).try_next().await? else {

@@ -1,14 +1,16 @@
-//! Writes to copy-on-write tables.
+//! Writes to tables of both types.
 //!
 //! A write reserves an instant, names its files after it, and completes it under the table's lock.
 //! Rival writers use different names, so it is the lock alone that keeps them apart.
 
+mod append_logs;
 mod avro_schema;
 pub mod bloom_builder;
 mod checks;
 mod clean;
 mod clean_planner;
 mod commit;
+mod compaction;
 mod completion;
 mod format_writer;
 pub mod instants;
@@ -16,9 +18,13 @@ mod inventory_update;
 mod key_encoding;
 mod layout;
 mod lock;
+mod log_files;
+mod log_writer;
+mod new_keys;
 mod new_table;
 pub mod partition_path;
 mod pending_instant;
+mod planned;
 pub mod records;
 mod rollback;
 mod savepoint;

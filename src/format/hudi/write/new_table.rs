@@ -30,12 +30,9 @@ pub fn new_properties(root: &str, definition: &Definition, version: Option<u32>)
     let partitions = names(definition.spec.iter().map(|field| field.source).collect());
     let ordering = take_ordering_field(&mut properties, schema)?.or(definition.order_by);
     //BLANK
-    if properties.remove(config::TYPE).is_some_and(|kind| kind != "COPY_ON_WRITE") {
-        bail!(
-            Unsupported,
-            "writing a merge-on-read Hudi table is not supported; {} must be COPY_ON_WRITE",
-            config::TYPE
-        );
+    let table_type = properties.remove(config::TYPE).map_or("COPY_ON_WRITE".into(), |kind| kind.to_ascii_uppercase());
+    if !matches!(&*table_type, "COPY_ON_WRITE" | "MERGE_ON_READ") {
+        bail!(InvalidArgument, "{} is COPY_ON_WRITE or MERGE_ON_READ, not {table_type}", config::TYPE);
     }
     if let Some(key) = properties.keys().find(|key| is_reserved(key) && !CHOICES.contains(&key.as_str())) {
         bail!(Unsupported, "the property {key} cannot be set on a new Hudi table");
@@ -66,7 +63,7 @@ pub fn new_properties(root: &str, definition: &Definition, version: Option<u32>)
     let chosen = [
         (config::NAME, name),
         (config::CHECKSUM, crc32fast::hash(qualified.as_bytes()).to_string()),
-        (config::TYPE, "COPY_ON_WRITE".into()),
+        (config::TYPE, table_type),
         (config::VERSION, version.to_string()),
         ("hoodie.table.initial.version", version.to_string()),
         ("hoodie.timeline.layout.version", "2".into()),

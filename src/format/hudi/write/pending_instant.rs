@@ -31,7 +31,8 @@ const MAX_COLLISIONS: u32 = 50;
 pub struct PendingInstant {
     config: Rc<TableConfig>,
     pub time: String,
-    pub action: Action,
+    /// What it is on the timeline as.
+    action: Cell<Action>,
     /// The body of the requested file.
     plan: Bytes,
     /// Whether its requested and inflight files are stored.
@@ -71,7 +72,7 @@ impl PendingInstant {
                 return Ok(PendingInstant {
                     config: config.clone(),
                     time,
-                    action,
+                    action: Cell::new(action),
                     plan,
                     is_inflight: Mutex::new(false),
                     last_heartbeat_ms: Cell::new(io.now_ms()),
@@ -87,13 +88,33 @@ impl PendingInstant {
         bail!(Conflict, "other writers took every instant that this one tried")
     }
 
+    /// What it is on the timeline as.
+    pub fn action(&self) -> Action {
+        self.action.get()
+    }
+
+    /// Under the lock: makes it a pending instant of another action. The old files go first, since a rollback of
+    /// those would take the data files of the new.
+    pub async fn change_action(&self, io: &Io, action: Action, plan: Bytes) -> Result<()> {
+        self.leave_timeline(io).await?;
+        self.action.set(action);
+        let paths = PendingPaths::new(&self.config, action, &self.time);
+        io.put(&paths.requested, plan).await?;
+        io.put(&paths.inflight, Bytes::new()).await
+    }
+
+    async fn leave_timeline(&self, io: &Io) -> Result<()> {
+        let PendingPaths { requested, inflight } = PendingPaths::new(&self.config, self.action(), &self.time);
+        io.delete(&inflight).await.and(io.delete(&requested).await)
+    }
+
     /// Puts the instant on the timeline, once. No data file may be stored before that.
     pub async fn start_inflight(&self, io: &Io) -> Result<()> {
         let mut is_inflight = self.is_inflight.lock().await;
         if !*is_inflight {
             // A write that is given up half way must not arrive after the clean-up.
             let io = io.shielded();
-            let paths = PendingPaths::new(&self.config, self.action, &self.time);
+            let paths = PendingPaths::new(&self.config, self.action(), &self.time);
             let (requested, inflight) =
                 join!(io.put(&paths.requested, self.plan.clone()), io.put(&paths.inflight, Bytes::new()));
             requested.and(inflight)?;
@@ -137,7 +158,7 @@ impl PendingInstant {
 
     /// The instant as it will be when it completes now, after `latest`.
     pub fn completed(&self, io: &Io, latest: &str) -> Instant {
-        instants::completed(io, &self.config, &self.time, self.action, latest)
+        instants::completed(io, &self.config, &self.time, self.action(), latest)
     }
 
     /// Tidies up after the instant has completed.
@@ -148,9 +169,7 @@ impl PendingInstant {
 
     /// Removes every trace, once the data files are gone.
     pub async fn erase(&self, io: &Io) -> Result<()> {
-        let PendingPaths { requested, inflight } = PendingPaths::new(&self.config, self.action, &self.time);
-        let pending = async { io.delete(&inflight).await.and(io.delete(&requested).await) };
-        let (retired, erased) = join!(self.remove_markers_and_heartbeat(io), pending);
+        let (retired, erased) = join!(self.remove_markers_and_heartbeat(io), self.leave_timeline(io));
         retired.and(erased)
     }
 }

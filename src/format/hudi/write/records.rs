@@ -12,8 +12,8 @@ use crate::error::Result;
 use crate::format::Properties;
 use crate::format::hudi::config::TableConfig;
 use crate::format::hudi::instant::Instant;
-use crate::format::hudi::metadata::AUTHOR;
-use crate::io::Io;
+use crate::format::hudi::metadata::{AUTHOR, OWN_REQUEST};
+use crate::io::{Io, path};
 use crate::model::Value;
 
 const CLEAN_POLICY: &str = "KEEP_LATEST_BY_HOURS";
@@ -92,6 +92,8 @@ pub struct NewWriteStat<'a> {
     pub deleted: u64,
     pub updated: u64,
     pub inserted: u64,
+    /// For a log file, the name of the base file that it applies to, which is empty if there is none.
+    pub base_file: Option<&'a str>,
 }
 
 /// The body of a commit. With `replaced`, which has the ids of file groups by folder, that of a replace commit.
@@ -108,17 +110,34 @@ pub fn commit(
         let texts = [stat.group, stat.path, stat.previous.unwrap_or("null"), stat.folder].map(Json::from);
         let counts = [stat.rows, stat.deleted, stat.updated, stat.inserted, stat.size, stat.size, 0].map(Json::from);
         let members = STAT_TEXTS.into_iter().zip(texts).chain(STAT_COUNTS.into_iter().zip(counts));
-        by_folder.entry(stat.folder).or_default().push(members.collect());
+        let mut members: Json = members.collect();
+        // What a `HoodieDeltaWriteStat` adds.
+        if let Some(base_file) = stat.base_file {
+            members["logVersion"] = json!(1);
+            members["logOffset"] = json!(0);
+            members["baseFile"] = json!(base_file);
+            members["logFiles"] = json!([path::name(stat.path)]);
+        }
+        by_folder.entry(stat.folder).or_default().push(members);
     }
     let mut body = json!({
         "partitionToWriteStats": by_folder,
-        "compacted": false,
+        "compacted": operation == "COMPACT",
         "extraMetadata": extra,
         "operationType": operation,
     });
 
-    let texts = STAT_TEXTS.map(|name| (name, optional("string")));
-    let stat = record("HoodieWriteStat", &[&texts[..], &STAT_COUNTS.map(|name| (name, optional("long")))].concat());
+    let mut stat_fields = Vec::from(STAT_TEXTS.map(|name| (name, optional("string"))));
+    stat_fields.extend(STAT_COUNTS.map(|name| (name, optional("long"))));
+    if config.is_merge_on_read() {
+        stat_fields.extend([
+            ("logVersion", optional("int")),
+            ("logOffset", optional("long")),
+            ("baseFile", optional("string")),
+            ("logFiles", optional(array("string"))),
+        ]);
+    }
+    let stat = record("HoodieWriteStat", &stat_fields);
     let mut fields = vec![
         ("partitionToWriteStats", optional(map(array(stat)))),
         ("compacted", optional("boolean")),
@@ -138,6 +157,53 @@ pub fn commit(
 /// The body of a replace commit's requested file. It has no clustering plan, or Spark would take it for work to do.
 pub fn replace_request(io: &Io) -> Result<Bytes> {
     encode(io, &record("HoodieRequestedReplaceMetadata", &[("operationType", optional("string"))]), &json!({}))
+}
+
+/// The body of a delta commit's requested file in layout 1, where Hudi reads it as commit metadata if at all.
+pub fn delta_commit_request() -> Bytes {
+    json!({ "extraMetadata": { OWN_REQUEST: "true" } }).to_string().into()
+}
+
+/// One file slice of a compaction's plan (`HoodieCompactionOperation`).
+pub struct CompactionOperation<'a> {
+    pub folder: &'a str,
+    pub group: &'a str,
+    pub time: &'a str,
+    pub base_file: Option<&'a str>,
+    pub log_files: Vec<&'a str>,
+}
+
+/// The body of a compaction's requested file. Version 2 of the plan gives files by their names alone.
+pub fn compaction_plan(io: &Io, operations: &[CompactionOperation]) -> Result<Bytes> {
+    let operation_fields = [
+        ("baseInstantTime", optional("string")),
+        ("deltaFilePaths", optional(array("string"))),
+        ("dataFilePath", optional("string")),
+        ("fileId", optional("string")),
+        ("partitionPath", optional("string")),
+        ("metrics", optional(map("double"))),
+    ];
+    let fields = [
+        ("operations", optional(array(record("HoodieCompactionOperation", &operation_fields)))),
+        ("extraMetadata", optional(map("string"))),
+        ("version", json!(["int", "null"])),
+    ];
+    let to_json = |operation: &CompactionOperation| {
+        json!({
+            "baseInstantTime": operation.time,
+            "deltaFilePaths": operation.log_files,
+            "dataFilePath": operation.base_file,
+            "fileId": operation.group,
+            "partitionPath": operation.folder,
+            "metrics": {},
+        })
+    };
+    let body = json!({
+        "operations": Json::from_iter(operations.iter().map(to_json)),
+        "extraMetadata": { OWN_REQUEST: "true" },
+        "version": 2,
+    });
+    encode(io, &record("HoodieCompactionPlan", &fields), &body)
 }
 
 /// The body of a clean's requested file. It names no files: they are deleted after the clean has completed, and a name
@@ -196,7 +262,7 @@ pub fn clean(io: &Io, time: &str, oldest: &str, newest: &str, extra: &Properties
     encode(io, &record("HoodieCleanMetadata", &fields), &body)
 }
 
-/// The body of a savepoint. `files` has the names of its base files by folder.
+/// The body of a savepoint. `files` has the names of its files by folder.
 pub fn savepoint(io: &Io, name: &str, files: &BTreeMap<String, Vec<String>>) -> Result<Bytes> {
     let partition = [("partitionPath", json!("string")), ("savepointDataFile", array("string"))];
     let fields = [

@@ -15,6 +15,7 @@ use crate::format::hudi::file_group::FileName;
 use crate::format::hudi::instant::{Action, Instant};
 use crate::format::hudi::instant_reader;
 use crate::format::hudi::level::partitions;
+use crate::format::hudi::metadata::OWN_REQUEST;
 use crate::format::hudi::timeline::Timeline;
 use crate::io::{Entry, Io, path};
 
@@ -23,8 +24,18 @@ pub const DEAD_AFTER_MS: i64 = 5 * 60_000;
 
 /// The pending commits of other writers than the one whose instant is `own`.
 fn other_pending_commits<'a>(timeline: &'a Timeline, own: &'a str) -> impl Iterator<Item = &'a Instant> {
-    let is_commit = |write: &Instant| matches!(write.action, Action::Commit | Action::Replace);
-    timeline.pending_writes().filter(move |write| is_commit(write) && write.time != own)
+    timeline.pending_writes().filter(move |write| write.time != own)
+}
+
+/// Whether a pending instant is one that deleting its files undoes, and that no engine means to go on with.
+async fn may_roll_back(io: &Io, config: &TableConfig, write: &Instant) -> Result<bool> {
+    let owns_its_logs = write.action == Action::DeltaCommit && config.has_completion_times();
+    if write.action == Action::Commit || owns_its_logs {
+        return Ok(true);
+    }
+    let Some(plan) = instant_reader::read_remaining(io, &[write]).await?.pop().flatten() else { return Ok(false) };
+    // A clustering or a compaction that Spark has planned may wait for any time.
+    Ok(plan.extra.contains_key(OWN_REQUEST) || (write.action == Action::Replace && plan.groups_replaced() == 0))
 }
 
 /// Whether any commit is pending besides that of the time `own`.
@@ -51,19 +62,16 @@ pub async fn find_failed_writes(io: &Io, timeline: &Timeline, own: &str, heartbe
     let mut failed_writes = Vec::new();
     let mut lacking = Vec::new();
     for write in other_pending_commits(timeline, own) {
-        // A clustering that Spark has planned may wait for any time.
-        if write.action == Action::Replace {
-            let plan = instant_reader::read_remaining(io, &[write]).await?.pop().flatten();
-            if plan.is_none_or(|plan| plan.groups_replaced() > 0) {
-                continue;
-            }
+        let may_roll_back = may_roll_back(io, config, write).await?;
+        if !may_roll_back && write.action != Action::DeltaCommit {
+            continue;
         }
         let heartbeat = heartbeats.iter().find(|heartbeat| heartbeat.name() == write.time);
         if heartbeat.is_none() {
             lacking.push(heartbeat_path(config, &write.time));
         }
         let is_silent = heartbeat.is_none_or(|heartbeat| (1..=limit_ms).contains(&heartbeat.modified_ms));
-        if is_silent && instants::is_stored_by(io, config, write, limit_ms) {
+        if may_roll_back && is_silent && instants::is_stored_by(io, config, write, limit_ms) {
             failed_writes.push(write.clone());
         }
     }

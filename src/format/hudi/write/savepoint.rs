@@ -40,7 +40,7 @@ pub async fn create(io: &Io, base: &HudiSnapshot, name: &str, time: &str) -> Res
     while let Some(slice) = slices.try_next().await? {
         let slice = file_slice_of(&slice)?;
         let names: &mut Vec<String> = files.entry(slice.folder.clone()).or_default();
-        names.extend(slice.base.iter().map(|file| file.name.clone()));
+        names.extend(slice.base.iter().chain(&slice.logs).map(|file| file.name.clone()));
     }
     let inflight = PendingPaths::new(&config, Action::Savepoint, time).inflight;
     let instant = instants::completed(io, &config, time, Action::Savepoint, timeline.latest_time());

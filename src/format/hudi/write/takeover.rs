@@ -29,9 +29,8 @@ pub async fn void_commits(io: &Io, timeline: &Rc<Timeline>, names: &[String]) ->
     let config = &timeline.config;
     for name in names.iter().filter(|name| !name.contains('/')) {
         let file = Entry { path: path::join(&config.timeline_folder(), name), size: 0, modified_ms: 0 };
-        let is_commit = |instant: &Instant| matches!(instant.action, Action::Commit | Action::Replace);
-        let Some(instant) = Instant::from_file(&file).filter(is_commit) else { continue };
-        if timeline.is_pending(&instant.time) && instant.completed.is_some() {
+        let Some(instant) = Instant::from_file(&file).filter(Instant::is_commit) else { continue };
+        if timeline.is_pending(&instant.time) {
             put_once(io, &file.path, empty_commit(io, timeline, &instant).await?).await?;
         }
         let Some(stored) = io.find(&file.path).await? else { continue };
@@ -77,7 +76,9 @@ pub async fn withdraw(io: &Io, ours: &Instant, checked: &Timeline) -> Result<()>
     if ours.inflight && now.commits.iter().any(may_be_built_on_it) {
         bail!(Conflict, "{} landed after its lock had run out, beside another engine's commit", ours.file.path);
     }
-    let inflight = PendingPaths::new(&now.config, ours.action, &ours.time).inflight;
+    let is_compaction = now.config.is_merge_on_read() && ours.action == Action::Commit;
+    let action = if is_compaction { Action::Compaction } else { ours.action };
+    let inflight = PendingPaths::new(&now.config, action, &ours.time).inflight;
     io.delete(&ours.file.path).await?;
     io.delete(&inflight).await
 }

@@ -99,9 +99,9 @@ impl HudiTransaction {
     ) -> Result<Option<Attempt>> {
         let commit = self.job.commit();
         let marking =
-            async { if let Some(commit) = commit { commit.mark_partitions(io, changes).await } else { Ok(()) } };
+            async { if let Some(commit) = commit { commit.store_last_files(io, changes).await } else { Ok(()) } };
         let name_commit = || {
-            let instant = commit?.context.pending.completed(io, base?.version.timeline.latest_time());
+            let instant = commit?.completed(io, base?.version.timeline.latest_time(), changes);
             Some(instant.file.name().to_owned())
         };
         let (marked, held) = join!(marking, self.lock.hold(io, &name_commit));

@@ -59,6 +59,11 @@ impl WriteConfig {
         })
     }
 
+    /// The ids of the partition columns.
+    pub fn partition_sources(&self) -> Vec<i32> {
+        self.partitioning.spec.iter().map(|field| field.source).collect()
+    }
+
     /// For the commit that creates a table.
     pub fn of_new_table(root: &str, intent: &Intent, settings: &HudiSettings) -> Result<WriteConfig> {
         let definition =

@@ -12,11 +12,13 @@ use async_trait::async_trait;
 
 use super::bloom_builder::KeyIndexBuilder;
 use super::key_encoding::KeyEncoding;
+use super::log_files::LogFiles;
 use super::partition_path;
 use super::pending_instant::PendingInstant;
+use super::planned::Planned;
 use super::write_config::WriteConfig;
 use crate::error::{Error, Result};
-use crate::format::hudi::file_group::{FileGroupIds, FileSlice};
+use crate::format::hudi::file_group::FileSlice;
 use crate::format::hudi::keys::RecordKeys;
 use crate::io::{Io, path};
 use crate::model::arrow::{batch_of, repeat};
@@ -34,11 +36,11 @@ const FILE_NAME: usize = 4;
 /// Those that belong to a row, and go with it when it is copied to another file.
 const ROW_FIELDS: [usize; 3] = [COMMIT_TIME, SEQUENCE_NUMBER, KEY];
 
-/// Refuses to change one of the file groups that Spark has `planned` to cluster.
-pub fn check_unplanned(planned: &FileGroupIds, slice: &FileSlice) -> Result<()> {
-    if planned.has(slice) {
-        let message = "is part of a pending clustering. Nothing was committed; write again when that has run";
-        return Err(err!(Conflict, "the file group {} {message}", slice.group));
+/// Refuses to change a slice that has a file from after our instant began. Readers would apply that file last.
+pub fn check_follows(pending: &PendingInstant, slice: &Slice) -> Result<()> {
+    let files = file_slice_of(slice)?;
+    if files.time >= pending.time || files.last_log_time >= pending.time {
+        bail!(Conflict, "another writer wrote {} at a later instant", slice.path());
     }
     Ok(())
 }
@@ -55,8 +57,9 @@ pub struct WriteContext {
     pub pending: PendingInstant,
     /// `None` for a commit that only copies rows.
     pub keys: Option<KeyEncoding>,
-    /// Those in the plans of pending clusterings.
-    pub planned: FileGroupIds,
+    /// As of the commit's start.
+    pub planned: Planned,
+    pub logs: LogFiles,
     /// How many files the commit has begun.
     pub count: Cell<u32>,
 }
@@ -66,8 +69,12 @@ impl WriteContext {
     pub fn may_fill(&self, slice: &Slice) -> bool {
         let limit = self.write_config.table_config.get("hoodie.parquet.small.file.limit");
         let limit: Option<i64> = limit.and_then(|limit| limit.parse().ok());
-        let is_free = file_slice_of(slice).is_ok_and(|files| check_unplanned(&self.planned, files).is_ok());
-        is_free && limit.is_none_or(|limit| i128::from(slice.size()) < limit.into())
+        let is_free = file_slice_of(slice).is_ok_and(|files| self.planned.check(files).is_ok());
+        is_free && slice.overlays.is_empty() && limit.is_none_or(|limit| i128::from(slice.size()) < limit.into())
+    }
+
+    fn next_number(&self) -> u32 {
+        self.count.replace(self.count.get() + 1)
     }
 }
 
@@ -78,14 +85,12 @@ pub struct WriteHandleFactory {
 
 impl FileNaming for WriteHandleFactory {
     fn new_file(&self, partition: &[Value], role: &FileRole) -> Result<Box<dyn FileStamp>> {
-        let WriteContext { io, write_config, pending, planned, count, .. } = &*self.context;
+        let WriteContext { io, write_config, pending, planned, .. } = &*self.context;
         let (folder, group) = match role {
             FileRole::Successor(slice) => {
                 let earlier = file_slice_of(slice)?;
-                check_unplanned(planned, earlier).map_err(Error::lasting)?;
-                if earlier.time >= pending.time {
-                    bail!(Conflict, "another writer wrote {} at a later instant", slice.path());
-                }
+                planned.check(earlier).map_err(Error::lasting)?;
+                check_follows(pending, slice)?;
                 (earlier.folder.clone(), earlier.group.clone())
             }
             // An id that starts with zeros would pass for a bucket's.
@@ -94,12 +99,13 @@ impl FileNaming for WriteHandleFactory {
                 format!("{}-0", io.uuid().replacen('0', "a", 1)),
             ),
         };
-        let number = count.replace(count.get() + 1);
+        let number = self.context.next_number();
         let name = format!("{group}_{number}-0-0_{}.parquet", pending.time);
         Ok(Box::new(WriteHandle {
             path: path::join(&path::join(&write_config.table_config.root, &folder), &name),
             context: self.context.clone(),
             folder,
+            file_name: name,
             number,
             is_successor: matches!(role, FileRole::Successor(_)),
             is_marked: false,
@@ -109,11 +115,13 @@ impl FileNaming for WriteHandleFactory {
     }
 }
 
-/// One base file while it is written.
-struct WriteHandle {
+/// One file while it is written.
+pub struct WriteHandle {
     context: Rc<WriteContext>,
     path: String,
     folder: String,
+    /// What its rows have as `_hoodie_file_name`.
+    file_name: String,
     /// Among the commit's files.
     number: u32,
     is_successor: bool,
@@ -123,6 +131,38 @@ struct WriteHandle {
 }
 
 impl WriteHandle {
+    /// For the commit's log file in this file group. From table version 8 on, a log file is named after its own
+    /// instant, and so is the first of that name.
+    pub fn for_log(context: &Rc<WriteContext>, files: &FileSlice) -> WriteHandle {
+        let number = context.next_number();
+        let name = format!(".{}_{}.log.1_{number}-0-0", files.group, context.pending.time);
+        WriteHandle {
+            path: path::join(&path::join(&context.write_config.table_config.root, &files.folder), &name),
+            context: context.clone(),
+            folder: files.folder.clone(),
+            file_name: files.group.clone(),
+            number,
+            is_successor: false,
+            is_marked: false,
+            rows: 0,
+            index: KeyIndexBuilder::default(),
+        }
+    }
+
+    /// The rows with their meta fields, if the table has those.
+    pub fn fill_meta_fields(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        if !self.context.write_config.table_config.has_meta_fields() {
+            return Ok(batch);
+        }
+        let mut columns = batch.columns().to_vec();
+        let rows = batch.num_rows();
+        columns.splice(..ROW_FIELDS.len(), self.identify(&batch)?);
+        for (column, text) in [(FOLDER, &self.folder), (FILE_NAME, &self.file_name)] {
+            columns[column] = repeat(&Type::String, &Value::Str(text.clone()), rows)?;
+        }
+        batch_of(&batch.schema(), columns, rows)
+    }
+
     /// The commit's time, the sequence number and the key. A copied row keeps its own. An updated row keeps
     /// its key, unless the key's columns have changed.
     fn identify(&mut self, batch: &RecordBatch) -> Result<[ArrayRef; 3]> {
@@ -192,17 +232,11 @@ impl FileStamp for WriteHandle {
     }
 
     fn stamp(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
-        if !self.context.write_config.table_config.has_meta_fields() {
-            return Ok(batch);
+        let batch = self.fill_meta_fields(batch)?;
+        if self.context.write_config.table_config.has_meta_fields() {
+            batch.column(KEY).as_string::<i32>().iter().flatten().for_each(|key| self.index.add(key));
         }
-        let mut columns = batch.columns().to_vec();
-        let rows = batch.num_rows();
-        columns.splice(..ROW_FIELDS.len(), self.identify(&batch)?);
-        for (column, text) in [(FOLDER, self.folder.as_str()), (FILE_NAME, path::name(&self.path))] {
-            columns[column] = repeat(&Type::String, &Value::Str(text.to_owned()), rows)?;
-        }
-        columns[KEY].as_string::<i32>().iter().flatten().for_each(|key| self.index.add(key));
-        batch_of(&batch.schema(), columns, rows)
+        Ok(batch)
     }
 
     fn footer(&mut self) -> Result<Vec<(String, String)>> {
