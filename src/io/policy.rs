@@ -67,13 +67,10 @@ pub(crate) enum Share {
     /// Decoded delete files that no file is using at the moment.
     IdleDeletes,
     /// The winning log records of one Hudi file group, in one pass.
-    #[allow(dead_code)]
     LogRecords,
     /// The log files of one Hudi file group, or a window on them.
-    #[allow(dead_code)]
     LogFiles,
     /// A recursive listing that is cached.
-    #[allow(dead_code)]
     CachedListing,
 
     /// The rows that one pass of a sort keeps. It copies up to two thirds of them when it drops the rest.

@@ -7,23 +7,20 @@ use async_trait::async_trait;
 
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::io::{Io, Reservation};
+use crate::io::Io;
 use crate::model::{DataFile, Schema, Slice};
 
 /// Loads keyed overlays, which only their format can decode.
 #[async_trait(?Send)]
 pub trait KeyedSource {
-    /// The memory that an overlay of these files should be given before it loads.
-    fn room(&self, io: &Io, files: &[DataFile]) -> usize;
-
-    /// Loads an overlay, keeping the fields of `wanted`. It resizes `room` to what it holds.
+    /// Loads an overlay of `slice`, keeping the fields of `wanted`. It charges what it holds to the budget.
     async fn load(
         &self,
         io: &Io,
+        slice: &Slice,
         files: &[DataFile],
         recipe: &str,
         wanted: &Schema,
-        room: Reservation,
     ) -> Result<Box<dyn KeyedUpdates>>;
 }
 

@@ -181,24 +181,43 @@ impl Reader {
             schema = keyed.schema();
         }
 
+        self.read_pass(file, &mut hidden, &mut keyed, &schema).await?;
+        while let Some(updates) = &mut keyed
+            && updates.next_pass().await?
+        {
+            self.read_pass(self.open_file().await?, &mut hidden, &mut keyed, &schema).await?;
+        }
+        Ok(())
+    }
+
+    /// Goes through the file once. Only updates that do not fit in memory need more than one pass.
+    async fn read_pass(
+        &self,
+        file: Option<Rc<dyn FileReader>>,
+        hidden: &mut Hidden<'_>,
+        keyed: &mut Option<Box<dyn KeyedUpdates>>,
+        schema: &Rc<Schema>,
+    ) -> Result<()> {
+        let io = &self.io;
+        let slice = &self.part.slice;
         let mut stored = match file {
-            Some(file) => file.read(io.clone(), self.row_request(&schema, keyed.is_some()), self.turn.clone()),
+            Some(file) => file.read(io.clone(), self.row_request(schema, keyed.as_deref()), self.turn.clone()),
             None => stream::empty().boxed_local(),
         };
         while let Some(rows) = stored.try_next().await.within(slice.path())? {
-            let mut batch = self.live_rows(rows, &mut hidden, &schema).await?;
-            if let Some(keyed) = &mut keyed {
-                batch = self.with_constants(keyed.merge(batch)?, &schema)?;
+            let mut batch = self.live_rows(rows, hidden, schema).await?;
+            if let Some(keyed) = keyed {
+                batch = self.with_constants(keyed.merge(batch)?, schema)?;
             }
-            self.emit(batch, &schema).await?;
+            self.emit(batch, schema).await?;
         }
 
         // What remains are the updates whose keys the file does not have.
         self.turn.within(0).await;
-        while let Some(keyed) = &mut keyed
+        while let Some(keyed) = keyed
             && let Some(batch) = keyed.next_batch()?
         {
-            self.emit(self.with_constants(batch, &schema)?, &schema).await?;
+            self.emit(self.with_constants(batch, schema)?, schema).await?;
             io.pause().await?;
         }
         Ok(())
@@ -245,13 +264,13 @@ impl Reader {
         Ok(None)
     }
 
-    fn row_request(&self, schema: &Rc<Schema>, is_keyed: bool) -> RowRequest {
+    fn row_request(&self, schema: &Rc<Schema>, keyed: Option<&dyn KeyedUpdates>) -> RowRequest {
         let slice = &self.part.slice;
         let predicate = &self.spec.predicate;
 
         // The file's statistics say nothing of inherited values, and an update must meet the row that may beat it.
         let tests_inherited = slice.inherited.iter().any(|(id, _)| predicate.columns().contains(id));
-        let prunes = self.tests_rows && !is_keyed && !tests_inherited;
+        let prunes = self.tests_rows && !tests_inherited && keyed.is_none_or(|keyed| keyed.may_prune(slice, predicate));
 
         let is_renamed = !slice.stored_names.is_empty();
         RowRequest {

@@ -1,4 +1,5 @@
-// A store in memory that lists as S3 does: in order, 1,000 keys to a page, and from a given key on. It logs each request.
+// A store in memory that lists as S3 does: in order, 1,000 keys to a page, and from a given key on. It logs each request,
+// and keeps the right time when a test changes `Date.now`.
 
 export function bucket({ startsAfter = true } = {}) {
   const objects = new Map()
@@ -7,7 +8,7 @@ export function bucket({ startsAfter = true } = {}) {
 
   function set(key, bytes) {
     if (!objects.has(key)) sorted = undefined
-    objects.set(key, { key, bytes, size: bytes.length, etag: crypto.randomUUID(), modified: new Date(Date.now()) })
+    objects.set(key, { key, bytes, size: bytes.length, etag: crypto.randomUUID(), modified: new Date() })
     return objects.get(key)
   }
 
@@ -18,7 +19,8 @@ export function bucket({ startsAfter = true } = {}) {
     let last
     for (const key of sorted.filter(key => key > cursor && key.startsWith(prefix))) {
       const folder = recursive ? '' : key.slice(0, key.indexOf('/', prefix.length) + 1)
-      if (!folders.has(folder) && files.length + folders.size === 1000) return { files, folders: [...folders], cursor: last }
+      if (!folders.has(folder) && files.length + folders.size === 1000)
+        return { files, folders: [...folders], cursor: last }
       if (folder) folders.add(folder)
       else files.push(objects.get(key))
       last = key

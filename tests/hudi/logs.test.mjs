@@ -17,7 +17,8 @@ const sized = bytes => Buffer.concat([bigEndian(bytes.length, 4), bytes])
 function avro(value) {
   if (typeof value === 'string') return Buffer.concat([avro(Buffer.byteLength(value)), Buffer.from(value)])
   const bytes = []
-  for (let rest = 2 * value; rest > 0 || bytes.length === 0; rest >>= 7) bytes.push((rest & 127) | (rest > 127 ? 128 : 0))
+  for (let rest = 2 * value; rest > 0 || bytes.length === 0; rest >>= 7)
+    bytes.push((rest & 127) | (rest > 127 ? 128 : 0))
   return Buffer.from(bytes)
 }
 
@@ -48,7 +49,10 @@ async function withLogs(data) {
   const store = bucket()
   const properties = { 'hoodie.table.type': 'MERGE_ON_READ', 'hoodie.table.precombine.field': 'seen' }
   await newTable({ location: 't', storage: store.storage, properties, data })
-  const group = store.keys(/\.parquet$/)[0].slice('t/'.length).split('_')[0]
+  const group = store
+    .keys(/\.parquet$/)[0]
+    .slice('t/'.length)
+    .split('_')[0]
   let time = 21000101000000000n
   function commit(makeBlocks) {
     time += 1n
@@ -96,14 +100,22 @@ for (const seed of seeds(2)) {
     }
     for (const n of range(5)) {
       commit(time => {
-        const whole = update(time, range(1500).map(() => row(pick(7000), `${n}`.padEnd(300 + pick(600), 'é'), pick(10))))
+        const whole = update(
+          time,
+          range(1500).map(() => row(pick(7000), `${n}`.padEnd(300 + pick(600), 'é'), pick(10))),
+        )
         const ids = range(300).map(() => pick(7000))
         for (const id of ids) logged.set(id, null)
         return [whole, deleteBlock(time, ids)]
       })
     }
     const patched = base.filter(({ id }) => id % 7 === 0 && logged.get(id) !== null)
-    commit(time => [update(time, patched.map(({ id }) => ({ id, seen: 20, city: 'Rome' })))])
+    commit(time => [
+      update(
+        time,
+        patched.map(({ id }) => ({ id, seen: 20, city: 'Rome' })),
+      ),
+    ])
     const expected = new Map(base.map(row => [row.id, row]))
     for (const [id, row] of logged) row ? expected.set(id, later(expected.get(id), row)) : expected.delete(id)
 
@@ -120,10 +132,18 @@ for (const seed of seeds(2)) {
 
 test('a delete block is streamed', async t => {
   const { commit, open } = await withLogs(range(1000).map(id => row(100 * id)))
-  commit(time => [deleteBlock(time, range(60_000).map(i => i + 1))])
+  commit(time => [
+    deleteBlock(
+      time,
+      range(60_000).map(i => i + 1),
+    ),
+  ])
   withBudget(t, 4 * MB)
   const ids = range(1000).filter(id => id === 0 || id > 600)
-  await assertSameRows(await open(), ids.map(id => row(100 * id)))
+  await assertSameRows(
+    await open(),
+    ids.map(id => row(100 * id)),
+  )
 })
 
 test('a lookup skips what it can of the base file, and a second one fetches no log', async () => {

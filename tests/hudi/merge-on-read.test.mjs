@@ -205,7 +205,10 @@ test("a log may follow Spark's plan for a compaction, and a new base file may no
   const { store, table } = await twoWriters()
   await increment(table)
   const time = new Date(Date.now() + 1000).toISOString().replace(/\D/g, '')
-  const fileId = store.keys(/\.parquet$/)[0].slice('t/'.length).split('_')[0]
+  const fileId = store
+    .keys(/\.parquet$/)[0]
+    .slice('t/'.length)
+    .split('_')[0]
   const plan = JSON.stringify({ operations: [{ partitionPath: '', fileId }] })
   store.write(`t/.hoodie/timeline/${time}.compaction.requested`, plan)
 

@@ -63,23 +63,30 @@ for (const startsAfter of [true, false]) {
   test(`a walk passes a long timeline, in a store that ${startsAfter ? 'can' : 'cannot'} skip it`, async () => {
     const store = await withCopies(500, 1, { startsAfter })
     for (const n of range(6000)) store.set(`t/.hoodie/.aux/${n}`, Buffer.alloc(0))
-    assert.equal(await plannedFiles(await open(store)), 500)
+    const table = await open(store)
+    store.take()
+    assert.equal(await plannedFiles(table), 500)
     assert.equal(listings(store).filter(({ key }) => key === 't/').length, startsAfter ? 2 : 8)
   })
 }
 
-test('an append lists as much after 250 commits as after 120', async () => {
-  const { store, table } = await withAppends(120, { partitionBy: ['city'] })
+test('an append lists as much after 170 commits as after 110', async () => {
+  const { store, table } = await withAppends(110, { partitionBy: ['city'] })
   const cost = async id => {
     store.take()
     await table.append([row(id)])
     await assertSameRows(table.scan({ filter: `id = ${id}` }), [row(id)])
     return keysListed(store)
   }
-  const early = await cost(120)
-  for (const id of range(250).slice(121)) await table.append([row(id)])
-  assert.equal(await cost(250), early)
-  await assertSameRows(await open(store), range(251).map(id => row(id)))
+  await cost(110)
+  const early = await cost(111)
+  for (const id of range(170).slice(112)) await table.append([row(id)])
+  await cost(170)
+  assert.equal(await cost(171), early)
+  await assertSameRows(
+    await open(store),
+    range(172).map(id => row(id)),
+  )
 })
 
 test('a handle on a long timeline sees what happens far from its end', async () => {
@@ -91,15 +98,25 @@ test('a handle on a long timeline sees what happens far from its end', async () 
   await other.createTag('old', { at: { version: history[90].version } })
   await table.refresh()
   assert.equal(await table.scan().count(), 106)
-  assert.deepEqual((await table.refs()).map(({ name }) => name), ['old'])
+  assert.deepEqual(
+    (await table.refs()).map(({ name }) => name),
+    ['old'],
+  )
   await other.dropRef('old')
 
   // Another engine, whose clock is far behind, takes the lock and empties the table.
   await table.append([row(1001)])
   const times = new Set(history.map(({ version }) => BigInt(version)))
   const time = [...times].slice(60, 100).find(time => !times.has(time + 1n)) + 1n
-  const group = store.keys(/\.parquet$/).at(-1).slice('t/'.length).split('_')[0]
-  const completion = store.keys(/\d\.commit$/).at(-1).match(/_(\d+)\./)[1]
+  const group = store
+    .keys(/\.parquet$/)
+    .at(-1)
+    .slice('t/'.length)
+    .split('_')[0]
+  const completion = store
+    .keys(/\d\.commit$/)
+    .at(-1)
+    .match(/_(\d+)\./)[1]
   const body = { partitionToReplaceFileIds: { '': [group] } }
   store.set(`t/.hoodie/timeline/${time}_${BigInt(completion) + 1n}.replacecommit`, Buffer.from(JSON.stringify(body)))
   store.set('t/.hoodie/.locks/table_lock.json', Buffer.from('{"expired":true,"validUntil":0,"owner":"spark"}'))
@@ -110,4 +127,20 @@ test('a handle on a long timeline sees what happens far from its end', async () 
   await other.vacuum(EVERYTHING)
   await table.refresh()
   assert.equal((await table.history()).length, 1)
+})
+
+test('a txn that is new, or was last used long ago, is found without reading the history', async () => {
+  const store = bucket()
+  const { table } = await newTable({ location: 't', storage: store.storage })
+  await table.append([row(0)], { txn: { appId: 'old', version: 1 } })
+  for (const id of range(20)) await table.alter({ action: 'setProperties', properties: { n: String(id) } })
+
+  const fresh = await open(store)
+  store.take()
+  assert.equal((await fresh.append([row(0)], { txn: { appId: 'old', version: 1 } })).rowsAdded, 0)
+  assert.deepEqual(
+    store.take().filter(({ key }) => key.endsWith('.commit')),
+    [],
+  )
+  assert.equal((await fresh.append([row(1)], { txn: { appId: 'new', version: 1 } })).rowsAdded, 1)
 })

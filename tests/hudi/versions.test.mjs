@@ -8,6 +8,7 @@ import { later } from '../support/faults.mjs'
 import { oracle } from '../support/oracle.mjs'
 import { assertSameRows } from '../support/rows.mjs'
 import { filesUnder, tempDir } from '../support/temp.mjs'
+import { bucket } from './bucket.mjs'
 import { AS_SPARK_MAKES_IT, dataFiles, EVERYTHING, editProperties, hookedStore, newTable, row } from './helpers.mjs'
 
 const HOUR = 3_600_000
@@ -201,4 +202,23 @@ describe('time travel', () => {
     assert.equal(await countAt(copy, 50), 3)
     assert.deepEqual(await countsOf(copy, { timelineZone: 'Asia/Tokyo' }), [1, 2, 3])
   })
+})
+
+test("a clock that runs fast puts no instant in the store's future", async () => {
+  const { storage, keys } = bucket()
+  const open = () => openTable('t', { storage })
+  await later(5 * HOUR, async () => {
+    await newTable({ location: 't', storage, data: [row(1)] })
+    await (await open()).upsert([row(1, 'second')])
+    await (await open()).createTag('tag')
+    await (await open()).append([row(2)])
+    await (await open()).vacuum(EVERYTHING)
+  })
+  const soon = new Date(Date.now() + 5000).toISOString().replace(/\D/g, '')
+  const times = keys(/./).flatMap(key => key.match(/\d{17}/g) ?? [])
+  assert.deepEqual(
+    times.filter(time => time > soon),
+    [],
+  )
+  await assertSameRows(open(), [row(1, 'second'), row(2)])
 })

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { oracle } from '../support/oracle.mjs'
-import { localSite } from '../support/sites.mjs'
+import { FORMATS, localSite } from '../support/sites.mjs'
 import { assertRefused, row, rows, TABLE } from './helpers.mjs'
 
 /** The keys are among those that the formats use for themselves. */
@@ -17,7 +17,7 @@ const SHOWN = {
   iceberg: 'return str(iceberg_table(location, None).current_snapshot().summary.additional_properties)',
 }
 
-for (const format of ['delta', 'iceberg']) {
+for (const format of FORMATS) {
   test(`${format}: each kind of write keeps its note, and only its own`, async () => {
     const site = localSite(format)
     const table = await site.create({ ...TABLE, data: rows(1, 2) })

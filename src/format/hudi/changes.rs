@@ -163,7 +163,8 @@ async fn difference(
     // Each slice that the commit replaced or succeeded must still be there.
     let mut missing = body.groups_replaced() + previous.len();
     for (folder, groups) in &touched {
-        let is_touched = |file: &&StoredFile| FileName::parse(&file.name).is_some_and(|name| groups.contains(name.group));
+        let is_touched =
+            |file: &&StoredFile| FileName::parse(&file.name).is_some_and(|name| groups.contains(name.group));
         let listed: Vec<StoredFile> = listings.get(folder).into_iter().flatten().filter(is_touched).cloned().collect();
         let listed = committed.check(folder, &listed);
         for (view, is_old) in [(&old_view, true), (&new_view, false)] {

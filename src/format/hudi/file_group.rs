@@ -5,9 +5,10 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
 
 use super::archive::ArchiveRange;
-use super::instant::{Action, Instant, is_time};
+use super::instant::{Action, Instant, digest_of, is_time};
 use super::instant_reader;
 use super::version::Version;
 use crate::error::Result;
@@ -15,6 +16,8 @@ use crate::io::Io;
 
 /// The file that makes a folder a partition (`HoodiePartitionMetadata`).
 pub const PARTITION_MARKER: &str = ".hoodie_partition_metadata";
+
+const COMMITS_AT_ONCE: usize = 256;
 
 /// The name of a base file, `GROUP_TOKEN_TIME.parquet`, or of a log file, `.GROUP_TIME.log.NUMBER_TOKEN`
 /// (`FSUtils.makeBaseFileName`, `FSUtils.makeLogFileName`).
@@ -81,19 +84,49 @@ pub struct FileSlice {
 }
 
 /// The ids of file groups, by folder.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FileGroupIds(HashMap<String, HashSet<String>>);
 
+/// The groups that the first replace commits of a timeline have dropped.
+#[derive(Default)]
+struct KnownReplaced {
+    commits: usize,
+    digest: u32,
+    groups: Rc<FileGroupIds>,
+}
+
 impl FileGroupIds {
-    /// Those that the replace commits among these instants drop, or plan to. An instant that has gone
-    /// since the timeline was listed was given up, or else its groups went before it.
-    pub async fn replaced_by(io: &Io, instants: &[Instant]) -> Result<FileGroupIds> {
-        let replacing: Vec<&Instant> = instants.iter().filter(|instant| instant.action == Action::Replace).collect();
-        let mut groups = FileGroupIds::default();
-        for body in instant_reader::read_remaining(io, &replacing).await?.into_iter().flatten() {
-            groups.add(&body.replaced);
+    /// Those that a version's replace commits have dropped. Only the commits since the last call are read.
+    async fn dropped_in(io: &Io, version: &Version) -> Result<Rc<FileGroupIds>> {
+        let replacing: Vec<&Instant> =
+            version.commits().iter().filter(|commit| commit.action == Action::Replace).collect();
+        let key = format!("hudi replaced groups {}", version.config().root);
+        let is_start = |known: &Rc<KnownReplaced>| {
+            replacing.get(..known.commits).is_some_and(|first| digest_of(first.iter().copied()) == known.digest)
+        };
+        let known = io.cached::<KnownReplaced>(&key).filter(is_start).unwrap_or_default();
+        if known.commits == replacing.len() {
+            return Ok(known.groups.clone());
         }
+
+        let mut groups = FileGroupIds::clone(&known.groups);
+        groups.add_replaced(io, &replacing[known.commits..]).await?;
+        let bytes = groups.0.iter().map(|(folder, ids)| folder.len() + 64 + ids.len() * 80).sum();
+        let groups = Rc::new(groups);
+        let digest = digest_of(replacing.iter().copied());
+        io.cache(&key, Rc::new(KnownReplaced { commits: replacing.len(), digest, groups: groups.clone() }), bytes);
         Ok(groups)
+    }
+
+    /// Adds those that these replace commits drop, or plan to. An instant that has gone since the timeline was listed
+    /// was given up, or else its groups went before it.
+    pub async fn add_replaced(&mut self, io: &Io, instants: &[&Instant]) -> Result<()> {
+        for wave in instants.chunks(COMMITS_AT_ONCE) {
+            for body in instant_reader::read_remaining(io, wave).await?.into_iter().flatten() {
+                self.add(&body.replaced);
+            }
+        }
+        Ok(())
     }
 
     /// Adds ids, which are given by folder.
@@ -118,7 +151,7 @@ impl FileGroupIds {
 pub struct FileSystemView {
     pub version: Version,
     /// The file groups that the version's replace commits have dropped.
-    pub replaced: FileGroupIds,
+    pub replaced: Rc<FileGroupIds>,
     /// The version with its archive's completion times, and how far back those go.
     times: RefCell<Option<(Version, String)>>,
 }
@@ -126,7 +159,7 @@ pub struct FileSystemView {
 impl FileSystemView {
     /// Reads the version's replace commits.
     pub async fn load(io: &Io, version: Version) -> Result<FileSystemView> {
-        let replaced = FileGroupIds::replaced_by(io, version.commits()).await?;
+        let replaced = FileGroupIds::dropped_in(io, &version).await?;
         Ok(FileSystemView { version, replaced, times: RefCell::default() })
     }
 

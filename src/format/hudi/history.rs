@@ -6,7 +6,7 @@ use futures::try_join;
 
 use super::archive::ArchiveRange;
 use super::instant::{Action, Instant};
-use super::metadata::{self, APP_VERSION, MARK, Metadata, PARENT, WriteStat};
+use super::metadata::{self, APP_VERSION, HAS_ALL_APPS, MARK, Metadata, PARENT, WriteStat};
 use super::version::Version;
 use super::{clock, committed_files, instant_reader, retention};
 use crate::bail;
@@ -112,6 +112,9 @@ pub async fn app_version(io: &Io, version: &Version, app_id: &str) -> Result<Opt
     if app_id.starts_with(MARK) {
         return Ok(marks(io, version).await?.get(&key).and_then(|mark| mark.parse().ok()));
     }
+    if let Some(body) = with_all_apps(io, version).await? {
+        return Ok(body.extra.get(&key).and_then(|recorded| recorded.parse().ok()));
+    }
     let greatest =
         |bodies: Vec<Rc<Metadata>>| bodies.iter().filter_map(|body| body.extra.get(&key)?.parse().ok()).max();
 
@@ -131,6 +134,11 @@ pub async fn app_version(io: &Io, version: &Version, app_id: &str) -> Result<Opt
     let archived = version.commits().iter().filter(|commit| commit.archived.is_some());
     let holders: Vec<&Instant> = archived.chain(completed_cleans(&version)).collect();
     Ok(greatest(instant_reader::read_all(io, &holders).await?))
+}
+
+/// The body of a version's last commit, if that has the version of every application.
+pub async fn with_all_apps(io: &Io, version: &Version) -> Result<Option<Rc<Metadata>>> {
+    Ok(committed_files::last_inventory(io, version).await?.filter(|body| body.extra.contains_key(HAS_ALL_APPS)))
 }
 
 fn completed_cleans(version: &Version) -> impl Iterator<Item = &Instant> {

@@ -142,6 +142,11 @@ impl Instant {
     }
 }
 
+/// Tells apart sequences of instants.
+pub fn digest_of<'a>(instants: impl Iterator<Item = &'a Instant>) -> u32 {
+    instants.fold(0, |digest, instant| digest.wrapping_mul(31).wrapping_add(instant.digest))
+}
+
 /// Whether text can be an instant time. Old tables have times without milliseconds, so any length will do.
 pub fn is_time(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())

@@ -8,7 +8,9 @@ use super::config::META_FOLDER;
 use super::file_group::{FileName, StoredFile};
 use super::instant_reader;
 use super::metadata::PARENT;
+use super::timeline::BYTES_PER_FILE;
 use super::version::Version;
+use crate::error::Result;
 use crate::io::{Entry, Io, path};
 
 /// A listing that is more commits behind than this is made anew.
@@ -164,14 +166,20 @@ fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
 }
 
 /// Sorts data files into their folders, leaving out `.hoodie` and any table inside this one.
-pub fn partitions(root: &str, entries: &[Entry]) -> Vec<Rc<Folder>> {
-    partitions_outside(root, entries, &mut BTreeSet::new())
+pub async fn partitions(io: &Io, root: &str, entries: &[Entry]) -> Result<Vec<Rc<Folder>>> {
+    partitions_outside(io, root, entries, &mut BTreeSet::new()).await
 }
 
 /// As [`partitions`], for one part of a listing. `inner_tables` gathers the roots of the tables inside this one.
-pub fn partitions_outside(root: &str, entries: &[Entry], inner_tables: &mut BTreeSet<String>) -> Vec<Rc<Folder>> {
+pub async fn partitions_outside(
+    io: &Io,
+    root: &str,
+    entries: &[Entry],
+    inner_tables: &mut BTreeSet<String>,
+) -> Result<Vec<Rc<Folder>>> {
     let mut sizes_by_folder: BTreeMap<&str, BTreeMap<&str, u64>> = BTreeMap::new();
     for entry in entries {
+        io.pace(BYTES_PER_FILE).await?;
         let Some(below) = path::relative(root, &entry.path) else { continue };
         if let Some((table, _)) = below.split_once("/.hoodie/") {
             inner_tables.insert(table.to_owned());
@@ -191,5 +199,5 @@ pub fn partitions_outside(root: &str, entries: &[Entry], inner_tables: &mut BTre
             |(name, size): (&str, u64)| StoredFile { name: name.into(), size: Some(size), ..StoredFile::default() };
         folders.push(Rc::new(Folder { path: folder.into(), files: sizes.into_iter().map(file).collect() }));
     }
-    folders
+    Ok(folders)
 }

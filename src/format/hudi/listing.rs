@@ -207,7 +207,7 @@ impl PartitionLister {
         // All partitions so far, while they are few enough to cache.
         let mut gathered = Some((Vec::new(), io.reservation("a listing of a Hudi table's files")));
         loop {
-            let part = self.found(walk.take_partitions()?, Vec::new());
+            let part = self.found(walk.take_partitions().await?, Vec::new());
             gathered = gathered.and_then(|(mut partitions, mut memory)| {
                 partitions.extend_from_slice(&part.partitions);
                 let bytes = memory.bytes() + part.memory_size();
@@ -242,7 +242,7 @@ impl PartitionLister {
         let is_only_partition = is_marked && config.get(config::PARTITION_FIELDS).is_none();
         let below = listing.folders.iter().filter(|path| !is_only_partition && !is_meta(path));
         let unvisited = below.filter_map(|path| path::relative(&config.root, path)).map(str::to_owned).collect();
-        let level = self.found(partitions(&config.root, &listing.files), unvisited);
+        let level = self.found(partitions(&self.io, &config.root, &listing.files).await?, unvisited);
         Ok(self.keep(folder, Reach::OneLevel, level))
     }
 }

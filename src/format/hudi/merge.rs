@@ -17,7 +17,7 @@ use super::schema::{self, OPERATION};
 use crate::err;
 use crate::error::Result;
 use crate::expr::Predicate;
-use crate::io::{Io, Reservation, Share};
+use crate::io::{Io, Share};
 use crate::model::arrow::{batch_of, repeat};
 use crate::model::{DataFile, Field, Schema, Slice, Type};
 use crate::read::{KeyedSource, KeyedUpdates};
@@ -44,20 +44,15 @@ fn room_for_bytes(io: &Io, files: &[DataFile]) -> usize {
 
 #[async_trait(?Send)]
 impl KeyedSource for LogSource {
-    fn room(&self, io: &Io, files: &[DataFile]) -> usize {
-        let records = total_size(files).saturating_mul(DECODED_FACTOR).min(io.share(Share::LogRecords) as u64);
-        room_for_bytes(io, files) + records as usize
-    }
-
     async fn load(
         &self,
         io: &Io,
+        _: &Slice,
         files: &[DataFile],
         spec: &str,
         wanted: &Schema,
-        room: Reservation,
     ) -> Result<Box<dyn KeyedUpdates>> {
-        Ok(Box::new(LogMerge::load(io, files, spec, wanted, room).await?))
+        Ok(Box::new(LogMerge::load(io, files, spec, wanted).await?))
     }
 }
 
@@ -65,9 +60,8 @@ impl KeyedSource for LogSource {
 #[cfg(feature = "write")]
 pub async fn deletes_any(io: &Io, slice: &Slice, test: &dyn Fn(&str) -> bool) -> Result<bool> {
     let [crate::model::Overlay::Keyed { files, recipe }] = &slice.overlays[..] else { return Ok(false) };
-    let room = io.reserve(LogSource.room(io, files), "a Hudi file group's logs").await?;
     let no_columns = Schema::new(Vec::new(), crate::model::Matching::ByNameKeepingDigits);
-    let mut merge = LogMerge::load(io, files, recipe, &no_columns, room).await?;
+    let mut merge = LogMerge::load(io, files, recipe, &no_columns).await?;
     while !merge.buffer.deleted_keys().any(test) {
         if !merge.next_pass().await? {
             return Ok(false);
@@ -97,7 +91,7 @@ struct LogMerge {
 
 impl LogMerge {
     /// Reads the logs for the first pass.
-    async fn load(io: &Io, files: &[DataFile], spec: &str, wanted: &Schema, room: Reservation) -> Result<LogMerge> {
+    async fn load(io: &Io, files: &[DataFile], spec: &str, wanted: &Schema) -> Result<LogMerge> {
         let spec: MergeSpec = serde_json::from_str(spec).map_err(|_| err!(InvalidArgument, "the task is damaged"))?;
         let mut schema = wanted.clone();
         for id in spec.rules.fields() {
@@ -106,6 +100,9 @@ impl LogMerge {
             }
         }
         let file_bytes = room_for_bytes(io, files);
+        let record_bytes =
+            total_size(files).saturating_mul(DECODED_FACTOR).min(io.fair_share(Share::LogRecords) as u64);
+        let room = io.reserve(file_bytes + record_bytes as usize, "the log records of a Hudi file group").await?;
         let index = index_blocks(io, files, file_bytes as u64 == total_size(files)).await?;
 
         // Flink's commits record no meta fields, so only its blocks show that they hold a change log.

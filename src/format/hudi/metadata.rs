@@ -18,6 +18,8 @@ pub const INTERNAL_SCHEMA: &str = "latest_schema";
 pub const PARENT: &str = "lakelet.parent";
 /// Followed by an application's id.
 pub const APP_VERSION: &str = "lakelet.txn.";
+/// In a commit that carries forward the version of every application that has written to the table.
+pub const HAS_ALL_APPS: &str = "lakelet.allTxns";
 /// Starts the application ids of the engine's own marks.
 pub const MARK: &str = "lakelet.";
 /// See `inventory.rs`. A commit that has this key also carries every mark forward.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use arrow_array::{RecordBatch, make_array};
+use arrow_array::{Array, RecordBatch, make_array};
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
 use arrow_schema::SchemaRef;
@@ -168,9 +168,9 @@ impl Pieces {
                 let source = numbers[first.piece as usize].unwrap_or_default();
                 output.try_extend(source, first.index as usize, (first.index + length) as usize)?;
             }
-            let mut data = output.freeze();
-            data.shrink_to_fit();
-            columns.push(make_array(data));
+            let mut array = make_array(output.freeze());
+            array.shrink_to_fit();
+            columns.push(array);
         }
         batch_of(schema, columns, rows.len())
     }

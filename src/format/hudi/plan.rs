@@ -242,6 +242,7 @@ impl Pruner {
         let schema = self.snapshot.schema.model.stored_as(&slice.stored_names);
         let footer = ParquetFile::open(&self.io, &file).await?;
         slice.bounds = footer.bounds(&schema, &columns);
+        slice.exact = footer.exact_stats(&schema, &slice.bounds);
         if let Some(file) = &mut slice.file {
             file.rows = Some(footer.rows());
         }

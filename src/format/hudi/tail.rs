@@ -89,10 +89,11 @@ pub async fn refresh_under_lock(io: &Io, old: &Timeline, own_time: &str, series:
     Ok(keep(io, Known { timeline, whole_at_ms: io.now_ms(), series: Some(series.to_owned()) }))
 }
 
-/// Whether a commit of this time is too far from the end of the timeline for other writers to be sure to list it.
+/// Whether the timeline is long, and a commit of this time is so near its end that every other writer will list it.
 #[cfg(feature = "write")]
-pub fn may_be_missed(timeline: &Timeline, time: &str) -> bool {
-    timeline.commits_by_time().nth_back(TAIL_COMMITS - 1).is_some_and(|commit| *commit.time > *time)
+pub fn is_in_tail(timeline: &Timeline, time: &str) -> bool {
+    let first = timeline.commits_by_time().nth_back(TAIL_COMMITS - 1);
+    timeline.commits.len() > SHORT_COMMITS && first.is_some_and(|first| *first.time < *time)
 }
 
 /// The time from which a known timeline must be listed again; `None` if it must be listed whole.
@@ -131,7 +132,8 @@ async fn extend(io: &Io, known: &Known, own_time: Option<&str>) -> Result<Option
         return Ok(None);
     }
     let tail = tail?;
-    let is_listed = |commit: &Instant| tail.position(&commit.time).is_some_and(|at| tail.commits[at].digest == commit.digest);
+    let is_listed =
+        |commit: &Instant| tail.position(&commit.time).is_some_and(|at| tail.commits[at].digest == commit.digest);
     let mut listed_again = old.commits_by_time().rev().take_while(|commit| *commit.time >= *start);
     if tail.has_archive || tail.others.iter().any(is_service) || !listed_again.all(is_listed) {
         return Ok(None);

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use futures::join;
 
 use super::config::{self, TableConfig};
-use super::instant::{Action, Instant};
+use super::instant::{Action, Instant, digest_of};
 use super::instant_reader;
 use super::metadata::{self, OLDEST_KEPT, PARENT};
 use crate::error::{Code, Error, Result};
@@ -144,7 +144,7 @@ impl Timeline {
             list.push(instant.clone());
         }
         let by_time = sorted_positions(&commits, &|one, other| one.time.cmp(&other.time));
-        let digest = commits.iter().fold(0u32, |digest, commit| digest.wrapping_mul(31).wrapping_add(commit.digest));
+        let digest = digest_of(commits.iter());
 
         // Archiving may go on past a commit that has a savepoint, and leave that one behind.
         let savepoints: Vec<&Instant> = others.iter().filter(|other| other.action == Action::Savepoint).collect();

@@ -105,15 +105,16 @@ impl Walk {
     }
 
     /// The partitions that have been listed to their end since the last call.
-    pub fn take_partitions(&mut self) -> Result<Vec<Rc<Folder>>> {
-        let may_go_on = |entry: &Entry| path::relative(path::parent(&entry.path), &self.last_path).is_some();
+    pub async fn take_partitions(&mut self) -> Result<Vec<Rc<Folder>>> {
+        let may_go_on =
+            |entry: &Entry| self.last_path.starts_with(&entry.path[..entry.path.len() - entry.name().len()]);
         let is_done = self.is_done();
         let entries = std::mem::take(&mut self.waiting).into_iter();
         let (open, complete): (Vec<Entry>, Vec<Entry>) = entries.partition(|entry| !is_done && may_go_on(entry));
         self.waiting = open;
         self.memory.resize(self.memory.bytes() - complete.iter().map(entry_bytes).sum::<usize>())?;
 
-        let partitions = partitions_outside(&self.root, &complete, &mut self.inner_tables);
+        let partitions = partitions_outside(&self.io, &self.root, &complete, &mut self.inner_tables).await?;
         for partition in &partitions {
             self.memory.grow(partition.path.len() + 32)?;
             if !self.given.insert(partition.path.clone()) {

@@ -72,7 +72,6 @@ pub enum RowsNeeded {
     /// Every live row, to copy those that stay.
     All,
     /// At least those that change. Row groups and pages without any are not read.
-    #[expect(dead_code)]
     Changed,
     /// The same, with [`EditedRows::positions`].
     ChangedWithPositions,
@@ -87,7 +86,6 @@ pub enum SliceOutcome {
     /// Leaves it alone, as none of its rows changed.
     Unchanged,
     /// Nothing yet: the strategy has stored nothing, and from now on needs [`RowsNeeded::All`] of this slice.
-    #[expect(dead_code)]
     EditAgain,
 }
 

@@ -12,7 +12,8 @@ const spark = await hudiSession()
 const EVERYTHING = { retainHours: 0, force: true }
 const MERGE_ON_READ = { 'hoodie.table.type': 'MERGE_ON_READ', 'hoodie.table.precombine.field': 'seen' }
 const AS_MERGE_ON_READ = { 'hoodie.datasource.write.table.type': 'MERGE_ON_READ' }
-const logFiles = name => filesUnder(spark.location(name)).filter(path => /\.log\.(?!.*crc$)/.test(path) && !path.startsWith('.hoodie/'))
+const logFiles = name =>
+  filesUnder(spark.location(name)).filter(path => /\.log\.(?!.*crc$)/.test(path) && !path.startsWith('.hoodie/'))
 
 for (const formatVersion of [8, 9]) {
   test(`Spark reads our version ${formatVersion} logs, changes the same rows, and reads our compaction`, async () => {

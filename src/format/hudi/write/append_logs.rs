@@ -27,7 +27,9 @@ use crate::io::{Reservation, Share, path};
 use crate::model::arrow::tuples_of;
 use crate::model::{DataFile, Overlay, Schema, Slice, Value};
 use crate::read::{ReadSpec, keep_rows, read_slice};
-use crate::write::{DataWriter, EditStrategy, EditedRows, FileStamp, OutputKind, RowsNeeded, SliceOutcome, batch_bytes};
+use crate::write::{
+    DataWriter, EditStrategy, EditedRows, FileStamp, OutputKind, RowsNeeded, SliceOutcome, batch_bytes,
+};
 
 /// Up to this many keys are looked for in a base file by its statistics.
 const MAX_PRUNING_KEYS: usize = 1000;
@@ -71,7 +73,13 @@ struct SliceChanges {
 
 impl AppendLogs {
     /// `rules` are those by which the table's logs are merged, and `avro` is the schema of its files.
-    pub fn new(context: Rc<WriteContext>, mode: WriteMode, rules: MergeRules, avro: avro::Schema, copying: Rc<dyn EditStrategy>) -> AppendLogs {
+    pub fn new(
+        context: Rc<WriteContext>,
+        mode: WriteMode,
+        rules: MergeRules,
+        avro: avro::Schema,
+        copying: Rc<dyn EditStrategy>,
+    ) -> AppendLogs {
         AppendLogs {
             avro,
             new_keys: RefCell::new(NewKeys::new(&context.io)),
@@ -167,7 +175,8 @@ impl AppendLogs {
         let old_partitions = tuples_of(&rows.before, schema, &sources)?;
         let new_partitions = tuples_of(&rows.after, schema, &sources)?;
 
-        let partitions = old_partitions.iter().zip(&new_partitions).map(|(old, new)| Value::key(old) == Value::key(new));
+        let partitions =
+            old_partitions.iter().zip(&new_partitions).map(|(old, new)| Value::key(old) == Value::key(new));
         Ok(old_keys.iter().zip(&new_keys).zip(partitions).map(|((old, new), is_same)| is_same && old == new).collect())
     }
 

@@ -76,7 +76,7 @@ pub async fn check_no_earlier_files(io: &Io, config: &Rc<TableConfig>) -> Result
         Err(error) if matches!(error.code(), Code::Unsupported | Code::AccessDenied | Code::NotFound) => Vec::new(),
         entries => entries?,
     };
-    let folders = partitions(&config.root, &entries);
+    let folders = partitions(io, &config.root, &entries).await?;
     if folders.is_empty() {
         return Ok(());
     }

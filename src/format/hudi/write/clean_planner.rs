@@ -66,7 +66,8 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
     let needed = later.chain(saved.iter().copied()).chain(may_be_resent);
 
     // An archive is Spark's to keep, and would get a gap.
-    let is_archived = listing.iter().any(|file| path::parent(&file.path) == config.archive_folder());
+    let archive = config.archive_folder();
+    let is_archived = listing.iter().any(|file| path::parent(&file.path) == archive);
     let start = needed.min().filter(|_| !is_archived && position > 0).unwrap_or_default();
 
     let mut views = vec![FileSystemView::load(io, version.after((position + 1).min(version.count))).await?];
@@ -78,7 +79,7 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
     let committed = CommittedFiles::load(io, views[0].version.commits(), None).await?;
 
     let mut planner = CleanPlanner { now: &now, views, committed, start, creation_time, store_ms };
-    let folders = partitions(&config.root, listing);
+    let folders = partitions(io, &config.root, listing).await?;
     let mut live_files = Vec::new();
     for folder in &folders {
         let live = planner.live_files(io, folder).await?;
@@ -90,10 +91,9 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
         live_files.push(live);
     }
     for (folder, live) in folders.iter().zip(&live_files) {
-        planner.sort_data(folder, live, &mut retained);
-        io.pace(BYTES_PER_FILE * folder.files.len()).await?;
+        planner.sort_data(io, folder, live, &mut retained).await?;
     }
-    planner.sort_the_rest(listing, &mut retained);
+    planner.sort_the_rest(io, listing, &mut retained).await?;
 
     retained.created_ms = created_ms(io, config, creation_time, listing);
     Ok(retained)
@@ -101,8 +101,8 @@ pub async fn retained(io: &Io, snapshot: &HudiSnapshot, expiry: Expiry, listing:
 
 /// When the table was made. In a copy of the table every file is younger than its first instant, in no set order.
 fn created_ms(io: &Io, config: &TableConfig, creation_time: &str, listing: &[Entry]) -> i64 {
-    let meta_folder = config.meta_path("");
-    let is_meta = |file: &&Entry| file.modified_ms > 0 && path::relative(&meta_folder, &file.path).is_some();
+    let meta_folder = format!("{}/", config.meta_path(""));
+    let is_meta = |file: &&Entry| file.modified_ms > 0 && file.path.starts_with(&meta_folder);
     let stored_ms = listing.iter().filter(is_meta).map(|file| file.modified_ms);
     stored_ms.chain(instant::to_ms(io, config, creation_time)).min().unwrap_or(0)
 }
@@ -138,7 +138,10 @@ impl LiveFiles {
 
     /// The instants of the log files among them.
     fn log_times<'a>(&self, folder: &'a Folder) -> impl Iterator<Item = &'a str> {
-        let live = folder.files.iter().filter_map(|file| FileName::parse(&file.name).filter(|name| self.has(&file.name, name)));
+        let live = folder
+            .files
+            .iter()
+            .filter_map(|file| FileName::parse(&file.name).filter(|name| self.has(&file.name, name)));
         live.filter(|name| name.log_number.is_some()).map(|name| name.time)
     }
 }
@@ -162,13 +165,14 @@ impl CleanPlanner<'_> {
     }
 
     /// Keeps the data files that a retained version or a pending write needs.
-    fn sort_data(&self, folder: &Folder, live: &LiveFiles, retained: &mut Retained) {
+    async fn sort_data(&self, io: &Io, folder: &Folder, live: &LiveFiles, retained: &mut Retained) -> Result<()> {
         let oldest = &self.views[0];
         let named = || folder.files.iter().filter_map(|file| Some((file, FileName::parse(&file.name)?)));
         let written: HashSet<&str> =
             named().filter(|(_, name)| name.time >= self.creation_time).map(|(_, name)| name.group).collect();
 
         for (file, name) in named() {
+            io.pace(BYTES_PER_FILE).await?;
             let below = if folder.path.is_empty() { file.name.clone() } else { path::join(&folder.path, &file.name) };
             let is_old = oldest.version.completion(name.time).is_some();
             let is_known = self.now.position(name.time).is_some() || self.now.is_pending(name.time);
@@ -180,10 +184,11 @@ impl CleanPlanner<'_> {
                 retained.release.push(below);
             }
         }
+        Ok(())
     }
 
     /// Keeps all else, but for the expired instants and what finished writers have left.
-    fn sort_the_rest(&self, listing: &[Entry], retained: &mut Retained) {
+    async fn sort_the_rest(&self, io: &Io, listing: &[Entry], retained: &mut Retained) -> Result<()> {
         let CleanPlanner { now, start, store_ms, .. } = *self;
         let config = &now.config;
         let timeline_folder = config.timeline_folder();
@@ -195,6 +200,7 @@ impl CleanPlanner<'_> {
 
         let mut completed = BTreeMap::new();
         for file in listing {
+            io.pace(BYTES_PER_FILE).await?;
             let Some(below) = path::relative(&config.root, &file.path) else { continue };
             let instant = Instant::from_file(file).filter(|_| path::parent(&file.path) == timeline_folder);
             let goes = match (instant, &below.split('/').collect::<Vec<_>>()[..]) {
@@ -223,5 +229,6 @@ impl CleanPlanner<'_> {
             }
         }
         retained.release_in_order.extend(completed.into_values());
+        Ok(())
     }
 }

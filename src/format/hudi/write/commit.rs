@@ -12,11 +12,11 @@ use serde_json::{Value as Json, json};
 use super::append_logs::AppendLogs;
 use super::avro_schema::to_internal;
 use super::checks::{check_recent_files, write_mode};
-use super::log_files::{LogFiles, NewLogFile};
-use super::planned::Planned;
 use super::completion::Completion;
 use super::key_encoding::KeyEncoding;
+use super::log_files::{LogFiles, NewLogFile};
 use super::pending_instant::PendingInstant;
+use super::planned::Planned;
 use super::records::{self, NewWriteStat};
 use super::table_files::{delete_all, mark_partitions, properties_file, replace_properties};
 use super::write_config::WriteConfig;
@@ -26,17 +26,20 @@ use crate::codec::avro;
 use crate::error::{Code, Error, Result};
 use crate::format::hudi::config::{self, TableConfig};
 use crate::format::hudi::file_group::FileName;
-use crate::format::hudi::{history, merge_spec};
 use crate::format::hudi::instant::{Action, Instant};
 use crate::format::hudi::internal_schema::{self, HISTORY_FOLDER, HISTORY_SUFFIX};
 use crate::format::hudi::inventory::{self, Inventory};
-use crate::format::hudi::metadata::{APP_VERSION, INTERNAL_SCHEMA, INVENTORY, PARENT, SCHEMA};
+use crate::format::hudi::metadata::{APP_VERSION, HAS_ALL_APPS, INTERNAL_SCHEMA, INVENTORY, PARENT, SCHEMA};
 use crate::format::hudi::state::HudiSnapshot;
 use crate::format::hudi::timeline::Timeline;
+use crate::format::hudi::{history, merge_spec};
 use crate::format::{ChangeSet, CommitNote, Intent, Operation, Properties, WriteMode};
 use crate::io::{Io, path};
 use crate::write::{EditStrategy, FileRole, Layout, SucceedFileGroup, WrittenFile};
 use crate::{bail, err};
+
+/// With more applications' versions than this, commits stop carrying them forward.
+const MAX_APP_BYTES: usize = 16 << 10;
 
 /// A commit, from the request of its instant until its completion is ready.
 pub struct Commit {
@@ -90,7 +93,6 @@ impl Commit {
             let planning = Planned::load(io, &base.version.timeline, "");
             (planned, ()) = try_join!(planning, check_recent_files(io, base, keys.is_some()))?;
         }
-        let latest = base.map_or("", |base| base.version.timeline.latest_time());
         let plan = match action {
             Action::Replace => records::replace_request(io)?,
             Action::DeltaCommit if !config.has_completion_times() => records::delta_commit_request(),
@@ -99,7 +101,12 @@ impl Commit {
         let log_schema = avro::Schema::parse(&write_config.file_avro)?;
         // The logs of a table without such rules cannot be read, so no write gets as far as changing their rows.
         let rules = base.filter(|_| config.is_merge_on_read()).and_then(|base| merge_spec::rules(base).ok());
-        let pending = PendingInstant::reserve(io, &config, action, plan, latest).await?;
+        let pending = match base {
+            Some(base) => {
+                PendingInstant::reserve(io, &config, action, plan, base.version.timeline.latest_time()).await?
+            }
+            None => PendingInstant::reserve_first(io, &config, action).await?,
+        };
 
         let logs = LogFiles::new(io, &config.root);
         let context =
@@ -184,6 +191,9 @@ impl Commit {
         changes: &ChangeSet,
     ) -> Result<Completion> {
         let (mut extra, inventory) = try_join!(history::marks(io, &base.version), inventory_update::load(io, base))?;
+        if let Some(body) = history::with_all_apps(io, &base.version).await? {
+            carry_app_versions(&body.extra, &mut extra);
+        }
         let parent = base.version.commits().last().map_or("", |parent| parent.file.name());
         extra.insert(PARENT.into(), parent.into());
         // In layout 1 a pending replace commit will complete before this one, and take groups from its tally.
@@ -221,6 +231,7 @@ impl Commit {
         let instant = pending.completed(io, timeline.latest_time());
         let mut extra = Properties::new();
         extra.insert(PARENT.into(), String::new());
+        extra.insert(HAS_ALL_APPS.into(), "true".into());
         extra.insert(INVENTORY.into(), self.inventory_after(Some(Inventory::default()), changes)?);
 
         let mut properties = write_config.table_config.properties.clone();
@@ -324,6 +335,15 @@ impl Commit {
         }
         self.context.logs.discard(io).await?;
         delete_all(io, std::mem::take(&mut self.files_to_undo)).await
+    }
+}
+
+/// Copies every application's version from the last commit, so that finding one need not search the history.
+fn carry_app_versions(last: &Properties, extra: &mut Properties) {
+    let versions = || last.iter().filter(|(key, _)| key.starts_with(APP_VERSION));
+    if versions().map(|(key, version)| key.len() + version.len()).sum::<usize>() <= MAX_APP_BYTES {
+        extra.extend(versions().map(|(key, version)| (key.clone(), version.clone())));
+        extra.insert(HAS_ALL_APPS.into(), "true".into());
     }
 }
 

@@ -1,5 +1,6 @@
 //! The times and file names of the instants that we add to the timeline.
 
+use super::store_clock;
 use crate::format::hudi::config::TableConfig;
 use crate::format::hudi::instant::{Action, Instant, InstantInfo, offset_ms, to_ms, wall_clock_ms};
 use crate::io::{Entry, Io, path};
@@ -27,7 +28,7 @@ impl PendingPaths {
 
 /// The present, or the millisecond after `latest` if the clock is behind that.
 pub fn time_after(io: &Io, config: &TableConfig, latest: &str) -> String {
-    let now = io.now_ms();
+    let now = io.now_ms() - store_clock::lead_ms(io);
     let local = (now + offset_ms(io, config, now)).max(wall_clock_ms(latest).map_or(0, |ms| ms + 1));
     let seconds = time::format_timestamp(i128::from(local / 1000) * time::NANOS_PER_SECOND, ' ');
     format!("{}{:03}", seconds.replace(['-', ' ', ':'], ""), local % 1000)

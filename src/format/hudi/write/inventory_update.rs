@@ -59,7 +59,8 @@ pub async fn load(io: &Io, snapshot: &HudiSnapshot) -> Result<Option<Inventory>>
     for folder in committed.folders.keys() {
         set(&mut inventory, folder, tally(folder, &[]));
     }
-    for folder in partitions(root, &entries) {
+    for folder in partitions(io, root, &entries).await? {
+        io.pace(folder.memory_size()).await?;
         set(&mut inventory, &folder.path, tally(&folder.path, &folder.files));
     }
     Ok(Some(inventory))

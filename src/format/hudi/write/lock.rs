@@ -10,6 +10,7 @@ use std::cell::RefCell;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::store_clock::Reading;
 use crate::error::{Context, Error, Result};
 use crate::format::hudi::config::TableConfig;
 use crate::io::{Condition, Io, Tag, Written};
@@ -66,6 +67,8 @@ pub struct Lock {
     /// Whether the file may name us.
     touched: bool,
     valid_until_ms: i64,
+    /// When our last lease was sent.
+    sent_at: Reading,
     /// The name that the lease gives our commit.
     pub announced: Option<String>,
     /// Those that earlier holders announced. They stay in the lock until the caller has seen to them.
@@ -73,6 +76,8 @@ pub struct Lock {
     /// Names an unbroken run of holders whose commits are all near the end of the timeline: see `tail.rs`. Each passes
     /// it on when it releases the lock. Another engine drops it, and the next of our writers starts a new one.
     pub series: String,
+    /// Whether we pass it on.
+    pub continues_series: bool,
 }
 
 impl Lock {
@@ -86,9 +91,11 @@ impl Lock {
             seen: Default::default(),
             touched: false,
             valid_until_ms: 0,
+            sent_at: Reading::now(io),
             announced: None,
             inherited: Vec::new(),
             series: String::new(),
+            continues_series: false,
         }
     }
 
@@ -171,6 +178,7 @@ impl Lock {
                         series: String::new(),
                     };
                     self.touched = true;
+                    self.sent_at = Reading::now(io);
                     self.valid_until_ms = lease.valid_until;
                     match self.swap(io, &seen, &lease).await? {
                         Written::Done(tag) => {
@@ -202,9 +210,9 @@ impl Lock {
         if self.has_left(io, MARGIN_MS) { Ok(true) } else { self.renew(io).await }
     }
 
-    /// Makes every later holder list the whole timeline once.
-    pub fn end_series(&mut self) {
-        self.series.clear();
+    /// While it is held: learns the store's time from the lock's file.
+    pub async fn read_store_clock(&self, io: &Io) -> Result<()> {
+        self.sent_at.was_ahead_of_file(io, &self.path).await.map(drop)
     }
 
     /// Whether our last lease lasts this much longer.
@@ -221,7 +229,8 @@ impl Lock {
             let Ok(seen) = self.look(io).await else { continue };
             let Some(LockFile { lease, .. }) = seen.as_ref().filter(|_| self.is_ours(&seen)) else { return false };
             let commits = self.inherited.clone();
-            let released = Lease { expired: true, commits, series: self.series.clone(), ..lease.clone() };
+            let series = if self.continues_series { self.series.clone() } else { String::new() };
+            let released = Lease { expired: true, commits, series, ..lease.clone() };
             if let Ok(Written::Done(_)) = self.swap(io, &seen, &released).await {
                 return true;
             }

@@ -29,6 +29,7 @@ pub mod records;
 mod rollback;
 mod savepoint;
 mod schema_change;
+mod store_clock;
 mod table_files;
 mod takeover;
 mod transaction;

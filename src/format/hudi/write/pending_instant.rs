@@ -8,6 +8,7 @@ use futures::lock::Mutex;
 use futures::{join, try_join};
 
 use super::instants::{self, PendingPaths};
+use super::store_clock::Reading;
 use super::table_files::{delete_all, put_once};
 use crate::error::Result;
 use crate::format::hudi::config::TableConfig;
@@ -33,6 +34,8 @@ pub struct PendingInstant {
     pub time: String,
     /// What it is on the timeline as.
     action: Cell<Action>,
+    /// When its time was chosen.
+    reserved_at: Reading,
     /// The body of the requested file.
     plan: Bytes,
     /// Whether its requested and inflight files are stored.
@@ -59,6 +62,7 @@ impl PendingInstant {
         let mut latest = latest.to_owned();
         let shielded = io.shielded();
         for _ in 0..MAX_COLLISIONS {
+            let reserved_at = Reading::now(io);
             let time = instants::time_after(io, config, &latest);
             let heartbeat = heartbeat_path(config, &time);
             let (created, later) = join!(
@@ -73,6 +77,7 @@ impl PendingInstant {
                     config: config.clone(),
                     time,
                     action: Cell::new(action),
+                    reserved_at,
                     plan,
                     is_inflight: Mutex::new(false),
                     last_heartbeat_ms: Cell::new(io.now_ms()),
@@ -86,6 +91,27 @@ impl PendingInstant {
             latest = later?.latest_time().max(&time).to_owned();
         }
         bail!(Conflict, "other writers took every instant that this one tried")
+    }
+
+    /// As [`PendingInstant::reserve`], for a table's first instant, which cannot be run again if its time is wrong.
+    pub async fn reserve_first(io: &Io, config: &Rc<TableConfig>, action: Action) -> Result<PendingInstant> {
+        let pending = PendingInstant::reserve(io, config, action, Bytes::new(), "").await?;
+        let is_ahead = pending.reserved_at.was_ahead_of_file(io, &heartbeat_path(config, &pending.time)).await;
+        if matches!(is_ahead, Ok(false)) {
+            return Ok(pending);
+        }
+        pending.remove_markers_and_heartbeat(&io.shielded()).await?;
+        is_ahead?;
+        PendingInstant::reserve(io, config, action, Bytes::new(), "").await
+    }
+
+    /// Refuses to complete an instant whose time came from a clock that runs fast. The next will have a better one.
+    pub fn check_clock(&self, io: &Io, timeline: &Timeline) -> Result<()> {
+        let own = timeline.pending_writes().find(|write| write.time == self.time);
+        if self.reserved_at.was_ahead_of(io, own.and_then(|own| own.stored_ms())) {
+            bail!(Conflict, "this device's clock is ahead of the store's, which the next attempt allows for");
+        }
+        Ok(())
     }
 
     /// What it is on the timeline as.

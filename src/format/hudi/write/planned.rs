@@ -2,13 +2,13 @@
 
 use futures::try_join;
 
+use crate::bail;
 use crate::error::Result;
 use crate::format::hudi::file_group::{FileGroupIds, FileSlice};
 use crate::format::hudi::instant::Action;
 use crate::format::hudi::instant_reader;
 use crate::format::hudi::timeline::Timeline;
 use crate::io::Io;
-use crate::bail;
 
 /// The plans of the pending clusterings and compactions on a timeline.
 #[derive(Default)]
@@ -23,13 +23,15 @@ impl Planned {
     pub async fn load(io: &Io, timeline: &Timeline, own_time: &str) -> Result<Planned> {
         let pending = timeline.of_action(Action::Compaction).filter(|compaction| compaction.time != own_time);
         let pending = Vec::from_iter(pending);
-        let (clustering, plans) =
-            try_join!(FileGroupIds::replaced_by(io, &timeline.others), instant_reader::read_remaining(io, &pending))?;
+        let replacing = Vec::from_iter(timeline.of_action(Action::Replace));
+        let mut clustering = FileGroupIds::default();
+        let ((), plans) =
+            try_join!(clustering.add_replaced(io, &replacing), instant_reader::read_remaining(io, &pending))?;
 
         let mut compactions = Vec::new();
         for (compaction, plan) in pending.iter().zip(plans) {
             let mut groups = FileGroupIds::default();
-            plan.inspect(|plan| groups.add(&plan.replaced));
+            groups.add(plan.as_ref().map_or(&[], |plan| &plan.replaced));
             compactions.push((compaction.time.clone(), groups));
         }
         Ok(Planned { clustering, compactions })
@@ -43,7 +45,8 @@ impl Planned {
     /// Refuses a log file of the instant of this time. A compaction that was planned before that instant leaves the log
     /// to the next file slice.
     pub fn check_for_log(&self, slice: &FileSlice, time: &str) -> Result<()> {
-        let is_compacted = self.compactions.iter().any(|(planned_at, groups)| **planned_at > *time && groups.has(slice));
+        let is_compacted =
+            self.compactions.iter().any(|(planned_at, groups)| **planned_at > *time && groups.has(slice));
         if is_compacted || self.clustering.has(slice) {
             let service = if is_compacted { "compaction" } else { "clustering" };
             bail!(

@@ -115,7 +115,7 @@ pub async fn delete_files_of(io: &Io, config: &TableConfig, times: &[&str]) -> R
         io.walk(&config.root).try_filter(|file| std::future::ready(is_relevant(file))).try_collect().await?;
 
     let mut data = Vec::new();
-    for folder in partitions(&config.root, &found) {
+    for folder in partitions(io, &config.root, &found).await? {
         data.extend(folder.files.iter().map(|file| path::join(&path::join(&config.root, &folder.path), &file.name)));
     }
     delete_all(io, data).await?;

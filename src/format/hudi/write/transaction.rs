@@ -121,10 +121,14 @@ impl HudiTransaction {
     async fn settled_timeline(&mut self, io: &Io, base: &HudiSnapshot) -> Result<Rc<Timeline>> {
         let known = &base.version.timeline;
         let timeline = match self.job.commit() {
-            Some(commit) => tail::refresh_under_lock(io, known, &commit.context.pending.time, &self.lock.series).await?,
+            Some(commit) => {
+                tail::refresh_under_lock(io, known, &commit.context.pending.time, &self.lock.series).await?
+            }
             None => tail::reload(io, known).await?,
         };
         Identity::of(&base.version).check(io, &timeline).await?;
+        self.lock.continues_series =
+            self.job.commit().is_some_and(|commit| tail::is_in_tail(&timeline, &commit.context.pending.time));
         if self.lock.inherited.is_empty() {
             return Ok(timeline);
         }
@@ -149,9 +153,9 @@ impl HudiTransaction {
         let mut config = timeline.config.clone();
         if let Some(commit) = self.job.commit() {
             commit.check(io, &timeline, changes).await?;
-            if tail::may_be_missed(&timeline, &commit.context.pending.time) {
-                self.lock.end_series();
-            }
+            commit.context.pending.check_clock(io, &timeline)?;
+        } else {
+            self.lock.read_store_clock(io).await?;
         }
         if matches!(self.job, Job::Commit(_) | Job::Clean { .. }) {
             check_table(&config, true)?;
@@ -324,7 +328,7 @@ impl Transaction for HudiTransaction {
             // `newest` still has the commit, so the answer must wait for a later snapshot.
             return Ok(Landed::Undecided);
         }
-        Ok(Landed::Yes(Some(instant.time)))
+        Ok(Landed::Yes(Some(instant.time.clone())))
     }
 
     async fn finish(&mut self, io: &Io, _: &Rc<dyn Snapshot>) {
