@@ -28,10 +28,12 @@ export class Bench {
   #known = new Map()
   #servers = []
 
-  constructor({ data, formats, repeat }) {
+  constructor({ data, formats, repeat, scale, seconds }) {
     this.#data = data
     this.#repeat = repeat
     this.formats = formats
+    this.scale = scale
+    this.seconds = seconds
     /** Those that other libraries write for us. The targets of reading are set for them. */
     this.peerFormats = formats.filter(format => format !== 'hudi')
   }
@@ -69,6 +71,17 @@ export class Bench {
     const options = { format: 'hudi', primaryKey: 'id', partitionBy: ['day'] }
     await inNode('writes', 'copyTrips', { source, location: join(store, 'bench/hudi/trips'), options, days: 30 })
     return store
+  }
+
+  /** A table of python/shapes.py: what it holds, its name, and the folder of its bucket. */
+  async shape(shape, times) {
+    const name = `${shape}_${this.scale}x${times}`
+    const facts = join(this.#data, `${name}.json`)
+    if (!existsSync(facts)) {
+      say(`Writing the table ${name} into ${this.#data}`)
+      await run(await ensurePython(), pythonArguments('shapes.py', this.#data, shape, `${this.scale}`, `${times}`))
+    }
+    return { ...JSON.parse(readFileSync(facts, 'utf8')), shape, name, bucket: join(this.#data, 'bench') }
   }
 
   async folder(format, table) {

@@ -4,6 +4,8 @@
 //   --format delta,…    only these formats
 //   --only scan_3,…     only the rows whose first column has one of these words
 //   --repeat 3          runs of each timed case, of which the fastest counts
+//   --scale 1           the size of the tables of `shapes` and `soak`; 0.1 is for a trial
+//   --seconds 300       how long `soak` runs
 //
 // A wrong result or an error fails the run. A missed target is only reported.
 import { cpus } from 'node:os'
@@ -17,11 +19,28 @@ import { appends } from './sections/appends.mjs'
 import { lookups } from './sections/lookups.mjs'
 import { maintenance } from './sections/maintenance.mjs'
 import { memory } from './sections/memory.mjs'
+import { queries } from './sections/queries.mjs'
 import { requests } from './sections/requests.mjs'
+import { shapes } from './sections/shapes.mjs'
+import { soak } from './sections/soak.mjs'
 import { chromium, native, objects, scans } from './sections/speed.mjs'
 import { startup } from './sections/startup.mjs'
 
-const SECTIONS = { requests, scans, objects, native, chromium, startup, memory, lookups, appends, maintenance }
+const SECTIONS = {
+  requests,
+  scans,
+  objects,
+  native,
+  queries,
+  chromium,
+  startup,
+  memory,
+  lookups,
+  appends,
+  maintenance,
+  shapes,
+  soak,
+}
 
 await main(async () => {
   const { values, positionals } = parseArgs({
@@ -31,6 +50,8 @@ await main(async () => {
       format: { type: 'string', default: 'delta,iceberg,hudi' },
       only: { type: 'string' },
       repeat: { type: 'string', default: '3' },
+      scale: { type: 'string', default: '1' },
+      seconds: { type: 'string', default: '300' },
     },
   })
   const unknown = positionals.find(name => !Object.hasOwn(SECTIONS, name))
@@ -41,6 +62,8 @@ await main(async () => {
     data: resolve(values.data),
     formats: values.format.split(','),
     repeat: Number(values.repeat),
+    scale: Number(values.scale),
+    seconds: Number(values.seconds),
   })
   console.log(`${cpus().length} × ${cpus()[0].model}, Node ${process.versions.node}; fastest of ${values.repeat}`)
   try {

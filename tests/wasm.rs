@@ -31,6 +31,7 @@ export class Scripted {
   rewind() { return true }
   resolve(path) { return path }
   nameTable() {}
+  noteCommit() {}
   caches() { return false }
   remote(path) {
     const texts = { service: 's3', base: 'http://127.0.0.1/b' }

@@ -26,6 +26,8 @@ function beat(session: Session): void {
     roundBegan = Date.now()
   }
   heard.set(session, round)
+  // Another may have taken this call for an orphan.
+  session.wakeIfEnded()
   for (const [other, last] of heard) {
     if (round - last <= SILENT_ROUNDS) continue
     heard.delete(other)

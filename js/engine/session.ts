@@ -137,9 +137,10 @@ export class Session {
     this.#interruptAll([...this.#pending.values()])
   }
 
-  /** Ends the call where it stands, and frees its share of the engine. */
+  /** Ends the call where it stands, and frees its share of the engine. Any request to a Worker may do this. */
   stop(error: LakeError): void {
-    this.#end(error)
+    this.#result ??= error
+    this.#slots.close()
     this.#instance.dependants.delete(this)
     this.#instance.enter(glue => glue.cancel(this.#id))
   }
@@ -147,11 +148,17 @@ export class Session {
   /** Also cancels its requests, which in workerd only the request that made them may do. */
   close(): void {
     if (this.#result === undefined) this.stop(this.#abortError())
+    this.wakeIfEnded()
     this.#instance.dependants.delete(this)
     for (const id of this.#pending.keys()) this.release(id)
     this.#flush()
     this.#stopWatching?.()
     this.#call.close()
+  }
+
+  /** For the call's own request, since workerd logs a warning when another resolves its promises. */
+  wakeIfEnded(): void {
+    if (this.#result !== undefined) this.#wake?.()
   }
 
   crashed(error: LakeError): void {
@@ -352,6 +359,10 @@ export class Session {
     if (!this.#options.onlyReads) return
     this.#table = { root, table, version }
     this.#call.mayUseHttpCache = !this.#connection.cache
+  }
+
+  noteCommit(path: string, stamp: string): void {
+    this.#connection.cache?.noteCommit(path, stamp)
   }
 
   caches(path: string): boolean {

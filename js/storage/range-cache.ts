@@ -84,12 +84,18 @@ export class RangeCache {
   #isAdmitted: boolean
   /** The last scope and its digest. Its text may hold a schema of a thousand columns. */
   #scope = { text: '', digest: '' }
+  #newestCommit = { path: '', stamp: '' }
 
   /** `isAdmitted` is false if opening the table does not show that the store lets this caller read it. */
   constructor(storage: RangeStorage, opened: string, isAdmitted: boolean) {
     this.#storage = storage
     this.#opened = opened
     this.#isAdmitted = isAdmitted
+  }
+
+  /** Tools that give files plain names may also give every table the same id, so such a file goes by this too. */
+  noteCommit(path: string, stamp: string): void {
+    if (path >= this.#newestCommit.path) this.#newestCommit = { path, stamp }
   }
 
   async get(file: CachedFile, span: Span, signal: AbortSignal): Promise<Reply> {
@@ -155,7 +161,14 @@ export class RangeCache {
   async #keyOf({ root, table, version, path, base }: CachedFile): Promise<string> {
     const scope = this.#scope.text === table ? this.#scope : { text: table, digest: await digest(table) }
     this.#scope = scope
-    const parts = [this.#opened, root, scope.digest, hasUniqueName(path) ? '' : version, base, path]
+    const parts = [
+      this.#opened,
+      root,
+      scope.digest,
+      hasUniqueName(path) ? '' : [version, this.#newestCommit],
+      base,
+      path,
+    ]
     return KEY_PREFIX + (await digest(JSON.stringify(parts)))
   }
 

@@ -70,6 +70,9 @@ extern "C" {
     /// See [`crate::io::Host::name_table`].
     #[wasm_bindgen(method, js_name = nameTable)]
     pub fn name_table(this: &Session, root: &str, table: &str, version: &str);
+    /// Tells `storage.cache` the state in which the store has a Delta commit or an Iceberg metadata file.
+    #[wasm_bindgen(method, js_name = noteCommit)]
+    pub fn note_commit(this: &Session, path: &str, stamp: &str);
     /// Whether this call reads the file through `storage.cache`.
     #[wasm_bindgen(method)]
     pub fn caches(this: &Session, path: &str) -> bool;

@@ -10,7 +10,15 @@ impl JsHost {
     pub(super) async fn read_cached(&self, path: &str, span: Span, limit: usize) -> Result<Fetched> {
         let file = &self.session().resolve(path);
         if !self.session().caches(file) {
-            return self.read_stored(file, span, limit).await;
+            let fetched = self.read_stored(file, span, limit).await?;
+            if let Fetched::Found { object, size } = &fetched
+                && file.ends_with(".json")
+            {
+                let etag = object.tag.as_ref().and_then(|tag| tag.etag.as_deref()).unwrap_or_default();
+                let stamp = format!("{etag} {} {}", object.modified_ms.unwrap_or(0), size.unwrap_or(0));
+                self.session().note_commit(file, &stamp);
+            }
+            return Ok(fetched);
         }
 
         let wanted = match &span {

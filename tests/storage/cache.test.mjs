@@ -4,7 +4,7 @@ import { test } from 'node:test'
 import { createTable, openCatalog, openTable, readTask } from 'lakelet'
 import { FORMATS } from '../support/sites.mjs'
 import { assertRefused, idsOf, noise, range, readIds } from './helpers.mjs'
-import { fault, mockS3, rangeOf } from './mocks.mjs'
+import { fault, mockS3, serveRanges } from './mocks.mjs'
 
 const TABLE = 's3://lake/t'
 const isData = ({ key }) => /\.(parquet|avro)$/.test(key)
@@ -20,13 +20,6 @@ class MapCache {
   async put(url, response) {
     this.entries.set(url, { bytes: Buffer.from(await response.arrayBuffer()), headers: [...response.headers] })
   }
-}
-
-function serveRanges(request, { objects }) {
-  const object = request.method === 'GET' && objects.get(request.key)
-  if (!object) return
-  const { bytes, ...init } = rangeOf(object, request)
-  return new Response(bytes, init)
 }
 
 async function bucketWith(format, data, bucket = mockS3(serveRanges)) {
@@ -87,6 +80,18 @@ for (const name of ['part-0.parquet', 'part-01234567-89ab-cdef-0123-456789abcdef
     }
   })
 }
+
+test('a table that is made again with plain names and even the same id gives its own rows', async () => {
+  const bucket = mockS3(serveRanges)
+  const commit = 't/_delta_log/00000000000000000000.json'
+  for (const id of [1, 2]) {
+    bucket.objects.clear()
+    await bucketWith('delta', [{ id }], bucket)
+    renameDataFile(bucket, 'part-0.parquet')
+    bucket.objects.put(commit, `${bucket.objects.get(commit).bytes}`.replace(/"id":"[^"]+"/, '"id":"t"'))
+    assert.deepEqual(await readIds(TABLE, bucket.cached), [id])
+  }
+})
 
 test('a file that a later version writes again under its plain name is fetched again', async () => {
   const bucket = await bucketWith('delta', [{ id: 1 }])

@@ -81,6 +81,14 @@ export function rangeOf({ bytes, etag }, request) {
   return { status: isRange ? 206 : 200, headers, bytes: bytes.subarray(start, end) }
 }
 
+/** A hook that makes a mock honour `Range`. */
+export function serveRanges(request, { objects }) {
+  const object = request.method === 'GET' && objects.get(request.key)
+  if (!object) return
+  const { bytes, ...init } = rangeOf(object, request)
+  return new Response(bytes, init)
+}
+
 /** A page of an S3 listing. `ending` says what follows. */
 export function s3Page(entries, ending = '<IsTruncated>false</IsTruncated>') {
   const element = ({ name, object, isFolder }) =>
