@@ -80,3 +80,8 @@ pub struct Retained {
     /// the table's, and stays.
     pub created_ms: i64,
 }
+
+impl Retained {
+    /// What judging one listed file counts as, for [`Io::pace`].
+    pub(crate) const FILE_WORK: usize = 256;
+}

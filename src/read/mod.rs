@@ -30,6 +30,8 @@ pub use overlay::{DeleteFiles, RowHasher};
 pub use overlay::{POSITION_DELETE_PATH_ID, hidden_positions, position_delete_schema};
 pub use parquet::ParquetFile;
 #[cfg(feature = "write")]
+pub use parquet::StoredChunks;
+#[cfg(feature = "write")]
 pub use slice::read_each;
 pub use slice::{Part, ReadSpec, read_parts, read_slice, read_slices};
 

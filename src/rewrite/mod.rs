@@ -1,17 +1,19 @@
 //! The one engine that changes stored rows. A slice that is copied is read whole, with its overlays, so that survivors
 //! stay and deleted rows do not return. The verb decides what happens to each row, and the format's [`EditStrategy`]
-//! decides which files that makes.
+//! decides which files that makes. Of a large file, `splice` copies what does not change as bytes.
 
 mod curve;
 mod find;
 mod positions;
 mod sort;
 mod spill;
+mod splice;
+mod verb;
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use arrow_array::{ArrayRef, RecordBatch, new_null_array};
+use arrow_array::RecordBatch;
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use futures::TryStreamExt;
 
@@ -23,10 +25,11 @@ use crate::error::Result;
 use crate::expr::Predicate;
 use crate::format::{ChangeSet, OverlaidSlice, Selection, TableView};
 use crate::io::Reservation;
-use crate::model::{Field, Overlay, Schema, Slice, Transform, Value, arrow};
+use crate::model::{Overlay, Slice, Transform, Value};
 use crate::read::keep_rows;
-use crate::write::{EditStrategy, EditedRows, Layout, RowsNeeded, SliceOutcome};
+use crate::write::{EditStrategy, EditedRows, RowsNeeded, SliceOutcome};
 use find::WholeMatch;
+use verb::Verb;
 
 /// What happens to each row of a batch. Rows in neither set are copied, and no row is in both.
 pub struct Edit {
@@ -63,6 +66,12 @@ pub enum WholeSlices {
     Empty,
     /// It goes without a trace, as in an overwrite.
     Drop,
+}
+
+/// What a commit had counted before a slice was edited.
+struct RowCounts {
+    rows_removed: u64,
+    rows_updated: u64,
 }
 
 /// Stages the inserts, deletes and updates of one commit.
@@ -115,17 +124,32 @@ impl<'a> Rewriter<'a> {
         }
 
         let schema = self.staged.layout.schema.clone();
-        let targets = Targets { slices: to_read, may_change: predicate.clone() };
-        self.rewrite(targets, &|batch| Ok(Edit::deleting(batch, predicate.matches(batch, &schema)?))).await
+        let editor = |batch: &RecordBatch| Ok(Edit::deleting(batch, predicate.matches(batch, &schema)?));
+        self.run(to_read, &Verb::deleting(&editor, predicate)).await
     }
 
     /// Stages the rows of each slice as `editor` leaves them.
     pub async fn rewrite(&mut self, targets: Targets, editor: &Editor<'_>) -> Result<()> {
-        let Targets { mut slices, may_change } = targets;
+        self.run(targets.slices, &Verb::new(editor, Some(&targets.may_change))).await
+    }
+
+    async fn run(&mut self, mut slices: Vec<Rc<Slice>>, verb: &Verb<'_>) -> Result<()> {
         while let Some(first) = slices.first() {
             let needed = self.strategy.rows_needed(first);
-            let alike = slices.extract_if(.., |slice| self.strategy.rows_needed(slice) == needed).collect();
-            slices.extend(self.rewrite_alike(alike, needed, &may_change, editor).await?);
+            let alike: Vec<_> = slices.extract_if(.., |slice| self.strategy.rows_needed(slice) == needed).collect();
+
+            let mut to_read = Vec::new();
+            for slice in alike {
+                let Some(destination) = self.splice_destination(&slice, verb).filter(|_| needed == RowsNeeded::All)
+                else {
+                    to_read.push(slice);
+                    continue;
+                };
+                let counts = self.begin_slice(&slice);
+                self.splice(&slice, destination, verb).await?;
+                slices.extend(self.finish_slice(slice, counts).await?);
+            }
+            slices.extend(self.rewrite_alike(to_read, needed, verb).await?);
         }
         Ok(())
     }
@@ -135,45 +159,56 @@ impl<'a> Rewriter<'a> {
         &mut self,
         slices: Vec<Rc<Slice>>,
         needed: RowsNeeded,
-        may_change: &Rc<Predicate>,
-        editor: &Editor<'_>,
+        verb: &Verb<'_>,
     ) -> Result<Vec<Rc<Slice>>> {
         let schema = self.staged.layout.schema.clone();
+        let may_change = verb.may_change.cloned().unwrap_or_default();
         let mut batches = match needed {
             RowsNeeded::All => self.table.read_each(slices.clone(), schema, Rc::default()),
-            RowsNeeded::ChangedWithPositions => positions::read_each(self.table, &slices, &schema, may_change),
-            _ => self.table.read_each(slices.clone(), schema, may_change.clone()),
+            RowsNeeded::ChangedWithPositions => positions::read_each(self.table, &slices, &schema, &may_change),
+            _ => self.table.read_each(slices.clone(), schema, may_change),
         };
 
         let mut again = Vec::new();
         for slice in slices {
-            let ChangeSet { rows_removed, rows_updated, .. } = self.staged.changes;
-            self.staged.writer.copy_from(Some(&slice));
+            let counts = self.begin_slice(&slice);
             while let Some(Some(mut batch)) = batches.try_next().await? {
                 let positions = (needed == RowsNeeded::ChangedWithPositions).then(|| positions::take(&mut batch));
-                let edit = editor(&batch)?;
-                self.apply(&slice, batch, positions, edit).await?;
+                self.apply(&slice, batch, positions, verb).await?;
             }
-
-            let outcome = self.strategy.finish_slice(&mut self.staged.writer, &slice).await?;
-            let changes = &mut self.staged.changes;
-            match outcome {
-                SliceOutcome::Removed => changes.removed.push(slice),
-                SliceOutcome::Overlaid(overlay) => {
-                    if let Overlay::InlineVector { bytes, .. } = &overlay {
-                        self.overlay_memory.grow(bytes.len())?;
-                    }
-                    changes.overlaid.push(OverlaidSlice { slice, added: vec![overlay] });
-                }
-                SliceOutcome::Unchanged => {}
-                SliceOutcome::EditAgain => {
-                    changes.rows_removed = rows_removed;
-                    changes.rows_updated = rows_updated;
-                    again.push(slice);
-                }
-            }
+            again.extend(self.finish_slice(slice, counts).await?);
         }
         Ok(again)
+    }
+
+    fn begin_slice(&mut self, slice: &Rc<Slice>) -> RowCounts {
+        self.staged.writer.copy_from(Some(slice));
+        let ChangeSet { rows_removed, rows_updated, .. } = self.staged.changes;
+        RowCounts { rows_removed, rows_updated }
+    }
+
+    /// Notes what the strategy has made of the slice. Gives it back if it is to be edited again.
+    async fn finish_slice(&mut self, slice: Rc<Slice>, before: RowCounts) -> Result<Option<Rc<Slice>>> {
+        let outcome = self.strategy.finish_slice(&mut self.staged.writer, &slice).await?;
+        self.staged.writer.writes_page_index = true;
+
+        let changes = &mut self.staged.changes;
+        match outcome {
+            SliceOutcome::Removed => changes.removed.push(slice),
+            SliceOutcome::Overlaid(overlay) => {
+                if let Overlay::InlineVector { bytes, .. } = &overlay {
+                    self.overlay_memory.grow(bytes.len())?;
+                }
+                changes.overlaid.push(OverlaidSlice { slice, added: vec![overlay] });
+            }
+            SliceOutcome::Unchanged => {}
+            SliceOutcome::EditAgain => {
+                changes.rows_removed = before.rows_removed;
+                changes.rows_updated = before.rows_updated;
+                return Ok(Some(slice));
+            }
+        }
+        Ok(None)
     }
 
     /// Moves the new rows that are still in memory into a small slice of their partition, if the strategy does that.
@@ -206,8 +241,7 @@ impl<'a> Rewriter<'a> {
 
     /// Has the strategy store the rows of these slices again, as they are.
     pub async fn copy(&mut self, slices: Vec<Rc<Slice>>) -> Result<()> {
-        let targets = Targets { slices, may_change: Rc::default() };
-        self.rewrite(targets, &|batch| Ok(Edit::unchanged(batch))).await
+        self.run(slices, &Verb::new(&|batch| Ok(Edit::unchanged(batch)), None)).await
     }
 
     /// Selects at least the slices of these partitions.
@@ -222,67 +256,41 @@ impl<'a> Rewriter<'a> {
         Ok(Selection { predicate: Predicate::all_of(conditions).into(), ..Selection::default() })
     }
 
-    /// Counts and records the edit of one batch, and hands it to the strategy.
+    /// Edits one batch, and hands it to the strategy.
     async fn apply(
         &mut self,
         slice: &Rc<Slice>,
         stored: RecordBatch,
         positions: Option<ScalarBuffer<i64>>,
-        edit: Edit,
+        verb: &Verb<'_>,
     ) -> Result<()> {
-        let Edit { deleted, updated, replacements } = edit;
-        let before = keep_rows(stored.clone(), updated.clone())?;
-        let after = with_hidden_columns(&before, &replacements, &self.staged.layout)?;
-
-        self.count_removed(deleted.count_set_bits() as u64);
-        self.staged.changes.rows_updated += after.num_rows() as u64;
-
-        let writer = &mut self.staged.writer;
-        if self.records_changes {
-            writer.write_changes("delete", &keep_rows(stored.clone(), deleted.clone())?).await?;
-            writer.write_changes("update_preimage", &before).await?;
-            writer.write_changes("update_postimage", &after).await?;
+        let io = &self.table.io;
+        for part in verb.parts(io, &stored, &self.staged.layout.schema)? {
+            let positions = positions.as_ref().map(|positions| positions.slice(part.start, part.len()));
+            let rows = verb.edit(io, &self.staged.layout, stored.slice(part.start, part.len()), positions)?;
+            self.record(&rows).await?;
+            self.strategy.write_batch(&mut self.staged.writer, slice, rows).await?;
+            io.pause().await?;
         }
-        self.strategy
-            .write_batch(writer, slice, EditedRows { stored, positions, deleted, updated, before, after })
-            .await
+        Ok(())
+    }
+
+    /// Counts the changed rows, and puts them in the change files.
+    async fn record(&mut self, rows: &EditedRows) -> Result<()> {
+        self.count_removed(rows.deleted.count_set_bits() as u64);
+        self.staged.changes.rows_updated += rows.after.num_rows() as u64;
+
+        if self.records_changes {
+            let writer = &mut self.staged.writer;
+            writer.write_changes("delete", &keep_rows(rows.stored.clone(), rows.deleted.clone())?).await?;
+            writer.write_changes("update_preimage", &rows.before).await?;
+            writer.write_changes("update_postimage", &rows.after).await?;
+        }
+        Ok(())
     }
 
     /// A count may come from metadata, and so be any number.
     fn count_removed(&mut self, rows: u64) {
         self.staged.changes.rows_removed = self.staged.changes.rows_removed.saturating_add(rows);
     }
-}
-
-/// The updated rows `after`, with each hidden column carried over from `before` or reset, as the layout says.
-fn with_hidden_columns(before: &RecordBatch, after: &RecordBatch, layout: &Layout) -> Result<RecordBatch> {
-    let mut columns = after.columns().to_vec();
-    for ((field, column), old) in layout.schema.fields.iter().zip(&mut columns).zip(before.columns()) {
-        if layout.reset_on_update.contains(&field.id) {
-            *column = new_null_array(old.data_type(), old.len());
-        } else if let Some((_, sources)) = layout.derived.iter().find(|(id, _)| *id == field.id) {
-            let changed = changed_rows(before, after, &layout.schema, sources)?;
-            *column = null_where(field, old, &changed)?;
-        } else if field.hidden {
-            *column = old.clone();
-        }
-    }
-    arrow::batch_of(before.schema_ref(), columns, before.num_rows())
-}
-
-/// For each row, whether one of these fields differs.
-fn changed_rows(before: &RecordBatch, after: &RecordBatch, schema: &Schema, ids: &[i32]) -> Result<Vec<bool>> {
-    let old = arrow::tuples_of(before, schema, ids)?;
-    let new = arrow::tuples_of(after, schema, ids)?;
-    Ok(old.iter().zip(&new).map(|(old, new)| Value::key(old) != Value::key(new)).collect())
-}
-
-fn null_where(field: &Field, column: &ArrayRef, mask: &[bool]) -> Result<ArrayRef> {
-    let mut values = arrow::values_of(column)?;
-    for (value, is_masked) in values.iter_mut().zip(mask) {
-        if *is_masked {
-            *value = Value::Null;
-        }
-    }
-    arrow::array_of(&field.ty, &values)
 }

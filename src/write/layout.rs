@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use async_trait::async_trait;
 
 use super::edit::{EditStrategy, RewriteFile};
@@ -150,6 +150,19 @@ pub trait FileStamp {
     fn stamp(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
         Ok(batch)
     }
+
+    /// For rows that are copied without [`FileStamp::stamp`]: the columns, by position, that it would set to one value.
+    fn constants(&self) -> Vec<(usize, Value)> {
+        Vec::new()
+    }
+
+    /// The position of a column whose values [`FileStamp::index`] must be given for such rows.
+    fn indexed_column(&self) -> Option<usize> {
+        None
+    }
+
+    /// Takes note of copied values of [`FileStamp::indexed_column`].
+    fn index(&mut self, _values: &ArrayRef) {}
 
     /// Keys and values for the footer, after the last row.
     fn footer(&mut self) -> Result<Vec<(String, String)>> {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, StructArray};
 use arrow_schema::Field as ArrowField;
+use parquet::schema::types::ColumnDescriptor;
 
+use super::stored;
 use crate::err;
 use crate::error::Result;
 use crate::model::{Field, Type, arrow};
@@ -19,6 +21,8 @@ pub struct Leaf {
     pub ty: Type,
     /// Its field's id. `None` inside a list, a map or a variant, where bounds mean nothing to a table.
     pub bounded_id: Option<i32>,
+    /// The id of the innermost field that a schema can select it by: its own, or that of the list, map or variant.
+    pub selected_by: i32,
     /// From the top-level column down, which child leads to it.
     path: Vec<usize>,
     /// The top-level column without its other leaves. A map becomes a list of keys or of values, which has the same
@@ -28,13 +32,14 @@ pub struct Leaf {
 
 impl Leaf {
     /// The leaves of the top-level column at this position, in the order of the file.
-    pub(super) fn all_of(field: &Field, column: usize) -> Vec<Leaf> {
+    pub fn all_of(field: &Field, column: usize) -> Vec<Leaf> {
         if !field.ty.is_nested() {
             return vec![Leaf {
                 column,
                 name: field.name.clone(),
                 ty: field.ty.clone(),
                 bounded_id: (field.ty != Type::Void).then_some(field.id),
+                selected_by: field.id,
                 path: Vec::new(),
                 alone: Field::new(&field.name, field.ty.clone(), field.nullable),
             }];
@@ -50,12 +55,33 @@ impl Leaf {
                 };
                 leaf.alone = Field::new(&field.name, ty, field.nullable);
                 leaf.name = format!("{}.{}", field.name, leaf.name);
-                leaf.bounded_id = leaf.bounded_id.filter(|_| matches!(field.ty, Type::Struct(_)));
+                if !matches!(field.ty, Type::Struct(_)) {
+                    leaf.bounded_id = None;
+                    leaf.selected_by = field.id;
+                }
                 leaf.path.insert(0, position);
                 leaves.push(leaf);
             }
         }
         leaves
+    }
+
+    /// Whether a file of ours stores it in the physical type and with the levels of `column`.
+    pub fn is_stored_like(&self, column: &ColumnDescriptor, fixed_decimals: bool) -> bool {
+        let mut definition = 0;
+        let mut repetition = 0;
+        let mut level = Some(&self.alone);
+        while let Some(field) = level {
+            let is_repeated = i16::from(matches!(field.ty, Type::List(_)));
+            definition += i16::from(field.nullable) + is_repeated;
+            repetition += is_repeated;
+            level = field.ty.children().first();
+        }
+
+        let (physical, length, _) = stored::primitive(&self.ty, fixed_decimals);
+        column.physical_type() == physical
+            && (length < 0 || column.type_length() == length)
+            && (column.max_def_level(), column.max_rep_level()) == (definition, repetition)
     }
 
     /// An array of its top-level column, without the other leaves. No value is copied.

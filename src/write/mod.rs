@@ -30,18 +30,20 @@ mod uploads;
 mod writer;
 
 pub use edit::{EditStrategy, EditedRows, HidePositions, RewriteFile, RowsNeeded, SliceOutcome, SucceedFileGroup};
+pub use encode::{ChunkEncoder, ChunkOutline, PAGE_BYTES};
 #[cfg(target_arch = "wasm32")]
 pub use input::Chunk;
 #[cfg(any(test, feature = "testing"))]
 pub use input::Fixed;
 #[cfg(any(target_arch = "wasm32", test))]
 pub use input::Piece;
-pub use input::{Fitter, Pieces, Source, batches, decode_batch_message, fit_given, in_row, settle_types};
+pub use input::{Fitter, Pieces, Source, batches, check_growth, decode_batch_message, fit_given, in_row, settle_types};
 pub use layout::*;
 pub use leaf::Leaf;
+pub use output::OpenFile;
 pub use rules::Rules;
-pub use sink::{ParquetOptions, ParquetSink, batch_bytes, buffer_limit, file_capacity};
+pub use sink::{ParquetOptions, ParquetSink, array_bytes, batch_bytes, buffer_limit, file_capacity};
 pub use stats::{lower_prefix, upper_prefix};
 #[cfg(any(target_arch = "wasm32", test))]
 pub use storable::check_storable;
-pub use writer::{DataWriter, FULL_KEY, OutputKind, Presorted};
+pub use writer::{DataWriter, Destination, FULL_KEY, OutputKind, Presorted};

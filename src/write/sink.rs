@@ -44,6 +44,8 @@ pub struct ParquetOptions {
     pub bloom_columns: Vec<String>,
     /// Top-level columns that the batches have and the file leaves out, by id.
     pub omitted: Vec<i32>,
+    /// Whether the file has a page index. Some readers fail on a file that has one for only some chunks.
+    pub page_index: bool,
 }
 
 impl Default for ParquetOptions {
@@ -54,6 +56,7 @@ impl Default for ParquetOptions {
             fixed_decimals: false,
             bloom_columns: Vec::new(),
             omitted: Vec::new(),
+            page_index: true,
         }
     }
 }
@@ -104,6 +107,8 @@ pub struct ParquetSink {
     rows: u64,
     split_offsets: Vec<u64>,
     memory: Reservation,
+    /// False while the charge for the rows of the open row group stands for its bytes.
+    has_own_charge: bool,
 }
 
 impl ParquetSink {
@@ -138,6 +143,7 @@ impl ParquetSink {
             rows: 0,
             split_offsets: Vec::new(),
             memory: io.reservation(PURPOSE),
+            has_own_charge: true,
         })
     }
 
@@ -164,6 +170,7 @@ impl ParquetSink {
             return Ok(());
         }
         self.begin_row_group(rows as u64)?;
+        self.has_own_charge = false;
 
         // Each leaf's arrays are freed as soon as they are encoded.
         let mut inputs = Vec::with_capacity(self.leaves.len());
@@ -264,6 +271,7 @@ impl ParquetSink {
             bail!(Limit, "{} would be larger than {MAX_FILE_BYTES} bytes", self.path);
         }
         self.rows += rows;
+        self.has_own_charge = true;
         self.split_offsets.push(self.size());
         Ok(())
     }
@@ -294,15 +302,24 @@ impl ParquetSink {
     /// Appends bytes of the next leaf's chunk.
     pub async fn store(&mut self, bytes: &[u8]) -> Result<()> {
         self.blocks.write_all(bytes).map_err(ParquetError::from)?;
-        send(&mut self.upload, self.blocks.take_full()).await
+        let full = self.blocks.take_full();
+        if full.is_empty() {
+            return Ok(());
+        }
+        send(&mut self.upload, full).await?;
+        if self.has_own_charge { self.charge().await } else { Ok(()) }
     }
 
     /// Ends a chunk whose bytes have all been stored.
-    pub fn end_chunk(&mut self, summary: ColumnCloseResult) -> Result<()> {
+    pub fn end_chunk(&mut self, mut summary: ColumnCloseResult) -> Result<()> {
         let index = self.footer.next_leaf();
         let leaf = &self.leaves[index];
         if let Some(statistics) = summary.metadata.statistics().filter(|_| leaf.bounded_id.is_some()) {
             self.stats[index].add(statistics, &leaf.ty);
+        }
+        if !self.options.page_index {
+            summary.offset_index = None;
+            summary.column_index = None;
         }
         self.footer.add_chunk(summary)
     }

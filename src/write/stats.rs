@@ -8,6 +8,18 @@ use super::ColumnStats;
 use crate::model::{Type, Value};
 
 impl ColumnStats {
+    /// Whether another writer's statistics of a chunk with so many rows say all that [`ColumnStats`] needs, NaNs aside.
+    pub fn can_take(chunk: &Statistics, rows: u64, ty: &Type, type_length: i32) -> bool {
+        // A decimal that was cut short would be another number.
+        let is_whole =
+            |bytes: &&[u8]| !matches!(chunk, Statistics::FixedLenByteArray(_)) || bytes.len() as i32 == type_length;
+        let decode = |bytes: Option<&[u8]>| bound(bytes.filter(is_whole)?, chunk, ty).filter(|value| !value.is_nan());
+        match (chunk.null_count_opt(), decode(chunk.min_bytes_opt()), decode(chunk.max_bytes_opt())) {
+            (Some(nulls), Some(min), Some(max)) => nulls < rows && min.order(&max).is_le(),
+            (nulls, ..) => nulls == Some(rows) && chunk.min_bytes_opt().or(chunk.max_bytes_opt()).is_none(),
+        }
+    }
+
     /// Takes in one column chunk.
     pub(super) fn add(&mut self, chunk: &Statistics, ty: &Type) {
         self.nulls += chunk.null_count_opt().unwrap_or(0);
@@ -32,7 +44,7 @@ fn bound(bytes: &[u8], chunk: &Statistics, ty: &Type) -> Option<Value> {
         Statistics::Int32(_) => Some(i32::from_le_bytes(bytes.try_into().ok()?).into()),
         Statistics::Int64(_) => Some(i64::from_le_bytes(bytes.try_into().ok()?).into()),
         // A decimal in big-endian two's complement.
-        _ => Some(bytes[1..].iter().fold(i128::from(*bytes.first()? as i8), |high, low| high << 8 | i128::from(*low))),
+        _ => Some(bytes.get(1..)?.iter().fold(i128::from(bytes[0] as i8), |high, low| high << 8 | i128::from(*low))),
     };
     Some(match ty {
         Type::Boolean => Value::Bool(bytes != [0]),

@@ -75,7 +75,7 @@ fn node(field: &Field, name: &str, with_id: bool, options: &ParquetOptions) -> R
 }
 
 /// The physical type, its length or -1, and the annotation.
-fn primitive(ty: &Type, fixed_decimals: bool) -> (Physical, i32, Option<LogicalType>) {
+pub fn primitive(ty: &Type, fixed_decimals: bool) -> (Physical, i32, Option<LogicalType>) {
     let (physical, logical) = match *ty {
         Type::Void => (Physical::INT32, Some(LogicalType::Unknown)),
         Type::Boolean => (Physical::BOOLEAN, None),

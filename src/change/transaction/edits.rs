@@ -9,7 +9,9 @@ use async_trait::async_trait;
 use super::staging::Staging;
 use crate::error::Result;
 use crate::model::{Slice, Value};
-use crate::write::{DataWriter, EditStrategy, EditedRows, FileRole, RewriteFile, RowsNeeded, SliceOutcome};
+use crate::write::{
+    DataWriter, Destination, EditStrategy, EditedRows, FileRole, RewriteFile, RowsNeeded, SliceOutcome,
+};
 
 /// The format's strategy for stored slices, and copy-on-write for staged ones.
 ///
@@ -42,6 +44,10 @@ impl StepEdits {
 impl EditStrategy for StepEdits {
     fn rows_needed(&self, slice: &Slice) -> RowsNeeded {
         if self.staging.role_of(slice).is_some() { RowsNeeded::All } else { self.format.rows_needed(slice) }
+    }
+
+    fn destination(&self, slice: &Slice) -> Option<Destination> {
+        self.format.destination(slice).filter(|_| self.staging.role_of(slice).is_none())
     }
 
     async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()> {

@@ -7,9 +7,6 @@ use crate::error::Result;
 use crate::format::{Format, Retained};
 use crate::io::{Entry, Io, path};
 
-/// What looking at one listed file counts as, between pauses.
-const FILE_WORK: usize = 256;
-
 /// The listed files outside any nested table, by their paths below the root.
 pub struct Files<'a> {
     entries: BTreeMap<&'a str, &'a Entry>,
@@ -43,7 +40,7 @@ impl<'a> Files<'a> {
         let named = || listing.iter().filter_map(|entry| Some((path::relative(root, &entry.path)?, entry)));
         let mut nested_roots = HashSet::new();
         for (name, _) in named() {
-            io.pace(FILE_WORK).await?;
+            io.pace(Retained::FILE_WORK).await?;
             let root_end = formats.iter().filter_map(|format| format.root_end(name)).min();
             nested_roots.extend(root_end.and_then(|end| name.get(..end)));
         }
@@ -51,7 +48,7 @@ impl<'a> Files<'a> {
         let is_nested = |name: &str| name.match_indices('/').any(|(end, _)| nested_roots.contains(&name[..end]));
         let mut entries = BTreeMap::new();
         for (name, entry) in named() {
-            io.pace(FILE_WORK).await?;
+            io.pace(Retained::FILE_WORK).await?;
             if !name.is_empty() && (nested_roots.is_empty() || !is_nested(name)) {
                 entries.insert(name, entry);
             }
@@ -63,14 +60,14 @@ impl<'a> Files<'a> {
     pub async fn deletable(&self, io: &Io, retained: &Retained) -> Result<Deletable<'a>> {
         let mut released = HashSet::new();
         for name in &retained.release {
-            io.pace(FILE_WORK).await?;
+            io.pace(Retained::FILE_WORK).await?;
             released.insert(name.as_str());
         }
 
         let mut ordered = HashSet::new();
         let mut in_order = Vec::new();
         for name in &retained.release_in_order {
-            io.pace(FILE_WORK).await?;
+            io.pace(Retained::FILE_WORK).await?;
             if ordered.insert(name.as_str()) && !retained.keep.contains(name) {
                 in_order.extend(self.entries.get(name.as_str()));
             }
@@ -78,7 +75,7 @@ impl<'a> Files<'a> {
 
         let mut any_order = Vec::new();
         for (name, entry) in &self.entries {
-            io.pace(FILE_WORK).await?;
+            io.pace(Retained::FILE_WORK).await?;
             let goes = if is_sort_scratch(name) {
                 self.is_old(entry)
             } else if retained.keep.contains(*name) || ordered.contains(name) {
@@ -119,7 +116,7 @@ pub async fn require_sole_table(
     listing: &[Entry],
 ) -> Result<()> {
     for name in listing.iter().filter_map(|entry| path::relative(root, &entry.path)) {
-        io.pace(FILE_WORK).await?;
+        io.pace(Retained::FILE_WORK).await?;
         let from_root = format!("/{name}");
         if own.root_end(&from_root) != Some(0) && formats.iter().any(|other| other.root_end(&from_root) == Some(0)) {
             bail!(

@@ -7,6 +7,8 @@
 
 mod batches;
 mod bloom;
+#[cfg(feature = "write")]
+mod chunks;
 mod column;
 mod decode;
 #[cfg(test)]
@@ -47,6 +49,8 @@ use crate::error::{Context, Result};
 use crate::expr::Predicate;
 use crate::io::{Io, Reservation, Share};
 use crate::model::{Bounds, ColumnBounds, DataFile, Schema, Value};
+#[cfg(feature = "write")]
+pub use chunks::StoredChunks;
 use footer::Footer;
 use held::{Held, Kept};
 

@@ -100,7 +100,7 @@ fn bounds(footer: &Footer, origin: Option<&Origin>, summary: Summary, rows: u64)
 }
 
 /// Whether the file says that a leaf's bounds are in the order of its type: see `column_orders` in parquet.thrift.
-fn vouches_for_order(footer: &Footer, leaf: usize, deprecated: bool) -> bool {
+pub fn vouches_for_order(footer: &Footer, leaf: usize, deprecated: bool) -> bool {
     let file = footer.metadata.file_metadata();
     let ty = &footer.leaf_types[leaf];
     let physical = file.schema_descr().columns()[leaf].physical_type();

@@ -2,15 +2,13 @@
 
 use std::rc::Rc;
 
-use arrow_buffer::BooleanBuffer;
 use async_trait::async_trait;
 
 use super::{EditStrategy, EditedRows, SliceOutcome};
 use crate::error::Result;
 use crate::model::{Slice, Value};
 use crate::read::keep_rows;
-use crate::write::partition::Partitioned;
-use crate::write::{DataWriter, Layout, OutputKind};
+use crate::write::{DataWriter, OutputKind};
 
 /// New rows fill a file group only up to this size, since each filling copies the whole group.
 const MAX_FILLED_BYTES: u64 = 16 << 20;
@@ -32,7 +30,7 @@ impl SucceedFileGroup {
 impl EditStrategy for SucceedFileGroup {
     async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()> {
         // A group lies in one partition, so a row that changes partition is a new row there.
-        let leaving = changes_partition(&rows, writer.layout())?;
+        let leaving = rows.changes_partition(writer.layout())?;
         let updated_in_place = leaving.len() - leaving.count_set_bits();
 
         writer.write_successor(slice, rows.remaining(&leaving)?, updated_in_place).await?;
@@ -61,12 +59,4 @@ impl EditStrategy for SucceedFileGroup {
         let filled_size = slice.size().saturating_add(new_bytes);
         (self.may_fill)(slice) && filled_size <= MAX_FILLED_BYTES.min(writer.target_file_size())
     }
-}
-
-/// For each updated row, whether the update moves it to another partition.
-fn changes_partition(rows: &EditedRows, layout: &Layout) -> Result<BooleanBuffer> {
-    let before = Partitioned::new(&rows.before, layout)?;
-    let after = Partitioned::new(&rows.after, layout)?;
-    let moves = |row| Value::key(before.of(row)) != Value::key(after.of(row));
-    Ok((0..rows.after.num_rows()).map(moves).collect())
 }

@@ -14,7 +14,8 @@ pub use file_group::SucceedFileGroup;
 pub use positions::HidePositions;
 
 use super::gather::Picks;
-use super::{DataWriter, OutputKind};
+use super::partition::Partitioned;
+use super::{DataWriter, Destination, Layout, OutputKind};
 use crate::error::Result;
 use crate::model::{Overlay, Slice, Value};
 
@@ -27,6 +28,12 @@ pub trait EditStrategy {
     /// Which of the slice's live rows it must be given.
     fn rows_needed(&self, _slice: &Slice) -> RowsNeeded {
         RowsNeeded::All
+    }
+
+    /// For [`RowsNeeded::All`], where the rows go that stay in their partition. Given that, the engine may put some row
+    /// groups there itself, mostly as the bytes that they are, in place of calling [`EditStrategy::write_batch`].
+    fn destination(&self, _slice: &Slice) -> Option<Destination> {
+        None
     }
 
     /// Stores the outcome for one batch of the slice's rows.
@@ -106,6 +113,14 @@ pub struct EditedRows {
 }
 
 impl EditedRows {
+    /// For each updated row, whether the update moves it to another partition.
+    pub fn changes_partition(&self, layout: &Layout) -> Result<BooleanBuffer> {
+        let before = Partitioned::new(&self.before, layout)?;
+        let after = Partitioned::new(&self.after, layout)?;
+        let moves = |row| Value::key(before.of(row)) != Value::key(after.of(row));
+        Ok((0..self.after.num_rows()).map(moves).collect())
+    }
+
     /// The rows that remain, in their order and with the updates applied. `leaving` marks the rows of
     /// [`EditedRows::after`] that are stored elsewhere.
     fn remaining(&self, leaving: &BooleanBuffer) -> Result<RecordBatch> {
@@ -134,6 +149,10 @@ pub struct RewriteFile;
 
 #[async_trait(?Send)]
 impl EditStrategy for RewriteFile {
+    fn destination(&self, _: &Slice) -> Option<Destination> {
+        Some(Destination::Rewritten)
+    }
+
     async fn write_batch(&self, writer: &mut DataWriter, _: &Rc<Slice>, rows: EditedRows) -> Result<()> {
         let remaining = rows.remaining(&BooleanBuffer::new_unset(rows.after.num_rows()))?;
         writer.write(OutputKind::Rewritten, &remaining).await

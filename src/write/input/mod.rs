@@ -20,6 +20,7 @@ pub use ipc_arrays::decode_batch_message;
 #[cfg(any(test, feature = "testing"))]
 pub use pieces::Fixed;
 pub use pieces::{Piece, Pieces};
+pub use size::check_growth;
 pub use spelling::fit_given;
 
 use crate::error::Result;

@@ -10,8 +10,8 @@ use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, Fields};
 
 use super::naming::field_named;
-use crate::bail;
-use crate::error::Result;
+use crate::err;
+use crate::error::{Error, Result};
 use crate::io::{Io, Share};
 use crate::model::{Field, Type, Value};
 
@@ -106,13 +106,7 @@ impl SizeLimits {
         if size.exceeds(self.row) {
             let (needed, allowed) =
                 if size.arrow > self.row.arrow { (size.arrow, self.row.arrow) } else { (size.values, self.row.values) };
-            bail!(
-                Limit,
-                "Row {number} would take {} kB of memory, and the memory budget allows {} kB for one row. Raise it \
-                 with configure({{ memoryBudget }})",
-                needed.div_ceil(1024),
-                allowed >> 10
-            );
+            return Err(too_large(&format!("Row {number}"), needed, allowed));
         }
         Ok(())
     }
@@ -142,6 +136,38 @@ impl RowSizer {
         size += of_columns(batch.schema_ref().fields(), batch.columns(), &(0..rows), &self.fields);
         size
     }
+}
+
+/// Refuses an update that makes a row larger than a new one may be. Both batches have these columns.
+pub fn check_growth(io: &Io, fields: &[Field], before: &RecordBatch, after: &RecordBatch) -> Result<()> {
+    let limit = io.share(Share::Row);
+    let bytes = |batch: &RecordBatch, rows: &Range<usize>| {
+        of_columns(batch.schema_ref().fields(), batch.columns(), rows, fields).arrow
+    };
+    let mut unchecked = vec![0..after.num_rows(); 1];
+    while let Some(rows) = unchecked.pop() {
+        let needed = bytes(after, &rows);
+        if needed <= limit {
+            continue;
+        }
+        if rows.len() > 1 {
+            let middle = rows.start + rows.len() / 2;
+            unchecked.extend([rows.start..middle, middle..rows.end]);
+        } else if needed > bytes(before, &rows) {
+            return Err(too_large("An updated row", needed, limit));
+        }
+    }
+    Ok(())
+}
+
+fn too_large(row: &str, needed: usize, allowed: usize) -> Error {
+    err!(
+        Limit,
+        "{row} would take {} kB of memory, and the memory budget allows {} kB for one row. Raise it with \
+         configure({{ memoryBudget }})",
+        needed.div_ceil(1024),
+        allowed >> 10
+    )
 }
 
 /// What a value takes beyond [`Size::of_blank`].

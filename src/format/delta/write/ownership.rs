@@ -31,7 +31,7 @@ impl<'a> Ownership<'a> {
     pub fn new(root: &str, table: &'a TableConfig, index: &LogIndex, listing: &[Entry]) -> Ownership<'a> {
         let created_ms = created_ms(table, index);
         let marks_a_job = |name: &str| name == "_SUCCESS" || name.starts_with("_spark_metadata/");
-        let mut since = listing.iter().filter(|entry| entry.modified_ms >= created_ms);
+        let mut since = listing.iter().filter(|entry| entry.modified_ms >= created_ms && entry.path.contains("/_"));
         let is_shared = since.any(|entry| path::relative(root, &entry.path).is_some_and(marks_a_job));
         Ownership { table, created_ms, is_shared }
     }

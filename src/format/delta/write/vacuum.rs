@@ -36,7 +36,9 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
     if index.is_empty() {
         bail!(Corrupt, "the listing of {root} does not show its log, so it cannot be trusted");
     }
+    io.pause().await?;
     let ownership = Ownership::new(root, &snapshot.table, &index, listing);
+    io.pause().await?;
     let now_ms = store_time_ms(snapshot, expiry, listing);
     let mut vacuum = Vacuum { snapshot, io, expiry, now_ms, index, needed: FileSet::new(io, root) };
 
@@ -48,8 +50,12 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
 
     // Where a file does not look like the table's, as those of a converted table do not, only the log can show it is.
     let files = || listing.iter().filter_map(|entry| Some((path::relative(root, &entry.path)?, entry)));
-    if files().any(|(name, entry)| !vacuum.must_keep(name) && !ownership.may_be_leftover(name, entry)) {
-        vacuum.find_removed(horizon, &mut formerly_live).await?;
+    for (name, entry) in files() {
+        io.pace(Retained::FILE_WORK).await?;
+        if !vacuum.must_keep(name) && !ownership.may_be_leftover(name, entry) {
+            vacuum.find_removed(horizon, &mut formerly_live).await?;
+            break;
+        }
     }
 
     // The log files that stay.
@@ -63,6 +69,7 @@ pub async fn retained(snapshot: &Rc<DeltaSnapshot>, io: &Io, expiry: Expiry, lis
     let mut retained = Retained { created_ms: ownership.created_ms, ..Retained::default() };
     let mut in_order = Vec::new();
     for (name, entry) in files() {
+        io.pace(Retained::FILE_WORK).await?;
         if path::parent(name) == log::FOLDER
             && let Some((version, kind)) = classify(entry.name())
             && is_before_cut(version, &kind, cut)

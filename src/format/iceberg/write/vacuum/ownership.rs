@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use crate::error::{Code, Error, Result};
+use crate::format::Retained;
 use crate::format::iceberg::locate::file_names::{self, METADATA_FOLDER};
 use crate::format::iceberg::locate::file_system;
 use crate::format::iceberg::locate::version_hint::{self, VersionHint};
@@ -53,6 +54,7 @@ pub async fn require_sole_table(io: &Io, table: &TableState, listing: &[Entry]) 
 
     let mut unexplained = Vec::new();
     for file in listing {
+        io.pace(Retained::FILE_WORK).await?;
         let Some(below) = path::relative(&table.paths.root, &file.path) else { continue };
         if table.paths.is_export || below.starts_with("schema/schema-") || below.starts_with("snapshot/snapshot-") {
             return Err(exported(table));

@@ -53,6 +53,7 @@ pub async fn retained(table: &TableState, io: &Io, expiry: Expiry, listing: &[En
     let mut findings = Findings { cutoff_ms: expiry.cutoff_ms, times, created_ms, imported: HashSet::new() };
     let mut retained = Retained { versions_expired: expired.snapshots.len() as u64, ..Retained::default() };
     for file in listing {
+        io.pace(Retained::FILE_WORK).await?;
         let Some(below) = path::relative(&table.paths.root, &file.path) else { continue };
         let is_needed = needed.inside.contains(below);
         let was_needed = once_needed.inside.contains(below) || earlier.imported.contains(below);

@@ -1,11 +1,15 @@
 //! Sends the rows of one write to files of the target size, partition by partition, in bounded memory.
 //! Rows wait until memory is short; then the fullest outputs each write a row group.
 
+mod row_group;
+
 use std::collections::{BTreeMap, BinaryHeap};
 use std::rc::Rc;
 
 use arrow_array::RecordBatch;
 use futures::{FutureExt, StreamExt, stream};
+
+pub use row_group::Destination;
 
 use super::output::{OpenFile, Output};
 use super::partition::Partitioned;
@@ -74,6 +78,8 @@ pub struct DataWriter {
     pub presorted: Option<Presorted>,
     /// See [`DataWriter::copy_from`].
     copied_from: Option<Rc<Slice>>,
+    /// Whether the files that are opened from now on have a page index.
+    pub writes_page_index: bool,
     outputs: BTreeMap<OutputKey, Output>,
     /// Covers the rows that wait in all outputs.
     buffer_memory: Reservation,
@@ -94,6 +100,7 @@ impl DataWriter {
             naming,
             presorted: None,
             copied_from: None,
+            writes_page_index: true,
             outputs: BTreeMap::new(),
             buffer_memory: io.reservation("rows waiting to be written"),
             compression_ratio: 1.0,
@@ -372,16 +379,23 @@ impl DataWriter {
             // Only now are the rows gone. Other calls run while they are encoded, and would take their room.
             self.buffer_memory.resize(still_buffered.min(self.buffer_memory.bytes()))?;
 
-            if !is_successor && file.sink.should_end_early().await? {
-                self.end_file(output).await?;
-                self.uploads.wait().await?;
-                continue;
-            }
-            file.sink.charge().await?;
             // Within an eighth of the target, one more row group would be too small to be worth having.
-            if file.sink.size() >= target_size - target_size / 8 || (!is_successor && file.sink.is_footer_full()) {
-                self.end_file(output).await?;
-            }
+            self.end_file_if_due(output, target_size - target_size / 8).await?;
+        }
+        Ok(())
+    }
+
+    /// After a row group, ends the file if it has reached `size`, its footer is full, or other calls need its room.
+    async fn end_file_if_due(&mut self, output: &mut Output, size: u64) -> Result<()> {
+        let may_end = !output.is_successor();
+        let Some(OpenFile { sink, .. }) = &mut output.file else { return Ok(()) };
+        if may_end && sink.should_end_early().await? {
+            self.end_file(output).await?;
+            return self.uploads.wait().await;
+        }
+        sink.charge().await?;
+        if may_end && (sink.size() >= size || sink.is_footer_full()) {
+            self.end_file(output).await?;
         }
         Ok(())
     }
@@ -400,6 +414,7 @@ impl DataWriter {
             fixed_decimals: layout.fixed_decimals,
             bloom_columns: layout.bloom_columns.clone(),
             omitted: layout.omitted.clone(),
+            page_index: self.writes_page_index,
         };
         let change_schema = matches!(output.role, FileRole::Changes).then(|| self.change_schema());
         let schema = change_schema.as_ref().unwrap_or(&layout.schema);
