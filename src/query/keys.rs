@@ -147,19 +147,24 @@ fn put_bytes(words: &mut [u64], mut at: usize, bytes: &[u8], mut start: usize, e
     loop {
         let continues = end - start > BYTES_PER_WORD;
         let length = if continues { BYTES_PER_WORD } else { end - start };
-        let mut word = if continues { CONTINUES } else { length as u64 + 1 };
-        let mut index = 0;
-        while index < length {
-            word |= (bytes[start + index] as u64) << (56 - 8 * index);
-            index += 1;
-        }
-
-        words[at] = word ^ inversion;
+        let marker = if continues { CONTINUES } else { length as u64 + 1 };
+        let own_bytes = word_at(bytes, start) & !(u64::MAX >> (8 * length));
+        words[at] = (own_bytes | marker) ^ inversion;
         at += 1;
         start += length;
         if !continues {
             return at;
         }
+    }
+}
+
+/// The eight bytes at `start` as a big-endian number, padded with zeros.
+#[inline(always)]
+fn word_at(bytes: &[u8], start: usize) -> u64 {
+    let rest = bytes.get(start..).unwrap_or(&[]);
+    match rest.first_chunk() {
+        Some(word) => u64::from_be_bytes(*word),
+        None => rest.iter().rev().fold(0, |word, byte| word >> 8 | u64::from(*byte) << 56),
     }
 }
 

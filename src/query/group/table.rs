@@ -9,6 +9,9 @@ pub const NO_GROUP: u32 = u32::MAX;
 
 const FIRST_SLOTS: usize = 16;
 
+/// Up to this many keys, a table is kept an eighth full rather than half. Collisions are most of a lookup's time.
+const FEW_KEYS: usize = 2048;
+
 /// How many different hashes there are.
 const HASHES: u64 = 1 << 32;
 
@@ -153,7 +156,8 @@ impl KeyTable {
         reserve_gently(&mut self.hashes, 1);
         self.hashes.push(hash);
 
-        if 2 * self.len() <= self.slots.len() {
+        let slots_per_key = if self.len() <= FEW_KEYS { 8 } else { 2 };
+        if slots_per_key * self.len() <= self.slots.len() {
             place(&mut self.slots, hash, number);
             return number;
         }
