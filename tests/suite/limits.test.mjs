@@ -11,6 +11,7 @@ import { oracle } from '../support/oracle.mjs'
 import { FORMATS, localSite } from '../support/sites.mjs'
 import { filesUnder, tempDir } from '../support/temp.mjs'
 import { range, rows, SCHEMA } from './helpers.mjs'
+import { OVER_LIMITS } from './over-limits.mjs'
 
 const WASM_PAGES = 2048
 const CAPS = ['--max-old-space-size=128', `--wasm-max-mem-pages=${WASM_PAGES}`]
@@ -46,6 +47,21 @@ async function tableOf(format, data = rows(1, 2, 3)) {
 }
 
 const rewrite = (path, change) => writeFileSync(path, change(readFileSync(path, 'utf8')))
+
+describe('the page of limits', () => {
+  test('lists just the limits that have a case', () => {
+    const page = readFileSync(new URL('../../docs/limits.md', import.meta.url), 'utf8')
+    const [table] = /^\| what \| at most \|\n(\|.*\n)+/m.exec(page)
+    const listed = table.trimEnd().split('\n').slice(2)
+    const cases = Object.keys(OVER_LIMITS)
+    const caseOf = row => cases.find(words => row.includes(words)) ?? `no case in over-limits.mjs: ${row}`
+    assert.deepEqual(listed.map(caseOf).sort(), cases.sort())
+  })
+
+  for (const [limit, { code = 'LIMIT', says, elsewhere }] of Object.entries(OVER_LIMITS)) {
+    test(`holds for ${limit}`, { skip: elsewhere }, () => assertStops({ limit }, code, says))
+  }
+})
 
 describe('a filter', async () => {
   const { location } = await tableOf('delta', rows(...range(20_000)))
