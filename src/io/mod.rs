@@ -56,6 +56,8 @@ use crate::error::{Error, Result};
 pub struct Io {
     host: Rc<dyn Host>,
     call: Rc<Call>,
+    /// See [`Io::embedded`].
+    embedded: Option<Rc<reading::Embedded>>,
 }
 
 /// What the clones of an [`Io`] share.
@@ -87,12 +89,12 @@ impl Io {
             denied_listing: RefCell::default(),
             background: RefCell::default(),
         };
-        Io { host, call: Rc::new(call) }
+        Io { host, call: Rc::new(call), embedded: None }
     }
 
     /// The same call, deaf to an abort: for publishing and cleaning up.
     pub fn shielded(&self) -> Io {
-        Io { host: self.host.shielded(), call: self.call.clone() }
+        Io { host: self.host.shielded(), ..self.clone() }
     }
 
     /// Waits for background requests, which an edge runtime would cancel once the call returns.

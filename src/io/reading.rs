@@ -1,6 +1,7 @@
 //! Whole files, probes and byte ranges.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use bytes::Bytes;
 use futures::future::try_join_all;
@@ -20,7 +21,30 @@ struct Received {
     file_size: Option<u64>,
 }
 
+/// A file that is stored as a range of another.
+pub(super) struct Embedded {
+    path: String,
+    range: Range<u64>,
+}
+
+impl Embedded {
+    /// Where a span of it lies in the other file.
+    fn place(&self, span: Span) -> Range<u64> {
+        let Range { start, end } = self.range;
+        match span {
+            Span::Whole => start..end,
+            Span::Range(range) => start.saturating_add(range.start).min(end)..start.saturating_add(range.end).min(end),
+            Span::Tail(length) => end.saturating_sub(length).max(start)..end,
+        }
+    }
+}
+
 impl Io {
+    /// The same call, for reading one file that is stored as this range of another. It ignores the paths it is given.
+    pub(crate) fn embedded(&self, path: &str, range: Range<u64>) -> Io {
+        Io { embedded: Some(Rc::new(Embedded { path: path.to_owned(), range })), ..self.clone() }
+    }
+
     /// A whole metadata file.
     pub async fn get(&self, path: &str) -> Result<Bytes> {
         Ok(self.read(path, Span::Whole).await?.bytes)
@@ -95,6 +119,16 @@ impl Io {
     }
 
     async fn read(&self, path: &str, span: Span) -> Result<Received> {
+        let Some(embedded) = &self.embedded else { return self.read_stored(path, span).await };
+        let range = embedded.place(span);
+        let mut bytes = Bytes::new();
+        if !range.is_empty() {
+            bytes = self.read_stored(&embedded.path, Span::Range(range)).await?.bytes;
+        }
+        Ok(Received { bytes, file_size: Some(embedded.range.end - embedded.range.start) })
+    }
+
+    async fn read_stored(&self, path: &str, span: Span) -> Result<Received> {
         match self.store()?.read(&path::normalize(path), span).await? {
             Fetched::Found { object, size } => Ok(Received { bytes: object.bytes, file_size: size }),
             Fetched::Missing => bail!(NotFound, "{path} does not exist"),

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { configure, memoryUsage, openTable } from 'lakelet'
+import { arrow, oracle } from '../support/oracle.mjs'
 import { Random, seeds } from '../support/random.mjs'
 import { assertSameRows } from '../support/rows.mjs'
 import { bucket } from './bucket.mjs'
@@ -22,20 +23,26 @@ function avro(value) {
   return Buffer.from(bytes)
 }
 
-function block(type, header, content) {
-  const entries = Object.entries(header).flatMap(([key, text]) => [bigEndian(Number(key), 4), sized(Buffer.from(text))])
+function block(type, headers, content) {
+  const entries = Object.entries(headers).flatMap(([key, text]) => [
+    bigEndian(Number(key), 4),
+    sized(Buffer.from(text)),
+  ])
   const lead = [1, type, entries.length / 2].map(number => bigEndian(number, 4))
   const body = Buffer.concat([...lead, ...entries, bigEndian(content.length, 8), content, bigEndian(0, 4)])
   return Buffer.concat([Buffer.from('#HUDI#'), bigEndian(body.length + 8, 8), body, bigEndian(body.length + 14, 8)])
 }
 
-/** With only the columns that the first row has. */
+/** For records that have the columns of this one. */
+function header(time, record) {
+  const fields = Object.keys(record).map(name => ({ name, type: COLUMNS[name] }))
+  return { 0: time, 2: JSON.stringify({ type: 'record', name: 'r', fields }), 7: String(fields.length < 5) }
+}
+
 function dataBlock(time, rows) {
   const keyed = rows.map(row => ({ _hoodie_record_key: String(row.id), ...row }))
-  const fields = Object.keys(keyed[0]).map(name => ({ name, type: COLUMNS[name] }))
-  const header = { 0: time, 2: JSON.stringify({ type: 'record', name: 'r', fields }), 7: String(fields.length < 5) }
   const records = keyed.map(row => sized(Buffer.concat(Object.values(row).map(avro))))
-  return block(3, header, Buffer.concat([bigEndian(3, 4), bigEndian(rows.length, 4), ...records]))
+  return block(3, header(time, keyed[0]), Buffer.concat([bigEndian(3, 4), bigEndian(rows.length, 4), ...records]))
 }
 
 function deleteBlock(time, ids) {
@@ -129,6 +136,22 @@ for (const seed of seeds(2)) {
     assert.equal(await table.scan().count(), expected.size)
   })
 }
+
+test('a Parquet block is read by its pages', async t => {
+  const { commit, open, logBytes } = await withLogs([row(0), row(5000)])
+  const rows = range(3000).map(id => row(id, `${id}`.padEnd(2000, 'x'), 2))
+  const keyed = rows.map(row => ({ _hoodie_record_key: String(row.id), ...row }))
+  const parquet = await oracle.run(
+    `sink = pa.BufferOutputStream()
+pq.write_table(data, sink, compression="none", use_dictionary=False, data_page_size=50_000, write_batch_size=16)
+return sink.getvalue().to_pybytes()`,
+    { data: arrow(COLUMNS, keyed) },
+  )
+  commit(time => [dataBlock(time, [row(1)]), block(5, header(time, keyed[0]), parquet), deleteBlock(time, [0])])
+  withBudget(t, 4 * MB)
+  assert.ok(logBytes() > 5 * MB)
+  await assertSameRows(await open(), [...rows.slice(1), row(5000)])
+})
 
 test('a delete block is streamed', async t => {
   const { commit, open } = await withLogs(range(1000).map(id => row(100 * id)))

@@ -48,7 +48,7 @@ impl<'a> Contents<'a> {
             fetched: VecDeque::new(),
             buffer: Bytes::new(),
             left: 0,
-            oversize: io.reservation("a record or a Parquet block of a Hudi log file"),
+            oversize: io.reservation("a record of a Hudi log file"),
         }
     }
 

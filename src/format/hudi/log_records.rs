@@ -14,7 +14,7 @@ use crate::codec::avro::{self, Decoder};
 use crate::error::{Context, Result};
 use crate::io::{Io, Share};
 use crate::model::arrow::{array_of, arrow_schema, batch_of};
-use crate::model::{Field, Schema, Value, find_by_name};
+use crate::model::{DataFile, Field, Schema, Value, find_by_name};
 use crate::read::{ParquetFile, conform_field, is_converted};
 use crate::{bail, err};
 
@@ -26,11 +26,14 @@ const RECORDS_PER_STEP: u64 = 1024;
 
 /// Adds the records of these blocks to the buffer, in order.
 pub async fn apply(io: &Io, blocks: &[&Block], names: &StoredNames, buffer: &mut RecordBuffer) -> Result<()> {
-    let mut contents = Contents::new(io, blocks);
+    let streamed: Vec<&Block> = blocks.iter().copied().filter(|block| !is_large_parquet(io, block)).collect();
+    let mut contents = Contents::new(io, &streamed);
     let mut last_layout: Option<BlockLayout> = None;
     for block in blocks {
         let applying = async {
-            contents.begin(block).await?;
+            if !is_large_parquet(io, block) {
+                contents.begin(block).await?;
+            }
             match block.kind {
                 BlockType::Delete => return apply_deletes(io, &mut contents, buffer).await,
                 BlockType::Avro | BlockType::Parquet => {}
@@ -52,6 +55,12 @@ pub async fn apply(io: &Io, blocks: &[&Block], names: &StoredNames, buffer: &mut
         applying.await.within(&block.file.path)?;
     }
     Ok(())
+}
+
+/// Whether a block is read as a Parquet file of its own is: only the wanted columns, a few pages at a time.
+fn is_large_parquet(io: &Io, block: &Block) -> bool {
+    let is_large = block.content.end - block.content.start > io.share(Share::AvroWindow) as u64;
+    block.kind == BlockType::Parquet && is_large && block.file.held(&block.content).is_none()
 }
 
 /// All that a [`BlockLayout`] depends on. Blocks in a row mostly agree in it.
@@ -162,8 +171,17 @@ async fn apply_parquet(
     layout: &BlockLayout<'_>,
     buffer: &mut RecordBuffer,
 ) -> Result<()> {
-    let file = ParquetFile::from_bytes(&block.file.path, contents.rest().await?)?;
-    let mut batches = file.batches(io.clone(), layout.schema.clone(), Rc::default());
+    let Block { file: log, content, .. } = block;
+    let (file, file_io) = if is_large_parquet(io, block) {
+        let file_io = io.embedded(&log.path, content.clone());
+        let path = format!("{} at byte {}", log.path, content.start);
+        let stored = DataFile { path, size: content.end - content.start, ..DataFile::default() };
+        (ParquetFile::open(&file_io, &stored).await?, file_io)
+    } else {
+        (ParquetFile::from_bytes(&log.path, contents.rest().await?)?, io.clone())
+    };
+
+    let mut batches = file.batches(file_io, layout.schema.clone(), Rc::default());
     while let Some(batch) = batches.try_next().await? {
         buffer.upsert(batch, &layout.present)?;
         buffer.settle(io).await?;
