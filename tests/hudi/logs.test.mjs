@@ -144,10 +144,14 @@ test('a Parquet block is read by its pages', async t => {
   const parquet = await oracle.run(
     `sink = pa.BufferOutputStream()
 pq.write_table(data, sink, compression="none", use_dictionary=False, data_page_size=50_000, write_batch_size=16)
-return sink.getvalue().to_pybytes()`,
+return sink.getvalue().to_pybytes().hex()`,
     { data: arrow(COLUMNS, keyed) },
   )
-  commit(time => [dataBlock(time, [row(1)]), block(5, header(time, keyed[0]), parquet), deleteBlock(time, [0])])
+  commit(time => [
+    dataBlock(time, [row(1)]),
+    block(5, header(time, keyed[0]), Buffer.from(parquet, 'hex')),
+    deleteBlock(time, [0]),
+  ])
   withBudget(t, 4 * MB)
   assert.ok(logBytes() > 5 * MB)
   await assertSameRows(await open(), [...rows.slice(1), row(5000)])
