@@ -8,9 +8,9 @@ import { Remote } from '../storage/remote.js'
 import type { Backend, Router } from '../storage/router.js'
 import { sleep } from '../waiting.js'
 import type { Step } from './calls.generated.js'
-import { nextTurn } from './clock.js'
 import type { Connection } from './connection.js'
 import type { CacheRequest, HostedRequest, Request, StepRequest } from './protocol.js'
+import { nextSlice } from './turns.js'
 
 /** The data of a write. */
 export interface Source {
@@ -47,7 +47,7 @@ export async function perform(
       await sleep(request.ms, operation.signal)
       return {}
     case 'turn':
-      await nextTurn()
+      await nextSlice(operation.call)
       return {}
     case 'receive': {
       const piece = await input?.next()

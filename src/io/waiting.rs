@@ -181,3 +181,59 @@ impl Io {
         call.reserved.get().saturating_add(more) <= self.share(Share::SmallCall)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use futures::executor::block_on;
+    use futures::future::join_all;
+
+    use crate::io::testing::Sandbox;
+
+    fn world() -> Sandbox {
+        let world = Sandbox::new();
+        world.memory().set_budget(48_000);
+        world.interleave();
+        world
+    }
+
+    #[test]
+    fn calls_that_hold_memory_and_wait_for_more_all_finish() {
+        let world = world();
+        let call = async |_| {
+            let io = world.io();
+            let _first = io.reserve(11_000, "a test").await?;
+            io.pause().await?;
+            let _second = io.reserve(25_000, "a test").await?;
+            io.pause().await
+        };
+        assert!(block_on(join_all((0..12).map(call))).iter().all(Result::is_ok));
+        assert_eq!(world.memory().reserved(), 0);
+    }
+
+    #[test]
+    fn large_calls_are_served_in_order_and_a_small_one_passes_them() {
+        let world = world();
+        let served = RefCell::new(Vec::new());
+        let call = async |bytes: usize| {
+            let io = world.io();
+            let _held = io.reserve(bytes, "a test").await.unwrap();
+            served.borrow_mut().push(bytes);
+            assert!(world.memory().reserved() <= 48_000);
+            io.sleep(5).await.unwrap();
+        };
+        block_on(join_all([25_000, 30_000, 9_000, 1_000].map(call)));
+        assert_eq!(served.take(), [25_000, 1_000, 30_000, 9_000]);
+    }
+
+    #[test]
+    fn growth_that_fits_alone_overdraws_and_optional_growth_does_not() {
+        let world = world();
+        let _other = block_on(world.io().reserve(40_000, "a test")).unwrap();
+        let mut held = world.io().reservation("a test");
+        assert!(!held.try_resize(20_000));
+        assert!(held.grow(20_000).is_ok());
+        assert!(held.grow(20_000).is_err());
+    }
+}

@@ -15,7 +15,8 @@ use crate::io::{DEFAULT_BUDGET, Memory};
 use crate::store::{ConnectOptions, connect};
 
 const ROOT: &str = "memory://t";
-const EVERYTHING_OLD: VacuumOptions = VacuumOptions { retain_hours: Some(0.0), dry_run: false, force: true };
+const EVERYTHING_OLD: VacuumOptions =
+    VacuumOptions { retain_hours: Some(0.0), dry_run: false, force: true, max_requests: None };
 
 /// A way into `world` with a cache of its own, as another process has.
 fn client(world: &Sandbox) -> Io {

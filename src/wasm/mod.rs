@@ -4,8 +4,9 @@
 
 #[cfg(target_arch = "wasm32")]
 mod bridge;
-#[cfg_attr(not(target_arch = "wasm32"), expect(dead_code))]
+#[cfg(target_arch = "wasm32")]
 mod caching;
+#[cfg_attr(not(target_arch = "wasm32"), expect(dead_code))]
 mod calls;
 #[cfg(target_arch = "wasm32")]
 mod fetch;

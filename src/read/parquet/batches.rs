@@ -16,16 +16,13 @@ use super::prune::GroupPlan;
 use super::requests::{Requests, SMALL_GAP};
 use super::room::{Claim, Halt, PURPOSE, Room};
 use super::runs::{row_count, take_front};
-use super::sizing::{self, Allowances, BYTES_PER_ARRAY, BYTES_PER_LEAF, LeafCost, Windows};
+use super::sizing::{self, Allowances, BYTES_PER_ARRAY, BYTES_PER_LEAF, LeafCost, RowLimit, TOLERANCE, Windows};
 use super::stripe::{PendingBatch, Stripe};
 use super::{FileScan, Held, page};
 use crate::error::Result;
 use crate::io::Share;
+use crate::read::Positioned;
 use crate::read::projection::Projection;
-use crate::read::{BATCH_ROWS, Positioned};
-
-/// A batch may come out this many times larger than it was meant to be, and have this many times the rows of the last.
-const TOLERANCE: usize = 4;
 
 /// A stripe asks for a little of very many chunks, so it fetches larger gaps to make fewer requests.
 const STRIPE_GAP: u64 = 256 << 10;
@@ -33,11 +30,12 @@ const STRIPE_GAP: u64 = 256 << 10;
 /// While other calls wait, a reader that holds much memory goes to the back of their line this often.
 const TIME_SLICE_MS: i64 = 500;
 
-/// After starting again, a reader fetches no windows ahead for this many stripes, and its stripes grow gradually.
+/// After a recall or a batch that grew too large, a reader fetches no windows ahead for this many stripes, and its
+/// stripes grow gradually.
 const STRIPES_TO_RECOVER: u32 = 4;
 
-/// The allowances of a reader that does not fit even alone are halved this often before it fails.
-const MOST_HALVINGS: u32 = 6;
+/// The allowances of a reader that does not fit even alone are reduced this often before it fails.
+const MOST_REDUCTIONS: u32 = 12;
 
 /// What was fetched before a row group's turn came, and its memory.
 pub struct Fetched {
@@ -65,11 +63,11 @@ pub struct Batches {
 
     allowances: Allowances,
     windows: Windows,
-    most_rows: usize,
+    row_limit: RowLimit,
     /// Whether every column has been decoded once, so that its sizes are known.
     is_measured: bool,
-    stripes_since_restart: u32,
-    halvings: u32,
+    stripes_since_setback: u32,
+    reductions: u32,
     was_recalled: bool,
     has_room_since_ms: i64,
 }
@@ -106,10 +104,10 @@ impl Batches {
             last_batch: None,
             allowances: Allowances::now(scan, 0),
             windows: Windows::new(0, 0, 0),
-            most_rows: BATCH_ROWS,
+            row_limit: RowLimit::new(),
             is_measured: false,
-            stripes_since_restart: STRIPES_TO_RECOVER,
-            halvings: 0,
+            stripes_since_setback: STRIPES_TO_RECOVER,
+            reductions: 0,
             was_recalled: false,
             has_room_since_ms: scan.io.now_ms(),
         })
@@ -135,9 +133,11 @@ impl Batches {
                 Ok(rows) => return Ok(Some(rows)),
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(Halt::NeedsDictionary) => self.restart(),
-                Err(Halt::TooManyRows) => {
-                    let rows = self.stripe.batches.front().map_or(1, |batch| batch.rows);
-                    self.most_rows = (rows / (2 * TOLERANCE)).max(1);
+                Err(Halt::TooManyRows(row)) => {
+                    let batch = self.stripe.batches.front().ok_or_else(page::damaged)?;
+                    let decoded = batch.positions.iter().map(|rows| rows.end.min(row).saturating_sub(rows.start)).sum();
+                    self.row_limit.note_overflow(batch.rows as u64, decoded);
+                    self.stripes_since_setback = 0;
                     self.restart();
                 }
                 Err(Halt::NoRoom(needed)) => {
@@ -160,6 +160,7 @@ impl Batches {
     /// Gives all memory to a call that needs it, between two batches. From then on it asks for less.
     pub fn recall(&mut self) {
         self.was_recalled = true;
+        self.stripes_since_setback = 0;
         self.give_back();
     }
 
@@ -175,7 +176,6 @@ impl Batches {
     fn restart(&mut self) {
         self.columns.iter_mut().for_each(Column::close);
         self.stripe.batches.clear();
-        self.stripes_since_restart = 0;
     }
 
     fn has_had_its_time(&self) -> bool {
@@ -192,8 +192,8 @@ impl Batches {
             io.recall_read_ahead();
         }
         let most = io.bytes_left_to_call();
-        if needed > most && self.halvings < MOST_HALVINGS {
-            self.halvings += 1;
+        if needed > most && self.reductions < MOST_REDUCTIONS {
+            self.reductions += 1;
             needed = 0;
         }
         self.update_allowances();
@@ -214,10 +214,12 @@ impl Batches {
         if self.was_recalled {
             allowances.decoding = self.scan.io.share(Share::LeastDecoding);
         }
-        self.allowances = allowances.divided_by(1 << self.halvings);
+        self.allowances = (0..self.reductions).fold(allowances, |allowances, _| allowances.reduced());
 
         let stored_bytes = self.columns.iter().map(|column| column.stored_bytes).sum();
-        self.windows = Windows::new(stored_bytes, self.columns.len(), self.allowances.windows);
+        let decoding_bytes = self.columns.iter().map(|column| column.decoding_bytes).sum();
+        let spare = if self.is_measured { self.allowances.decoding.saturating_sub(decoding_bytes) } else { 0 };
+        self.windows = Windows::beside_pages(stored_bytes, self.columns.len(), self.allowances.windows, spare);
     }
 
     async fn decode_batch(&mut self) -> Result<Positioned, Halt> {
@@ -225,7 +227,11 @@ impl Batches {
             self.plan_stripe();
         }
         self.decode_columns().await?;
-        self.is_measured = true;
+        if !self.is_measured {
+            // What did not fit by the footer's figures may fit by the real ones.
+            self.reductions = 0;
+            self.is_measured = true;
+        }
         if !self.fetched.is_whole {
             // The columns have taken their first windows.
             self.fetched.held = Held::default();
@@ -239,7 +245,7 @@ impl Batches {
         }
         take_front(&mut self.rows, rows as u64);
         self.rows_left -= rows as u64;
-        self.most_rows = (rows * TOLERANCE).min(BATCH_ROWS);
+        self.row_limit.note_batch(rows as u64);
         self.last_batch = Some(claim);
         self.count_pages();
 
@@ -256,7 +262,7 @@ impl Batches {
         self.update_allowances();
         let filled_bytes = self.projection.filled_bytes as u64;
         let row_bytes = self.columns.iter().fold(filled_bytes + 1, |sum, column| sum.saturating_add(column.row_bytes));
-        let most_rows = (self.allowances.batch as u64 / row_bytes).clamp(1, self.most_rows as u64);
+        let most_rows = (self.allowances.batch as u64 / row_bytes).clamp(1, self.row_limit.rows());
         let batches_left = self.rows_left.div_ceil(most_rows);
         let rows = self.rows_left.div_ceil(batches_left);
 
@@ -271,12 +277,13 @@ impl Batches {
 
         let mut batches = 1;
         if needs_stripes {
-            let is_recovering = self.stripes_since_restart < STRIPES_TO_RECOVER;
+            self.row_limit.forget_overflow();
+            let is_recovering = self.stripes_since_setback < STRIPES_TO_RECOVER;
             let most =
-                if is_recovering { batches_left.min(4u64.pow(self.stripes_since_restart)) } else { batches_left };
+                if is_recovering { batches_left.min(4u64.pow(self.stripes_since_setback)) } else { batches_left };
             batches = sizing::longest_stripe(&costs, self.allowances.decoding as u64 / 8 * 7, most);
         }
-        self.stripes_since_restart += 1;
+        self.stripes_since_setback += 1;
 
         // A column that stays open has only the first batch's rows, but its place in each.
         let mut planned_bytes = batches * (self.columns.len() * BYTES_PER_ARRAY) as u64;
@@ -378,14 +385,14 @@ impl Batches {
         let bytes = column.open_bytes;
         let is_needed = !column.is_striped && !is_last;
 
-        let stripe_bytes = if self.stripe.batches.len() > 1 { self.stripe.planned_bytes } else { 0 };
-        let stripe_bytes = stripe_bytes.saturating_sub(self.allowances.batch);
+        // One batch of the usual size has room of its own.
+        let stripe_bytes = self.stripe.bytes().saturating_sub(self.allowances.batch);
         if !is_needed || !self.has_room_to_decode(stripe_bytes + open_bytes + bytes) {
             self.columns[place].close();
             return 0;
         }
 
-        let is_steady = self.stripes_since_restart > STRIPES_TO_RECOVER;
+        let is_steady = self.stripes_since_setback > STRIPES_TO_RECOVER;
         if is_steady && !self.scan.query.may_stop_early && !self.windows.are_too_small() {
             let Fetched { held, room, .. } = &mut self.fetched;
             let column = &mut self.columns[place];

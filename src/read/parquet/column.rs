@@ -26,7 +26,7 @@ struct Coming {
     fetch: MaybeDone<LocalBoxFuture<'static, Result<Held>>>,
 }
 
-/// See the module.
+/// The state of one leaf.
 pub struct Column {
     leaf: usize,
     pub feed: Feed,
@@ -41,7 +41,9 @@ pub struct Column {
     pub stored_bytes: u64,
     /// What a row of the last batch took.
     pub row_bytes: u64,
-    /// What it held after the last batch.
+    /// What its dictionary and its page took after the last batch,
+    pub decoding_bytes: usize,
+    /// and that with the bytes that it had fetched.
     pub open_bytes: usize,
 }
 
@@ -68,6 +70,7 @@ impl Column {
             coming: None,
             dictionary: gauge.claim(0),
             row_bytes: guess.row_bytes,
+            decoding_bytes: 0,
             open_bytes: 0,
             guess,
         })
@@ -98,7 +101,8 @@ impl Column {
 
     /// What staying open takes, without a window that is coming.
     pub fn measure(&mut self) {
-        self.open_bytes = self.dictionary.bytes() + self.feed.decoded_page_bytes + self.feed.buffered_bytes();
+        self.decoding_bytes = self.dictionary.bytes() + self.feed.decoded_page_bytes;
+        self.open_bytes = self.decoding_bytes + self.feed.buffered_bytes();
     }
 
     /// Hands the feed its next bytes if they are on their way or in memory. Else they must be requested.

@@ -19,7 +19,7 @@ use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type as Node};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::tests::{read, slice_of};
+use super::tests::{read_with_pauses, slice_of};
 use crate::io::testing::Sandbox;
 use crate::model::arrow::{type_of, values_of};
 use crate::model::{Matching, Schema, Value};
@@ -261,7 +261,8 @@ fn read_with_crate(file: &Bytes) -> (Schema, Vec<Vec<Value>>) {
     (schema, rows)
 }
 
-/// Reads all rows, scattered ones and a window, in large batches and in small ones.
+/// Reads all rows, scattered ones and a window, in large batches and in small ones, and in stripes. Where it is
+/// `crowded`, another call takes the reader's memory after some of the batches.
 fn assert_readers_agree(random: &mut StdRng, file: &Bytes, label: &str) {
     let (schema, rows) = read_with_crate(file);
     let all = 0..rows.len();
@@ -270,20 +271,33 @@ fn assert_readers_agree(random: &mut StdRng, file: &Bytes, label: &str) {
     let start = random.random_range(all.clone());
     let window = start..random.random_range(start..rows.len()) + 1;
 
-    let check = |filter: &str, window, budget, wanted: &dyn Fn(usize) -> bool| {
+    let mut check = |filter: &str, window, budget, crowded: bool, wanted: &dyn Fn(usize) -> bool| {
         let world = Sandbox::new();
         world.memory().set_budget(budget);
         let part = Part { slice: slice_of(&world, file).into(), window };
-        let found = read(&world.io(), part, &schema, filter).unwrap_or_else(|error| panic!("{label}: {error}"));
+        let mut pause = || {
+            if crowded && random.random_bool(0.3) {
+                world.io().reservation("another call").grow(budget).unwrap();
+            }
+        };
+        let found = read_with_pauses(&world.io(), part, &schema, filter, &mut pause);
+        let found = found.unwrap_or_else(|error| panic!("{label}, {filter}, {budget}: {error}"));
+        assert_eq!(world.memory().reserved(), 0);
         let expected: Vec<_> = all.clone().filter(|row| wanted(*row)).map(|row| &rows[row]).collect();
         assert_eq!(found.len(), expected.len(), "{label}, {filter}");
         for (found, expected) in found.iter().zip(expected) {
             assert_eq!(found, expected, "{label}, {filter}");
         }
     };
-    check("TRUE", None, 4 * file.len() + (1 << 20), &|_| true);
-    check(&format!("id IN ({})", listed.join(", ")), None, 48 << 20, &|row| scattered.contains(&row));
-    check("TRUE", Some(window.start as u64..window.end as u64), 48 << 20, &|row| window.contains(&row));
+    check("TRUE", None, 4 * file.len() + (1 << 20), false, &|_| true);
+    check(&format!("id IN ({})", listed.join(", ")), None, 48 << 20, false, &|row| scattered.contains(&row));
+    check("TRUE", Some(window.start as u64..window.end as u64), 48 << 20, false, &|row| window.contains(&row));
+
+    let tight = file.len() + (96 << 10);
+    check("TRUE", None, tight, false, &|_| true);
+    check("TRUE", None, tight, true, &|_| true);
+    check("id % 700 < 300", None, tight, true, &|row| row % 700 < 300);
+    check("TRUE", Some(window.start as u64..window.end as u64), tight, true, &|row| window.contains(&row));
 }
 
 #[test]

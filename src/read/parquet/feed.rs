@@ -37,6 +37,20 @@ enum DictionaryUse {
     Resumed,
 }
 
+/// Bytes of one run.
+#[derive(Default)]
+struct Piece {
+    bytes: Bytes,
+    /// The size of the buffer that they keep alive.
+    buffer_bytes: usize,
+}
+
+impl Piece {
+    fn whole(bytes: Bytes) -> Piece {
+        Piece { buffer_bytes: bytes.len(), bytes }
+    }
+}
+
 /// What [`Feed::queue_page`] did.
 pub enum Fed {
     /// It queued a page that has this many bytes once it is decompressed.
@@ -62,11 +76,9 @@ pub struct Feed {
     /// What is left to parse. The first run starts where `unparsed` does.
     runs: VecDeque<Run>,
     pub unrequested: Unrequested,
-    unparsed: Bytes,
-    /// The size of the buffer that `unparsed` keeps alive.
-    unparsed_buffer_bytes: usize,
-    /// What follows `unparsed`. No piece has bytes of two runs.
-    received: VecDeque<Bytes>,
+    unparsed: Piece,
+    /// What follows `unparsed`.
+    received: VecDeque<Piece>,
     /// Rows that start in the pages queued so far.
     rows: u64,
     /// The decoder can read up to this row.
@@ -87,8 +99,7 @@ impl Feed {
             decoded_page_bytes: 0,
             runs: VecDeque::new(),
             unrequested: Unrequested::default(),
-            unparsed: Bytes::new(),
-            unparsed_buffer_bytes: 0,
+            unparsed: Piece::default(),
             received: VecDeque::new(),
             rows: 0,
             ready_rows: 0,
@@ -116,8 +127,7 @@ impl Feed {
     /// Drops all but the marks.
     pub fn close(&mut self) {
         self.pages.clear();
-        self.unparsed = Bytes::new();
-        self.unparsed_buffer_bytes = 0;
+        self.unparsed = Piece::default();
         self.received.clear();
         self.rows = 0;
         self.ready_rows = 0;
@@ -125,16 +135,12 @@ impl Feed {
 
     /// Takes the next bytes that were requested.
     pub fn receive(&mut self, bytes: Bytes) {
-        self.received.push_back(bytes);
+        self.received.push_back(Piece::whole(bytes));
     }
 
     /// As [`Feed::receive`], for bytes that stay in memory whatever this feed does.
     pub fn receive_shared(&mut self, bytes: Bytes) {
-        if self.unparsed.is_empty() && self.received.is_empty() {
-            self.unparsed = bytes;
-        } else {
-            self.receive(bytes);
-        }
+        self.received.push_back(Piece { bytes, buffer_bytes: 0 });
     }
 
     /// Whether it has received bytes that it has not begun to parse.
@@ -144,13 +150,15 @@ impl Feed {
 
     /// The memory of the bytes that have not been cut into pages.
     pub fn buffered_bytes(&self) -> usize {
-        self.unparsed_buffer_bytes + self.received_bytes()
+        self.unparsed.buffer_bytes + self.received.iter().map(|piece| piece.buffer_bytes).sum::<usize>()
     }
 
     /// Copies the last few bytes out of a buffer, which is freed by that.
     pub fn compact(&mut self, gauge: &Gauge) {
-        if self.unparsed.len() < self.unparsed_buffer_bytes / 2 {
-            self.set_unparsed(gauge.track(Bytes::copy_from_slice(&self.unparsed)));
+        for piece in std::iter::once(&mut self.unparsed).chain(self.received.front_mut()) {
+            if piece.bytes.len() < piece.buffer_bytes / 2 {
+                *piece = Piece::whole(gauge.track(Bytes::copy_from_slice(&piece.bytes)));
+            }
         }
     }
 
@@ -161,8 +169,8 @@ impl Feed {
 
     /// Zero unless its header has been received.
     pub fn bytes_missing_of_next_page(&self) -> usize {
-        let length = Header::parse(&self.unparsed).map_or(0, |header| header.length + header.stored_bytes);
-        length.saturating_sub(self.unparsed.len() + self.received_bytes())
+        let length = Header::parse(&self.unparsed.bytes).map_or(0, |header| header.length + header.stored_bytes);
+        length.saturating_sub(self.unparsed.bytes.len() + self.received_bytes())
     }
 
     /// The first known page that holds nothing of the rows before `end`, or else the last known page.
@@ -176,20 +184,20 @@ impl Feed {
         let run = self.runs.front().ok_or_else(damaged)?.bytes.clone();
         let left_in_run = usize::try_from(run.end - run.start).unwrap_or(usize::MAX);
         let header = loop {
-            if self.unparsed.is_empty() {
+            if self.unparsed.bytes.is_empty() {
                 let Some(piece) = self.received.pop_front() else { return Ok(Fed::Missing(1)) };
-                self.set_unparsed(piece);
+                self.unparsed = piece;
             }
-            let at_hand = self.unparsed.len() + self.received_bytes();
-            let needed = match Header::parse(&self.unparsed) {
+            let at_hand = self.unparsed.bytes.len() + self.received_bytes();
+            let needed = match Header::parse(&self.unparsed.bytes) {
                 Some(header) if header.stored_bytes.max(header.decoded_bytes) > most_bytes => {
                     return Err(page_too_large(&header));
                 }
-                Some(header) if header.length + header.stored_bytes <= self.unparsed.len() => break header,
+                Some(header) if header.length + header.stored_bytes <= self.unparsed.bytes.len() => break header,
                 Some(header) => header.length + header.stored_bytes,
-                None if self.unparsed.len() == left_in_run => return Err(damaged().into()),
-                None if self.received.is_empty() => return Ok(Fed::Missing(self.unparsed.len())),
-                None => (2 * self.unparsed.len()).max(HEADER_BYTES).min(left_in_run).min(at_hand),
+                None if self.unparsed.bytes.len() == left_in_run => return Err(damaged().into()),
+                None if self.received.is_empty() => return Ok(Fed::Missing(self.unparsed.bytes.len())),
+                None => (2 * self.unparsed.bytes.len()).max(HEADER_BYTES).min(left_in_run).min(at_hand),
             };
             if needed > left_in_run {
                 return Err(damaged().into());
@@ -201,9 +209,9 @@ impl Feed {
         };
 
         let length = header.length + header.stored_bytes;
-        let body = self.unparsed.split_to(length).split_off(header.length);
-        if self.unparsed.is_empty() {
-            self.set_unparsed(Bytes::new());
+        let body = self.unparsed.bytes.split_to(length).split_off(header.length);
+        if self.unparsed.bytes.is_empty() {
+            self.unparsed = self.received.pop_front().unwrap_or_default();
         }
         let place = run.start..run.start + length as u64;
         self.queue(header, body, &place, room)?;
@@ -216,24 +224,19 @@ impl Feed {
     }
 
     fn received_bytes(&self) -> usize {
-        self.received.iter().map(Bytes::len).sum()
-    }
-
-    fn set_unparsed(&mut self, bytes: Bytes) {
-        self.unparsed_buffer_bytes = bytes.len();
-        self.unparsed = bytes;
+        self.received.iter().map(|piece| piece.bytes.len()).sum()
     }
 
     /// Makes `unparsed` `length` bytes long. Only the page that lies in several pieces is copied.
     fn gather(&mut self, length: usize, room: &mut Room) -> Result<(), Halt> {
         room.make(length)?;
         let mut joined = Vec::with_capacity(length);
-        joined.extend_from_slice(&self.unparsed);
+        joined.extend_from_slice(&self.unparsed.bytes);
         while let Some(piece) = self.received.front_mut().filter(|_| joined.len() < length) {
-            joined.extend_from_slice(&piece.split_to(piece.len().min(length - joined.len())));
-            self.received.pop_front_if(|piece| piece.is_empty());
+            joined.extend_from_slice(&piece.bytes.split_to(piece.bytes.len().min(length - joined.len())));
+            self.received.pop_front_if(|piece| piece.bytes.is_empty());
         }
-        self.set_unparsed(room.gauge.track(joined.into()));
+        self.unparsed = Piece::whole(room.gauge.track(joined.into()));
         Ok(())
     }
 

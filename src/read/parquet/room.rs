@@ -20,8 +20,8 @@ pub enum Halt {
     Failed(Error),
     /// The reader needs this many bytes in all, and cannot have them at once.
     NoRoom(usize),
-    /// The rows are much larger than those before them.
-    TooManyRows,
+    /// The rows are much larger than those before them. The batch grew too large at this row, or soon after it.
+    TooManyRows(u64),
     /// A page refers to a dictionary that has been dropped.
     NeedsDictionary,
 }

@@ -5,14 +5,17 @@ use super::footer::chunk_range;
 use super::prune::GroupPlan;
 use super::runs::{Runs, row_count};
 use crate::io::Share;
-use crate::read::BATCH_BYTES;
 use crate::read::projection::Projection;
+use crate::read::{BATCH_BYTES, BATCH_ROWS};
 
 /// What a leaf's feed and decoder take while they hold no page.
 pub const BYTES_PER_LEAF: usize = 1 << 10;
 
 /// What a leaf takes in a batch, beside its values.
 pub const BYTES_PER_ARRAY: usize = 256;
+
+/// A batch may come out this many times larger than it was meant to be, and have this many times the rows of the last.
+pub const TOLERANCE: usize = 4;
 
 /// Below this, a request costs more than the memory that it saves.
 const SMALLEST_WINDOW: u64 = 64 << 10;
@@ -92,12 +95,14 @@ impl Allowances {
         }
     }
 
-    pub fn divided_by(self, parts: usize) -> Allowances {
+    /// A quarter less of each.
+    pub fn reduced(self) -> Allowances {
+        let reduce = |bytes: usize| bytes - bytes / 4;
         Allowances {
-            windows: self.windows / parts,
-            wave: self.wave / parts,
-            decoding: self.decoding / parts,
-            batch: self.batch / parts,
+            windows: reduce(self.windows),
+            wave: reduce(self.wave),
+            decoding: reduce(self.decoding),
+            batch: reduce(self.batch),
         }
     }
 }
@@ -108,12 +113,27 @@ pub struct Windows {
     /// How many windows each leaf is cut into.
     steps: u64,
     smallest: u64,
+    are_too_small: bool,
 }
 
 impl Windows {
     pub fn new(total_bytes: u64, leaves: usize, allowance: usize) -> Windows {
         let smallest = (2 * allowance / leaves.max(1)) as u64;
-        Windows { steps: total_bytes.div_ceil(allowance.max(1) as u64).max(1), smallest: smallest.min(SMALLEST_WINDOW) }
+        Windows {
+            steps: total_bytes.div_ceil(allowance.max(1) as u64).max(1),
+            smallest: smallest.min(SMALLEST_WINDOW),
+            are_too_small: smallest < SMALLEST_WINDOW,
+        }
+    }
+
+    /// As [`Windows::new`], but windows that are too small anyway take only what the pages leave `spare`.
+    pub fn beside_pages(total_bytes: u64, leaves: usize, allowance: usize, spare: usize) -> Windows {
+        let usual = Windows::new(total_bytes, leaves, allowance);
+        if !usual.are_too_small {
+            return usual;
+        }
+        let allowance = (spare / 3).clamp(allowance / 8, 2 * allowance);
+        Windows { are_too_small: true, ..Windows::new(total_bytes, leaves, allowance) }
     }
 
     /// For a leaf of which this many bytes are read.
@@ -121,9 +141,9 @@ impl Windows {
         leaf_bytes.div_ceil(self.steps).max(self.smallest)
     }
 
-    /// Whether the leaves are too many for a useful window each. They then fetch the pages that they need, no more.
+    /// Whether the leaves are too many for a useful window each. They then ask for the pages that they need.
     pub fn are_too_small(self) -> bool {
-        self.smallest < SMALLEST_WINDOW
+        self.are_too_small
     }
 }
 
@@ -149,6 +169,48 @@ pub fn decoding_bytes(scan: &FileScan, plan: &GroupPlan, projection: &Projection
     let open = if decoded <= allowances.batch as u64 { largest_open } else { all_open };
     let bytes = open.min(allowances.decoding as u64) + decoded.min(allowances.batch as u64);
     bytes as usize + projection.leaves.len() * (BYTES_PER_LEAF + BYTES_PER_ARRAY)
+}
+
+/// The most rows that the next batch may have, whatever size the last rows suggest. Rows may grow suddenly, and a batch
+/// that turns out too large costs fetching its pages again.
+pub struct RowLimit {
+    most: u64,
+    /// How many rows are still to come before the one at which a batch last grew too large.
+    before_overflow: u64,
+}
+
+impl RowLimit {
+    /// So few rows that they show the size of those that follow them.
+    const SAMPLE_ROWS: u64 = 64;
+
+    pub fn new() -> RowLimit {
+        RowLimit { most: BATCH_ROWS as u64, before_overflow: 0 }
+    }
+
+    /// Halves the distance to the rows that were too large, so that they are measured before many are read at once.
+    pub fn rows(&self) -> u64 {
+        match self.before_overflow {
+            0 => self.most,
+            rows @ ..=Self::SAMPLE_ROWS => self.most.min(rows),
+            rows => self.most.min(rows / 2),
+        }
+    }
+
+    pub fn note_batch(&mut self, rows: u64) {
+        self.most = (rows * TOLERANCE as u64).min(BATCH_ROWS as u64);
+        self.before_overflow = self.before_overflow.saturating_sub(rows);
+    }
+
+    /// A batch of `rows` grew too large after `decoded` of them.
+    pub fn note_overflow(&mut self, rows: u64, decoded: u64) {
+        self.before_overflow = decoded;
+        self.most = (rows / if decoded > 0 { 2 } else { 2 * TOLERANCE as u64 }).max(1);
+    }
+
+    /// In stripes, many small batches would cost more than another overflow.
+    pub fn forget_overflow(&mut self) {
+        self.before_overflow = 0;
+    }
 }
 
 /// The two ways for a leaf to get through a stripe.

@@ -54,7 +54,7 @@ impl PendingBatch {
         let can_split = self.rows > 1;
         let most_bytes = if can_split { most_bytes.saturating_sub(other_arrays) } else { usize::MAX };
         match decoder.read(&self.positions, column.feed.ready_rows, leaf, most_bytes) {
-            Err(error) if can_split && error.code() == Code::Limit => return Err(Halt::TooManyRows),
+            Err(error) if can_split && error.code() == Code::Limit => return Err(Halt::TooManyRows(decoder.row())),
             result => result?,
         }
 
@@ -76,6 +76,11 @@ pub struct Stripe {
 }
 
 impl Stripe {
+    /// The memory of what has been decoded.
+    pub fn bytes(&self) -> usize {
+        self.batches.iter().map(|batch| batch.claim.bytes()).sum()
+    }
+
     /// The row after the last that a column is decoded for.
     pub fn end_for(&self, column: &Column) -> u64 {
         let last = if column.is_striped { self.batches.back() } else { self.batches.front() };
@@ -88,7 +93,7 @@ impl Stripe {
         let index = self.batches.partition_point(|batch| batch.end() <= column.decoder.row());
         let added = match self.batches[index].decode(place, column, self.most_batch_bytes) {
             // The stripe ends before the batch that is too large.
-            Err(Halt::TooManyRows) if index > 0 => {
+            Err(Halt::TooManyRows(_)) if index > 0 => {
                 self.batches.truncate(index);
                 0
             }
@@ -98,8 +103,7 @@ impl Stripe {
 
         // It also ends early if its rows are larger than planned.
         let most_bytes = self.planned_bytes + self.planned_bytes / 8;
-        while self.batches.len() > 1 && self.batches.iter().map(|batch| batch.claim.bytes()).sum::<usize>() > most_bytes
-        {
+        while self.batches.len() > 1 && self.bytes() > most_bytes {
             self.batches.pop_back();
         }
         room.make(0)?;

@@ -47,11 +47,22 @@ pub(super) fn slice_of(world: &Sandbox, bytes: &Bytes) -> Slice {
 }
 
 pub(super) fn read(io: &Io, part: Part, schema: &Schema, filter: &str) -> Result<Vec<Vec<Value>>> {
+    read_with_pauses(io, part, schema, filter, &mut || {})
+}
+
+/// Runs `pause` after each batch.
+pub(super) fn read_with_pauses(
+    io: &Io,
+    part: Part,
+    schema: &Schema,
+    filter: &str,
+    pause: &mut dyn FnMut(),
+) -> Result<Vec<Vec<Value>>> {
     let predicate = Rc::new(Predicate::parse(filter, schema)?);
     let spec = ReadSpec::new(schema, Rc::new(schema.clone()), predicate, None);
     let batches = read_parts(io.clone(), stream::iter([Ok(part)]).boxed_local(), spec, false);
     let ids: Vec<i32> = schema.fields.iter().map(|field| field.id).collect();
-    let batches: Vec<RecordBatch> = block_on(batches.try_collect())?;
+    let batches: Vec<RecordBatch> = block_on(batches.inspect(|_| pause()).try_collect())?;
     Ok(batches.iter().flat_map(|batch| tuples_of(batch, schema, &ids).unwrap()).collect())
 }
 

@@ -23,8 +23,20 @@ pub fn put_block([low, high]: [u128; 2], target: &mut [u8]) {
 
 /// Fills `values` with numbers of up to 32 bits, starting at `bit`. Bits past the end read as zero.
 pub fn unpack(bytes: &[u8], mut bit: usize, width: usize, values: &mut [u32]) {
+    /// Four numbers of this width fit a word, wherever in its first byte they start.
+    const FOUR_IN_A_WORD: usize = 14;
+
     let mask = (1u64 << width) - 1;
-    for value in values {
+    let (fours, rest) = if width <= FOUR_IN_A_WORD { values.as_chunks_mut() } else { (Default::default(), values) };
+    for [first, second, third, fourth] in fours {
+        let word = word_at(bytes, bit / 8) >> (bit % 8);
+        *first = (word & mask) as u32;
+        *second = (word >> width & mask) as u32;
+        *third = (word >> (2 * width) & mask) as u32;
+        *fourth = (word >> (3 * width) & mask) as u32;
+        bit += 4 * width;
+    }
+    for value in rest {
         *value = (word_at(bytes, bit / 8) >> (bit % 8) & mask) as u32;
         bit += width;
     }

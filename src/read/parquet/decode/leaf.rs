@@ -212,8 +212,8 @@ impl LeafDecoder {
             None => &mut self.empty_leaf(0),
         };
 
-        let first_row = self.row;
-        let count = self.read_repetition(rows, &mut leaf.repetition).ok_or_else(damaged)?;
+        let most = if is_wanted { self.values.most_at_once(&leaf.output) } else { STEP };
+        let (count, begun) = self.read_repetition(rows, most, &mut leaf.repetition).ok_or_else(damaged)?;
         let present = self.read_definition(count, leaf).ok_or_else(damaged)?;
         self.left -= count;
 
@@ -225,18 +225,18 @@ impl LeafDecoder {
                 "a batch of lists is larger than the memory budget. Raise it with configure({{ memoryBudget }})"
             );
         }
-        leaf.output.rows_begun += (self.row - first_row) as usize;
+        leaf.output.rows_begun += begun as usize;
         self.values.read(present, is_wanted.then_some(&mut leaf.output))?;
+        self.row += begun;
         Ok(count)
     }
 
-    /// Decides how many levels a step takes, and counts the rows that they begin.
-    fn read_repetition(&mut self, rows: u64, levels: &mut Vec<u8>) -> Option<usize> {
-        let most = self.left.min(STEP);
+    /// Decides how many levels a step takes, and gives that with the number of rows that they begin.
+    fn read_repetition(&mut self, rows: u64, most: usize, levels: &mut Vec<u8>) -> Option<(usize, u64)> {
+        let most = self.left.min(most);
         if self.max.repetition == 0 {
             let count = rows.min(most as u64);
-            self.row += count;
-            return Some(count as usize);
+            return Some((count as usize, count));
         }
 
         if self.repetition_ahead.is_empty() {
@@ -244,17 +244,16 @@ impl LeafDecoder {
         }
         let mut count = 0;
         let mut begun = 0;
-        for level in &self.repetition_ahead {
+        for level in &self.repetition_ahead[..most.min(self.repetition_ahead.len())] {
             if *level == 0 && begun == rows {
                 break;
             }
             begun += u64::from(*level == 0);
             count += 1;
         }
-        self.row += begun;
         levels.extend_from_slice(&self.repetition_ahead[..count]);
         self.repetition_ahead.drain(..count);
-        Some(count)
+        Some((count, begun))
     }
 
     /// Gives how many of the `count` levels have a value.

@@ -51,6 +51,7 @@ pub struct ValueDecoder {
     /// Values as [`Output`] holds them, or strings with their `entries`.
     dictionary: Bytes,
     entries: Vec<Span>,
+    longest_entry: usize,
     page: PageValues,
 }
 
@@ -106,6 +107,7 @@ impl ValueDecoder {
             most_bytes,
             dictionary: Bytes::new(),
             entries: Vec::new(),
+            longest_entry: 0,
             page: PageValues::Unopened(Encoding::PLAIN, Bytes::new()),
         })
     }
@@ -127,6 +129,12 @@ impl ValueDecoder {
         if self.form == Form::Strings { output.bytes.len() } else { 0 }
     }
 
+    /// So many values that, if they make `output` too large, it is known at which row that happened.
+    pub fn most_at_once(&self, output: &Output) -> usize {
+        let room = output.most_bytes.saturating_sub(output.bytes.len());
+        room.checked_div(self.longest_entry).map_or(STEP, |values| values.clamp(1, STEP))
+    }
+
     /// The memory of the dictionary.
     pub fn dictionary_bytes(&self) -> usize {
         self.dictionary.len() + size_of_val(&self.entries[..])
@@ -136,6 +144,7 @@ impl ValueDecoder {
     pub fn drop_dictionary(&mut self) {
         self.dictionary = Bytes::new();
         self.entries = Vec::new();
+        self.longest_entry = 0;
     }
 
     /// Takes the `count` entries of a dictionary page.
@@ -144,6 +153,9 @@ impl ValueDecoder {
             Form::Null => {}
             Form::Strings => {
                 self.entries = spans_of(&bytes, count).ok_or_else(damaged)?;
+                for [start, end] in &self.entries {
+                    self.longest_entry = self.longest_entry.max((end - start) as usize);
+                }
                 self.dictionary =
                     if bytes.len() > WORTH_PADDING { bytes } else { [&bytes[..], &[0; BLOCK]].concat().into() };
             }
