@@ -6,6 +6,7 @@
 import { ABORTABLE, waitUntil } from './arguments.js'
 import type * as calls from './engine/calls.generated.js'
 import { LakeError } from './errors.js'
+import { maxRowBytes } from './input/limits.js'
 import { ValueWriter } from './input/values.js'
 import { checkOptions, expected, invalid } from './options.js'
 import type { NewRow, Untyped } from './row-types.js'
@@ -103,9 +104,7 @@ export class Appender<R = Untyped> {
     checkAbort(signal)
     if (rows.length === 0) return { version: this.#target.version(), rowsAdded: 0, rowsRemoved: 0, rowsUpdated: 0 }
 
-    const values = new ValueWriter()
-    for (const row of rows) values.row(row)
-    const entry: Entry = { piece: values.take(), rows: rows.length }
+    const entry: Entry = { piece: encode(rows), rows: rows.length }
     const batch = this.#enqueue(entry)
 
     const isDone = () => {
@@ -208,6 +207,19 @@ export class Appender<R = Untyped> {
     if (this.#batches.length === 0) this.#waiting = 0
     if (!(ended instanceof LakeError)) await this.#target.afterCommit(handOver)
   }
+}
+
+/** A call's rows go to the engine as one piece, which may be as large as one row. */
+function encode(rows: readonly unknown[]): Uint8Array {
+  const values = new ValueWriter()
+  for (const row of rows) {
+    values.row(row)
+    if (values.length > maxRowBytes()) {
+      const limit = `${Math.floor(maxRowBytes() / 1024)} kB`
+      throw new LakeError('LIMIT', `One call to an appender takes at most ${limit} of rows. Give these to table.append`)
+    }
+  }
+  return values.take()
 }
 
 /** Time is counted in the watcher's own sleeps, so a stretch of computing that holds up every timer is only one. */

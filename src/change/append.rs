@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use serde::Deserialize;
 
+use super::transaction::is_in_transaction;
 use crate::commit::{Change, StagedCommit};
 use crate::error::Result;
 use crate::format::{Definition, Operation, TableView};
@@ -51,7 +52,7 @@ impl Change for Append {
         insert_all(&mut self.source, staged).await?;
         // Filling a slice can conflict, and needs its file to have the columns that the new one has.
         if self.source.can_rewind() && staged.layout.schema == *table.schema() {
-            Rewriter::new(table, staged, false).fill_small_slices().await?;
+            fill_small_slices(table, staged).await?;
         }
         Ok(())
     }
@@ -63,6 +64,14 @@ impl Change for Append {
     fn stages_before_refresh(&self) -> bool {
         self.source.is_repeatable()
     }
+}
+
+/// Moves appended rows into small stored files, unless that may make a transaction which has read those run again.
+pub async fn fill_small_slices(table: &TableView, staged: &mut StagedCommit) -> Result<()> {
+    if is_in_transaction(&table.info().root) {
+        return Ok(());
+    }
+    Rewriter::new(table, staged, false).fill_small_slices().await
 }
 
 /// Fits each row to the table, checks it against the table's rules, and adds it.

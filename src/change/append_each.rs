@@ -7,7 +7,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use super::append::insert_all;
+use super::append::{fill_small_slices, insert_all};
 use super::create::key_columns;
 use super::upsert::{insert_new_keys, refuse_null_keys};
 use crate::commit::{Change, StagedCommit, WriteOptions};
@@ -15,7 +15,6 @@ use crate::err;
 use crate::error::{Code, Error, Result};
 use crate::format::{At, Definition, Operation, TableView};
 use crate::io::{Io, Reservation};
-use crate::rewrite::Rewriter;
 use crate::write::{Fitter, Piece, Pieces, Rules, Source, check_storable};
 
 /// The key in a commit's `metadata` that names its batch.
@@ -174,7 +173,7 @@ impl Change for AppendEach {
             staged.reads.require_no_commit();
         }
         insert_all(&mut source, staged).await?;
-        Rewriter::new(table, staged, false).fill_small_slices().await
+        fill_small_slices(table, staged).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finds where a table stores rows that match a filter, even if readers no longer see them, and rewrites those files.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -8,11 +9,13 @@ use futures::TryStreamExt;
 use crate::commit::{Change, StagedCommit};
 use crate::error::{Code, Result};
 use crate::expr::Predicate;
-use crate::format::{At, Definition, Operation, RefInfo, RefKind, Selection, TableView};
+use crate::format::{At, Definition, FormatWriter, Operation, RefInfo, RefKind, Selection, TableView};
 use crate::io::path;
-use crate::model::{Overlay, Slice};
+use crate::model::{DataFile, Overlay, Slice};
 use crate::query::bind_filter;
 use crate::write::OutputKind;
+
+const MEMORY: &str = "the list of files to erase from";
 
 /// The slices, among those that `is_wanted` picks, whose files may store a row that matches, live or hidden.
 async fn holders(
@@ -21,7 +24,7 @@ async fn holders(
     selection: Selection,
     is_wanted: &dyn Fn(&Slice) -> bool,
 ) -> Result<Vec<Rc<Slice>>> {
-    let mut memory = table.io.reservation("the list of files to erase from");
+    let mut memory = table.io.reservation(MEMORY);
     let mut found = Vec::new();
     let mut to_search = Vec::new();
     let mut slices = table.slices(selection);
@@ -59,7 +62,12 @@ async fn holds(table: &TableView, filter: &str) -> Result<bool> {
 }
 
 /// Those of `refs` whose version may store a row that matches, as a message names them.
-pub async fn refs_holding(table: &TableView, refs: Vec<RefInfo>, filter: &str) -> Result<Vec<String>> {
+pub async fn refs_holding(
+    table: &TableView,
+    writer: &dyn FormatWriter,
+    refs: Vec<RefInfo>,
+    filter: &str,
+) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for RefInfo { name, kind, version } in refs {
         let (noun, at) = match kind {
@@ -69,14 +77,33 @@ pub async fn refs_holding(table: &TableView, refs: Vec<RefInfo>, filter: &str) -
             RefKind::Clone => ("clone", At::Version(version)),
         };
         let searched = async { holds(&table.with(&table.snapshot.clone().at(&table.io, &at).await?), filter).await };
-        match searched.await {
-            Ok(false) => {}
+        let is_holding = match searched.await {
             // A clone keeps its files after the log has forgotten their version.
-            Err(error) if error.code() != Code::NotFound => return Err(error),
-            _ => names.push(format!("the {noun} \"{name}\"")),
+            Err(error) if error.code() == Code::NotFound => {
+                match writer.files_kept_by(&table.io, &table.info().root, &name).await? {
+                    Some(files) => files_hold(table, files, filter).await?,
+                    None => true,
+                }
+            }
+            searched => searched?,
+        };
+        if is_holding {
+            names.push(format!("the {noun} \"{name}\""));
         }
     }
     Ok(names)
+}
+
+/// Whether data files, of which only the paths are known, may store a row that matches.
+async fn files_hold(table: &TableView, paths: Vec<String>, filter: &str) -> Result<bool> {
+    let predicate = bind_filter(Some(filter), table.schema())?;
+    // The files lack their partition values.
+    if table.info().definition.spec.iter().any(|field| predicate.columns().contains(&field.source)) {
+        return Ok(!paths.is_empty());
+    }
+    let slice_of = |path| Rc::new(Slice { file: Some(DataFile { path, ..DataFile::default() }), ..Slice::default() });
+    let slices: Vec<Rc<Slice>> = paths.into_iter().map(slice_of).collect();
+    Ok(table.count_each(&slices, &predicate).await?.into_iter().any(|rows| rows > 0))
 }
 
 /// After a vacuum: the branches whose retention settings have kept an earlier version that may store a matching row.
@@ -103,9 +130,39 @@ pub async fn foreign_holder(table: &TableView, filter: &str) -> Result<Option<St
     Ok(found.first().map(|slice| slice.path().to_owned()))
 }
 
+/// Those without overlays, in the partitions that may match.
+async fn empty_slices(table: &TableView, predicate: &Predicate) -> Result<Vec<Rc<Slice>>> {
+    let mut memory = table.io.reservation(MEMORY);
+    let mut candidates = Vec::new();
+    let mut slices = table.slices(Selection::default());
+    while let Some(slice) = slices.try_next().await? {
+        let may_be_empty = slice.overlays.is_empty() && slice.live_rows().is_none_or(|rows| rows == 0);
+        if may_be_empty && predicate.judge_slice(&slice).may_match() {
+            memory.grow(slice.memory_size())?;
+            candidates.push(Rc::new(slice));
+        }
+    }
+    let counts = table.count_each(&candidates, &Rc::default()).await?;
+    Ok(candidates.into_iter().zip(counts).filter(|(_, rows)| *rows == 0).map(|(slice, _)| slice).collect())
+}
+
+/// The folders from which a vacuum has deleted these files, given below the root, and that have no live file.
+pub async fn vacated_folders(table: &TableView, vacuumed: &[String]) -> Result<BTreeSet<String>> {
+    let root = &table.info().root;
+    let below = vacuumed.iter().map(|file| path::parent(file)).filter(|folder| !folder.is_empty());
+    let mut folders: BTreeSet<String> = below.map(|folder| path::join(root, folder)).collect();
+    let mut slices = table.slices(Selection::default());
+    while let Some(slice) = slices.try_next().await? {
+        folders.remove(path::parent(slice.path()));
+    }
+    Ok(folders)
+}
+
 /// The compaction that follows the delete of an erasure. It rewrites the slices that may hold a hidden copy of a row.
 pub struct Purge<'a> {
     pub filter: &'a str,
+    /// Whether it also drops the files without rows, whose partition may be named after an erased value.
+    pub drops_empty: bool,
 }
 
 #[async_trait(?Send)]
@@ -116,7 +173,10 @@ impl Change for Purge<'_> {
 
     async fn stage(&mut self, table: &TableView, staged: &mut StagedCommit) -> Result<()> {
         let predicate = bind_filter(Some(self.filter), table.schema())?;
-        let slices = hidden_holders(table, &predicate).await?;
+        let mut slices = hidden_holders(table, &predicate).await?;
+        if self.drops_empty {
+            slices.extend(empty_slices(table, &predicate).await?);
+        }
         staged.reads.require_live(Selection::default(), &slices);
 
         let mut batches = table.read_each(slices.clone(), staged.layout.schema.clone(), Rc::default());

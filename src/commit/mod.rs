@@ -111,6 +111,11 @@ pub trait Change {
     fn stages_before_refresh(&self) -> bool {
         false
     }
+
+    /// Whether staging waits for the caller's code, which may itself write to the table. No lock may be held then.
+    fn runs_callers_code(&self) -> bool {
+        false
+    }
 }
 
 /// An operation that writes no files and leaves the definition is a whole change.
@@ -319,6 +324,8 @@ impl CommitLoop<'_> {
         let (operation, definition) = self.change.declare(&table.with(base)).await?;
         let redefines = definition.is_some();
         let app_version = options.txn.clone().map(|txn| (txn.app_id, txn.version));
+        // A format may answer a rerun by taking its lock before the change is staged.
+        let reruns = if self.change.runs_callers_code() { 0 } else { reruns };
         let intent = Intent {
             definition,
             app_version,

@@ -51,6 +51,22 @@ pub trait FormatWriter {
         listing: &[Entry],
     ) -> Result<Retained>;
 
+    /// The data files that the ref of this name keeps although its version has expired. `None` if that is not known.
+    async fn files_kept_by(&self, _io: &Io, _root: &str, _name: &str) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    /// Whether commits and folders name a partition even after its last row has gone. An erasure then makes one more
+    /// commit, and after its vacuum calls [`FormatWriter::remove_if_vacated`].
+    fn remembers_partitions(&self) -> bool {
+        false
+    }
+
+    /// Removes what the format keeps in a partition's folder, if no data is left there.
+    async fn remove_if_vacated(&self, _io: &Io, _folder: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether we give this name to a file of a new table, in a way that other engines do not.
     fn named_file(&self, name: &str) -> bool;
 }

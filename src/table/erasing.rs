@@ -9,7 +9,7 @@ use crate::bail;
 use crate::change::{Delete, VacuumOptions, erase};
 use crate::commit::{Committed, WriteOptions};
 use crate::error::Result;
-use crate::format::{RefInfo, RefKind, WriteMode};
+use crate::format::{Operation, RefInfo, RefKind, WriteMode};
 use crate::io::path;
 use crate::model::Overlay;
 
@@ -50,8 +50,20 @@ impl Table {
         let write = WriteOptions { mode: Some(WriteMode::CopyOnWrite), ..write.clone() };
         let deleted = self.commit(&mut Delete { filter: filter.to_owned() }, &write).await?;
         let write = WriteOptions { txn: None, if_version: None, ..write };
-        let purged = self.commit(&mut erase::Purge { filter }, &write).await?;
+        let writer = self.format.writer();
+        let forgets_partitions = writer.remembers_partitions() && !self.definition().spec.is_empty();
+        let purged = self.commit(&mut erase::Purge { filter, drops_empty: forgets_partitions }, &write).await?;
+        if forgets_partitions {
+            // It changes nothing. The vacuum keeps the newest commit, which must not be one that names a partition.
+            self.commit(&mut Operation::Alter, &write).await?;
+        }
+
         let vacuumed = self.vacuum(&everything_old).await?;
+        if forgets_partitions {
+            for folder in erase::vacated_folders(&self.view, &vacuumed.files).await? {
+                writer.remove_if_vacated(self.io(), &folder).await?;
+            }
+        }
 
         // A ref may have been made meanwhile.
         let mut new_refs = self.other_refs().await?;
@@ -79,7 +91,7 @@ impl Table {
     }
 
     async fn refuse_holding(&self, refs: Vec<RefInfo>, filter: &str, outcome: &str) -> Result<()> {
-        let holding = erase::refs_holding(&self.view, refs, filter).await?;
+        let holding = erase::refs_holding(&self.view, self.format.writer(), refs, filter).await?;
         if !holding.is_empty() {
             bail!(
                 InvalidArgument,

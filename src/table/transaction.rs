@@ -111,4 +111,8 @@ impl<F: AsyncFnMut(&mut Transaction<'_>) -> Result<()>> Change for Transact<F> {
         (self.body)(&mut transaction).await?;
         transaction.steps.finish().await
     }
+
+    fn runs_callers_code(&self) -> bool {
+        true
+    }
 }

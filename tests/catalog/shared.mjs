@@ -6,7 +6,7 @@ import { openCatalog, readTask, sql } from 'lakelet'
 import { assertRefused, idsOf } from '../api/helpers.mjs'
 import { flakyNetwork, injectFaults } from '../support/faults.mjs'
 import { oracle } from '../support/oracle.mjs'
-import { raceAppends, raceIncrements } from '../support/race.mjs'
+import { raceAppenders, raceAppends, raceIncrements, raceTransfers } from '../support/race.mjs'
 import { assertSameRows } from '../support/rows.mjs'
 import { sweepWrite, WRITES } from '../support/sweep.mjs'
 
@@ -34,7 +34,10 @@ export async function testCatalog(options, { checksCommitsAtomically = true } = 
     return {
       name,
       create: (definition, storage) => catalog.createTable(name, { ...definition, storage }),
-      open: storage => catalog.openTable(name, { storage: { ...storage, fetch: inTurn(storage?.fetch ?? fetch) } }),
+      async open(storage, isolate) {
+        const own = isolate ? await isolate.openCatalog(options) : catalog
+        return own.openTable(name, { storage: { ...storage, fetch: inTurn(storage?.fetch ?? fetch) } })
+      },
     }
   }
   const pyiceberg = (name, code, variables) =>
@@ -135,8 +138,26 @@ export async function testCatalog(options, { checksCommitsAtomically = true } = 
     await assertSameRows(await raceIncrements(site, { rule: losingCommits() }), readByPyiceberg(site.name))
   })
 
-  for (const name of ['append', 'upsert']) {
-    test(`an ${name} that fails at any request leaves the old or the new table`, () =>
+  test('concurrent transactions lose no transfer, and appenders store each event once', async () => {
+    for (const race of [raceTransfers, raceAppenders]) {
+      const site = newSite()
+      await assertSameRows(await race(site, { rule: losingCommits() }), readByPyiceberg(site.name))
+    }
+  })
+
+  test('erase deletes the row and expires the versions that had it', async () => {
+    const { name, create } = newSite()
+    const table = await create({ data: [{ id: 1 }, { id: 2 }] })
+    const { version } = table
+    await table.delete('id = 2', { mode: 'merge-on-read' })
+    assert.ok((await table.erase('id = 2')).filesDeleted > 0)
+    await assertRefused(table.at({ version }), 'NOT_FOUND', /./)
+    assert.equal((await table.health()).filesWithDeletes, 0)
+    await assertSameRows(readByPyiceberg(name), [{ id: 1n }])
+  })
+
+  for (const name of ['append', 'upsert', 'transaction']) {
+    test(`any ${name} that fails at any request leaves the old or the new table`, () =>
       sweepWrite(newSite, WRITES[name], { hasLeases: false }))
   }
 

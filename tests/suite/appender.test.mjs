@@ -30,6 +30,7 @@ for (const format of FORMATS) {
         [3, [row(1003), { id: 'three' }]],
         [50, [{ ...row(50), colour: 'red' }]],
         [51, [{ id: null }]],
+        [52, range(13).map(id => row(id, 'x'.repeat(2 ** 20)))],
         [120, ['text']],
         ...(format === 'delta' ? [[199, [{ ...row(199), part: '' }]]] : []),
       ])

@@ -102,7 +102,7 @@ for (const { name, create, write } of KINDS) {
   }
 }
 
-for (const format of ['delta', 'iceberg']) {
+for (const format of FORMATS) {
   test(`${format}: erase leaves no trace of a partition that is named after the value`, async () => {
     const site = localSite(format)
     const table = await site.create({ ...PEOPLE, partitionBy: ['name'] })
@@ -113,10 +113,10 @@ for (const format of ['delta', 'iceberg']) {
       [],
     )
     await assertSameRows(oracle.read(format, site.location), OTHERS, 'in Python')
+    await table.append([SECRET])
+    await assertSameRows(oracle.read(format, site.location), PEOPLE.data, 'in Python, with the partition again')
   })
-}
 
-for (const format of FORMATS) {
   test(`${format}: erase is refused while a ref holds the row, and names only such refs`, async () => {
     const site = localSite(format)
     const table = await site.create({ ...PEOPLE, data: OTHERS })
@@ -135,6 +135,9 @@ for (const format of FORMATS) {
     await table.dropRef(holding)
     await table.erase(BY_KEY)
     assert.deepEqual(await holdersIn(site.location), [])
+    // By now the version of a clone has expired.
+    await table.erase(BY_KEY)
+    await assertRefused(table.erase("key = 'key-1'"), 'INVALID_ARGUMENT', harmless)
     await assertSameRows(
       format === 'delta' ? openTable(harmless, { storage: { allow: [site.location] } }) : table.at({ ref: harmless }),
       OTHERS,

@@ -1,7 +1,7 @@
 import { test } from 'node:test'
 import { useSeaweed } from '../support/seaweed.mjs'
-import { FORMATS, seaweedSite } from '../support/sites.mjs'
-import { sweepWrite, WRITES } from '../support/sweep.mjs'
+import { FORMATS, forMerging, seaweedSite } from '../support/sites.mjs'
+import { merging, sweepWrite, WRITES } from '../support/sweep.mjs'
 
 const seaweed = await useSeaweed()
 
@@ -9,5 +9,10 @@ for (const format of FORMATS) {
   for (const [name, write] of Object.entries(WRITES)) {
     test(`${format}: ${name}, failed at each request, leaves the old or the new table`, () =>
       sweepWrite(() => seaweedSite(seaweed, format), write))
+  }
+
+  for (const name of ['upsert', 'transaction']) {
+    test(`${format}: ${name} by merge-on-read, failed at each request, leaves the old or the new table`, () =>
+      sweepWrite(() => forMerging(seaweedSite(seaweed, format)), merging(WRITES[name])))
   }
 }

@@ -61,4 +61,9 @@ export const KINDS = [
     write: { mode: 'merge-on-read' },
   },
   { name: 'hudi', create: { format: 'hudi' } },
+  {
+    name: 'hudi with logs',
+    create: { format: 'hudi', properties: { 'hoodie.table.type': 'MERGE_ON_READ' } },
+    write: { mode: 'merge-on-read' },
+  },
 ]

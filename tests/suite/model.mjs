@@ -8,6 +8,7 @@ import assert from 'node:assert/strict'
 import { createTable, openTable } from 'lakelet'
 import { AWKWARD_PARTITIONS, Random } from '../support/random.mjs'
 import { assertSameRows, rowsOf, subtractRows } from '../support/rows.mjs'
+import { MERGE_ON_READ } from '../support/sites.mjs'
 import { checkFilters } from './filters.mjs'
 import { OPERATIONS } from './operations.mjs'
 
@@ -42,9 +43,13 @@ const MAPPED = {
   'delta.enableChangeDataFeed': 'true',
   'delta.checkpointInterval': '4',
 }
+const MERGING = { write: { mode: 'merge-on-read' }, beyondPython: true }
 const BY_NAME = ['dropColumn', 'renameColumn']
 
-/** `without` names the operations that such a table refuses. Python's library cannot read one that is `beyondPython`. */
+/**
+ * `without` names the operations that such a table refuses, and `write` has options for each write of rows. Python's
+ * library cannot read a table that is `beyondPython`.
+ */
 export const VARIANTS = [
   {
     name: 'delta',
@@ -79,6 +84,25 @@ export const VARIANTS = [
     create: { format: 'hudi', partitionBy: ['part'], properties: { 'hoodie.schema.on.read.enable': 'true' } },
     beyondPython: true,
     without: ['setPartitioning'],
+  },
+  {
+    name: 'delta by merge-on-read, with a change feed',
+    create: { format: 'delta', partitionBy: ['part'], properties: { ...MAPPED, ...MERGE_ON_READ.delta } },
+    ...MERGING,
+    without: ['widenColumn', 'setPartitioning', 'tag'],
+  },
+  {
+    name: 'iceberg v2 by merge-on-read',
+    create: { format: 'iceberg', partitionBy: ['part'] },
+    ...MERGING,
+    without: [],
+  },
+  { name: 'iceberg v3 by merge-on-read', create: { format: 'iceberg', formatVersion: 3 }, ...MERGING, without: [] },
+  {
+    name: 'hudi by merge-on-read',
+    create: { format: 'hudi', partitionBy: ['part'], properties: MERGE_ON_READ.hudi },
+    ...MERGING,
+    without: [...BY_NAME, 'setPartitioning'],
   },
 ]
 
@@ -122,6 +146,7 @@ export async function runModel({ variant, seed, location, omit = [], skip = [], 
   const random = new Random(seed * 1000 + VARIANTS.indexOf(variant))
   const columns = Object.entries({ ...COLUMNS, ...OWN_COLUMNS[format] }).filter(([name]) => !omit.includes(name))
   const model = new Model(format, random, Object.fromEntries(columns), location)
+  model.write = variant.write
   const names = Object.keys(OPERATIONS).filter(name => ![...variant.without, ...skip].includes(name))
   const done = []
   try {
@@ -148,7 +173,7 @@ async function create(model, variant, done) {
 
 async function step(model, name, done) {
   done.push(name)
-  if (name === 'forcedVacuum') await checkHistory(model)
+  if (name === 'forcedVacuum' || name === 'erase') await checkHistory(model)
   const before = model.versions.at(-1)
   await OPERATIONS[name](model)
   model.record()

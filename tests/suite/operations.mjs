@@ -3,7 +3,7 @@ import assert from 'node:assert/strict'
 import { sql } from 'lakelet'
 import { AWKWARD_PARTITIONS } from '../support/random.mjs'
 import { assertSameRows } from '../support/rows.mjs'
-import { literal, randomFilter } from './filters.mjs'
+import { checkFilters, literal, randomFilter } from './filters.mjs'
 
 const assertCounts = ({ rowsAdded, rowsRemoved, rowsUpdated }, { added = 0, removed = 0, updated = 0 }) =>
   assert.deepEqual({ added: rowsAdded, removed: rowsRemoved, updated: rowsUpdated }, { added, removed, updated })
@@ -36,7 +36,7 @@ async function append(model, options) {
 
 async function update(model, set, change) {
   const { text, test, matching } = splitting(model)
-  assertCounts(await model.table.update({ set, filter: text }), { updated: matching })
+  assertCounts(await model.table.update({ set, filter: text, ...model.write }), { updated: matching })
   model.rows = model.rows.map(row => (test(row) ? { ...row, ...change(row) } : row))
 }
 
@@ -58,7 +58,7 @@ const WRITES = {
 
   async overwrite(model) {
     const rows = model.newRows()
-    assertCounts(await model.table.overwrite(rows), { added: rows.length, removed: model.rows.length })
+    assertCounts(await model.table.overwrite(rows, model.write), { added: rows.length, removed: model.rows.length })
     model.rows = rows
   },
 
@@ -67,7 +67,7 @@ const WRITES = {
     const rows = model.newRows().map(row => ({ ...row, part }))
     const kept = model.rows.filter(row => row.part !== part)
     const filter = part === null ? 'part IS NULL' : `part = ${literal('string', part)}`
-    assertCounts(await model.table.overwrite(rows, { filter }), {
+    assertCounts(await model.table.overwrite(rows, { filter, ...model.write }), {
       added: rows.length,
       removed: model.rows.length - kept.length,
     })
@@ -76,7 +76,7 @@ const WRITES = {
 
   async delete(model) {
     const { text, test, matching } = splitting(model)
-    assertCounts(await model.table.delete(text), { removed: matching })
+    assertCounts(await model.table.delete(text, model.write), { removed: matching })
     model.rows = model.rows.filter(row => !test(row))
   },
 
@@ -103,7 +103,10 @@ const WRITES = {
       .slice(0, 4)
       .map(({ id }) => model.newRow(id))
     const fresh = model.newRows()
-    const result = await model.table.upsert(model.random.shuffle([...replacements, ...fresh]), { on: ['id'] })
+    const result = await model.table.upsert(model.random.shuffle([...replacements, ...fresh]), {
+      on: ['id'],
+      ...model.write,
+    })
     assertCounts(result, { added: fresh.length, updated: replacements.length })
     const kept = model.rows.filter(row => !replacements.some(({ id }) => id === row.id))
     model.rows = [...kept, ...replacements, ...fresh]
@@ -113,11 +116,62 @@ const WRITES = {
     const { random } = model
     const ids = [...random.shuffle(model.rows).slice(0, 5), ...model.newRows()].map(({ id }) => id)
     const records = random.array(20, () => ({ ...model.newRow(random.pick(ids)), gone: random.chance(0.3) }))
-    await model.table.upsert(records, { on: ['id'], orderBy: 'rank', deleteWhere: 'gone' })
+    await model.table.upsert(records, { on: ['id'], orderBy: 'rank', deleteWhere: 'gone', ...model.write })
     const winners = new Map(model.rows.map(row => [row.id, row]))
     for (const record of records) if (record.rank > (winners.get(record.id)?.rank ?? -1)) winners.set(record.id, record)
     const plain = ({ gone, ...row }) => row
     model.rows = [...winners.values()].filter(({ gone }) => !gone).map(row => ('gone' in row ? plain(row) : row))
+  },
+
+  async merge(model) {
+    const matched = model.random.shuffle(model.rows).slice(0, 3)
+    const changes = matched.map(({ id }) => model.newRow(id))
+    const set = { rank: sql`target.rank + source.rank`, s: sql`source.s`, tags: sql`source.tags` }
+    const options = { on: 'id', whenMatched: { set }, whenNotMatched: 'ignore', ...model.write }
+    assertCounts(await model.table.upsert([...changes, ...model.newRows()], options), { updated: matched.length })
+    model.rows = model.rows.map(row => {
+      const change = changes.find(({ id }) => id === row.id)
+      return change ? { ...row, rank: row.rank + change.rank, s: change.s, tags: change.tags } : row
+    })
+  },
+}
+
+/** The writes that a transaction can make. */
+const STEPS = ['append', 'overwritePartition', 'delete', 'updateToValues', 'updateAcrossPartitions', 'upsert', 'merge']
+
+const COMPOUND = {
+  /** Runs other operations with `tx` in the table's place. */
+  async transaction(model) {
+    const { table, write, random } = model
+    const body = async tx => {
+      Object.assign(model, { table: tx, write: undefined })
+      for (const name of random.shuffle(STEPS).slice(0, 5)) {
+        if (model.rows.length < 6) await append(model)
+        await WRITES[name](model)
+        await assertSameRows(tx.scan(), model.rows, `in a transaction, after ${name}`)
+        await checkFilters(tx, { ...model, count: 1, favoured: ['part'] })
+      }
+    }
+    await table.transaction(body, write).finally(() => Object.assign(model, { table, write }))
+  },
+
+  async appender(model) {
+    const appender = model.table.appender({ on: 'id' })
+    const rows = model.newRows()
+    const repeated = [model.random.pick(model.rows), rows[0]].map(({ id }) => model.newRow(id))
+    const results = await Promise.all([...rows, ...repeated].map(row => appender.append([row])))
+    assert.deepEqual(
+      results.map(({ rowsAdded }) => rowsAdded),
+      [...rows.map(() => 1), 0, 0],
+    )
+    model.rows = [...model.rows, ...rows]
+  },
+
+  async erase(model) {
+    const { text, test, matching } = splitting(model)
+    assertCounts(await model.table.erase(text), { removed: matching })
+    model.rows = model.rows.filter(row => !test(row))
+    model.versions = []
   },
 }
 
@@ -225,4 +279,4 @@ const MAINTENANCE = {
   },
 }
 
-export const OPERATIONS = { ...WRITES, ...ALTERATIONS, ...MAINTENANCE }
+export const OPERATIONS = { ...WRITES, ...COMPOUND, ...ALTERATIONS, ...MAINTENANCE }

@@ -1,9 +1,9 @@
 import { describe, test } from 'node:test'
 import { arrow, oracle } from '../support/oracle.mjs'
-import { RACE_SCHEMA, raceAppends, raceIncrements } from '../support/race.mjs'
+import { RACE_SCHEMA, raceAppenders, raceAppends, raceIncrements, raceTransfers } from '../support/race.mjs'
 import { assertSameRows } from '../support/rows.mjs'
 import { useSeaweed } from '../support/seaweed.mjs'
-import { FORMATS, seaweedSite } from '../support/sites.mjs'
+import { FORMATS, forMerging, seaweedSite } from '../support/sites.mjs'
 import { range } from './helpers.mjs'
 
 const seaweed = await useSeaweed()
@@ -22,6 +22,21 @@ describe('on SeaweedFS, with one request in 13 refused and one PUT reply in 5 lo
       const site = seaweedSite(seaweed, format)
       await assertPythonReads(site, await raceIncrements(site))
     })
+
+    test(`${format}: concurrent transactions lose no transfer`, async () => {
+      const site = seaweedSite(seaweed, format)
+      await assertPythonReads(site, await raceTransfers(site))
+    })
+
+    test(`${format}: appenders that get the same events store each once`, async () => {
+      const site = seaweedSite(seaweed, format)
+      await assertPythonReads(site, await raceAppenders(site))
+    })
+
+    for (const race of [raceIncrements, raceTransfers]) {
+      test(`${format}: ${race.name} holds by merge-on-read`, () =>
+        race(forMerging(seaweedSite(seaweed, format)), { mode: 'merge-on-read' }))
+    }
   }
 })
 

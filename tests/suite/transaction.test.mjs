@@ -135,6 +135,18 @@ for (const format of FORMATS) {
       await assertSameRows(table, [row(1), row(2, '1'), elsewhere])
     })
 
+    test('nor does an append to the same partition, of a row that it would not have read', async () => {
+      const { table, other } = await twoHandles()
+      let runs = 0
+      await table.transaction(async tx => {
+        const [{ note }] = await tx.scan({ filter: 'id = 1' }).toArray()
+        if (runs++ === 0) await other.append(rows(101))
+        await tx.update({ set: { note: `${note}er` }, filter: 'id = 1' })
+      })
+      assert.equal(runs, 1)
+      await assertSameRows(table, [row(1, 'older'), ...rows(2, 101)])
+    })
+
     test('a scan that stopped early, or found nothing, counts as read', async () => {
       const { table, other } = await twoHandles()
       let runs = 0
@@ -160,6 +172,21 @@ for (const format of FORMATS) {
       assert.equal(await countOdd(table, () => {}, { txn }), 1)
       assert.equal(await countOdd(table, () => {}, { txn }), 0)
       await assertSameRows(table, [row(1), row(2, '3'), ...rows(3, 5)])
+    })
+
+    test('another writer can commit during each of its runs', async () => {
+      const { table, other } = await twoHandles()
+      let runs = 0
+      const counting = table.transaction(
+        async tx => {
+          const count = await tx.scan().count()
+          await other.append(rows(10 + runs++))
+          await tx.append([row(3, String(count))])
+        },
+        { maxAttempts: 3, signal: AbortSignal.timeout(50_000) },
+      )
+      await assertRefused(counting, 'CONFLICT', '3 attempts')
+      await assertSameRows(table.refresh(), rows(1, 2, 10, 11, 12))
     })
 
     test('a throw, an abort or any failed write commits nothing and leaves no file', async () => {

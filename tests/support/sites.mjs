@@ -4,17 +4,31 @@
 //   const site = localSite('delta')   // or seaweedSite(seaweed, 'delta')
 //   await site.create({ schema, primaryKey })
 //   await site.open({ fetch })        // the argument is added to the storage options
-import { createTable, openTable } from 'lakelet'
+//   await site.open({}, isolate)      // in another copy of the package; see isolates.mjs
+import * as lakelet from 'lakelet'
 import { tempDir } from './temp.mjs'
 
 export const FORMATS = ['delta', 'iceberg', 'hudi']
+
+/** The table properties that each format needs for `mode: 'merge-on-read'`. */
+export const MERGE_ON_READ = {
+  delta: { 'delta.enableDeletionVectors': 'true' },
+  iceberg: {},
+  hudi: { 'hoodie.table.type': 'MERGE_ON_READ' },
+}
+
+/** The same site, for a table that takes either mode. */
+export const forMerging = site => ({
+  ...site,
+  create: (options, extra) => site.create({ properties: MERGE_ON_READ[site.format], ...options }, extra),
+})
 
 export const siteAt = (format, location, storage) => ({
   format,
   location,
   storage,
-  create: (options, extra) => createTable(location, { format, ...options, storage: { ...storage, ...extra } }),
-  open: extra => openTable(location, { storage: { ...storage, ...extra } }),
+  create: (options, extra) => lakelet.createTable(location, { format, ...options, storage: { ...storage, ...extra } }),
+  open: (extra, isolate = lakelet) => isolate.openTable(location, { storage: { ...storage, ...extra } }),
 })
 
 export const localSite = format => siteAt(format, tempDir(format))

@@ -20,11 +20,32 @@ const OLD_ROWS = [row(1), row(2), row(3)]
 export const WRITES = {
   append: { run: table => table.append([row(4), row(5)]), rows: [...OLD_ROWS, row(4), row(5)] },
   upsert: {
-    run: table => table.upsert([row(1, 'new'), row(4)], { on: ['id'] }),
+    run: (table, options) => table.upsert([row(1, 'new'), row(4)], { on: ['id'], ...options }),
     rows: [row(1, 'new'), row(2), row(3), row(4)],
   },
   overwrite: { run: table => table.overwrite([row(7)]), rows: [row(7)] },
+  transaction: {
+    run: (table, options) =>
+      table.transaction(async tx => {
+        await tx.upsert([row(1, 'interim'), row(4)])
+        const count = await tx.scan({ filter: "part = 'odd'" }).count()
+        await tx.update({ set: { note: `one of ${count}` }, filter: 'id = 1' })
+      }, options),
+    rows: [row(1, 'one of 2'), row(2), row(3), row(4)],
+  },
+  appender: {
+    async run(table) {
+      const appender = table.appender({ maxDelayMs: 60_000, maxRows: 2 })
+      const [first, second] = await Promise.allSettled([4, 5].map(id => appender.append([row(id)])))
+      assert.deepEqual(first, second)
+      if (first.reason) throw first.reason
+    },
+    rows: [...OLD_ROWS, row(4), row(5)],
+  },
 }
+
+/** The same write by merge-on-read. */
+export const merging = write => ({ ...write, run: table => write.run(table, { mode: 'merge-on-read' }) })
 
 export async function sweepWrite(newSite, write, { hasLeases = true } = {}) {
   // The first write to a store may probe it, so the second one is counted.

@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use futures::TryStreamExt;
 
-pub use snapshot::find_staged;
+pub use snapshot::{find_staged, is_in_transaction};
 
 use super::WriteResult;
 use crate::commit::{Change, StagedCommit};

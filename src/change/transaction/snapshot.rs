@@ -41,6 +41,11 @@ impl Drop for Registration {
     }
 }
 
+/// Whether a transaction in this thread is under way on a table at this root.
+pub fn is_in_transaction(root: &str) -> bool {
+    RUNNING.with_borrow(|running| running.iter().any(|staging| staging.base.info().root == root))
+}
+
 /// The snapshot of a transaction that a pin names. `None` for the pin of a stored snapshot.
 pub fn find_staged(pin: &str) -> Option<Result<Rc<dyn Snapshot>>> {
     let (id, step) = pin.strip_prefix(PIN_PREFIX)?.split_once(' ')?;

@@ -10,12 +10,13 @@ use super::transaction::DeltaTransaction;
 use super::{define, ownership, vacuum};
 use crate::bail;
 use crate::error::Result;
+use crate::format::delta::clones;
 use crate::format::delta::log::{Fingerprint, Log, LogSegment};
 use crate::format::delta::reader::Delta;
 use crate::format::delta::snapshot::DeltaSnapshot;
 use crate::format::delta::table_config::TableConfig;
 use crate::format::{Expiry, FormatWriter, Intent, Operation, Retained, Settings, Snapshot, Transaction};
-use crate::io::{Entry, Io};
+use crate::io::{Entry, Io, path};
 
 #[async_trait(?Send)]
 impl FormatWriter for Delta {
@@ -82,6 +83,21 @@ impl FormatWriter for Delta {
         listing: &[Entry],
     ) -> Result<Retained> {
         vacuum::retained(&snapshot.downcast()?, io, expiry, listing).await
+    }
+
+    async fn files_kept_by(&self, io: &Io, root: &str, name: &str) -> Result<Option<Vec<String>>> {
+        let mut files = Vec::new();
+        for record in clones::record_paths(io, root).await? {
+            let record = clones::read(io, &record).await?;
+            if record.location == name {
+                let data_files =
+                    record.files.into_iter().filter(|file| !path::name(file).starts_with("deletion_vector_"));
+                files.extend(
+                    data_files.map(|file| if path::is_absolute(&file) { file } else { path::join(root, &file) }),
+                );
+            }
+        }
+        Ok(Some(files))
     }
 
     fn named_file(&self, name: &str) -> bool {

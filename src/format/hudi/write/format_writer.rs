@@ -9,6 +9,7 @@ use super::commit::Commit;
 use super::key_encoding::{self, KeyEncoding};
 use super::lock::Lock;
 use super::schema_change::check_names_are_unused;
+use super::table_files::unmark_if_vacated;
 use super::transaction::{HudiTransaction, Job};
 use super::write_config::WriteConfig;
 use super::{clean_planner, partition_path};
@@ -44,6 +45,14 @@ impl FormatWriter for Hudi {
         listing: &[Entry],
     ) -> Result<Retained> {
         clean_planner::retained(io, &*snapshot.downcast::<HudiSnapshot>()?, expiry, listing).await
+    }
+
+    fn remembers_partitions(&self) -> bool {
+        true
+    }
+
+    async fn remove_if_vacated(&self, io: &Io, folder: &str) -> Result<()> {
+        unmark_if_vacated(io, folder).await
     }
 
     fn named_file(&self, name: &str) -> bool {

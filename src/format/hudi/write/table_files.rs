@@ -46,6 +46,27 @@ pub async fn mark_partitions(io: &Io, config: &TableConfig, time: &str, folders:
     stream::iter(folders).map(create_marker).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
 }
 
+/// Deletes the marker of a partition whose folder has nothing else.
+pub async fn unmark_if_vacated(io: &Io, folder: &str) -> Result<()> {
+    let marker = path::join(folder, PARTITION_MARKER);
+    let has_others = async || {
+        let listing = io.list(folder, None).await?;
+        Result::<bool>::Ok(listing.is_none_or(|listing| listing.files.iter().any(|file| file.path != marker)))
+    };
+    let Some(stored) = io.find(&marker).await? else { return Ok(()) };
+    if has_others().await? {
+        return Ok(());
+    }
+
+    // A writer marks a folder after storing its file there, so one that still found the marker shows in a new listing.
+    let shielded = io.shielded();
+    let deleted = shielded.delete(&marker).await;
+    if deleted.is_err() || has_others().await.unwrap_or(true) {
+        shielded.put(&marker, stored.bytes).await?;
+    }
+    deleted
+}
+
 /// The bytes of `hoodie.properties`. The version comes last, so that a file that has been cut short cannot pass for a
 /// whole one.
 pub fn properties_file(properties: &Properties) -> Bytes {
