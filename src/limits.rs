@@ -4,7 +4,6 @@
 pub const METADATA_BYTES: usize = 128 << 20;
 
 /// An Iceberg metadata file or manifest, which is read in parts, and its text after decompression.
-#[allow(dead_code)]
 pub const STREAMED_METADATA_BYTES: u64 = 512 << 20;
 
 /// One Parquet page after decompression.

@@ -223,7 +223,7 @@ pub trait Snapshot: Any {
     }
 
     /// The commits from `from` to `to` or to this version, both included, oldest first. Commits that
-    /// only moved rows are left out.
+    /// only moved rows are left out. One of very many files may come in parts, if no row of it needs another's file.
     fn commits(
         self: Rc<Self>,
         io: Io,

@@ -29,13 +29,10 @@ pub(crate) enum Share {
     /// A Delta checkpoint that is fetched whole and cached, and the commits or manifests that one plan caches.
     CachedCheckpoint,
     /// The cached partition values and bounds of a Delta table's files.
-    #[allow(dead_code)]
     FileIndex,
     /// A manifest that is fetched whole.
-    #[allow(dead_code)]
     WholeManifest,
     /// The snapshots of an Iceberg table that are kept in memory.
-    #[allow(dead_code)]
     SnapshotHistory,
 
     /// Data that is fetched for the files after the one being read.

@@ -38,8 +38,9 @@ pub enum Overlay {
     InlineVector { bytes: Vec<u8>, cardinality: u64 },
     /// Hides `pos` in each row of `file` whose `file_path` is `target`.
     Positions { file: DataFile, target: String },
-    /// Hides rows that equal a row of `file` in every leaf of `keys`. Null equals null.
-    Equality { file: DataFile, keys: Rc<Schema> },
+    /// Hides rows that equal a row of `file` in every leaf of `keys`. Null equals null. Thousands of such files may
+    /// apply to every slice, so they are shared.
+    Equality { file: Rc<DataFile>, keys: Rc<Schema> },
     /// Replaces, deletes and adds rows by key. The format decodes `recipe`; see `read::KeyedSource`.
     Keyed { files: Vec<DataFile>, recipe: String },
 }
@@ -50,7 +51,8 @@ impl Overlay {
         match self {
             Overlay::Vector { length, .. } => *length,
             Overlay::InlineVector { .. } => 0,
-            Overlay::Positions { file, .. } | Overlay::Equality { file, .. } => file.size,
+            Overlay::Positions { file, .. } => file.size,
+            Overlay::Equality { file, .. } => file.size,
             Overlay::Keyed { files, .. } => files.iter().fold(0, |total, file| total.saturating_add(file.size)),
         }
     }
@@ -60,7 +62,8 @@ impl Overlay {
         match self {
             Overlay::Vector { path, .. } => vec![path],
             Overlay::InlineVector { .. } => Vec::new(),
-            Overlay::Positions { file, .. } | Overlay::Equality { file, .. } => vec![&file.path],
+            Overlay::Positions { file, .. } => vec![&file.path],
+            Overlay::Equality { file, .. } => vec![&file.path],
             Overlay::Keyed { files, .. } => files.iter().map(|file| file.path.as_str()).collect(),
         }
     }
@@ -159,6 +162,8 @@ impl Slice {
     /// Roughly the memory that the slice holds, with an allowance for its token.
     pub fn memory_size(&self) -> usize {
         let values = self.constants.len() + self.partition.len() + 3 * (self.bounds.len() + self.exact.len());
-        size_of::<Slice>() + 2 * self.path().len() + 256 * self.overlays.len() + 64 * values + 128
+        let shared = self.overlays.iter().filter(|overlay| matches!(overlay, Overlay::Equality { .. })).count();
+        let overlays = size_of::<Overlay>() * shared + 256 * (self.overlays.len() - shared);
+        size_of::<Slice>() + 2 * self.path().len() + overlays + 64 * values + 128
     }
 }

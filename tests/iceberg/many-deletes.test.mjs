@@ -92,3 +92,20 @@ test("a partition's equality deletes hide no row of another, though one table ho
   const expected = range(40).flatMap(version => data(version).rows.filter(row => row.id !== `${version}`))
   assert.deepEqual(sorted(await table.scan().toArray()), sorted(expected))
 })
+
+test('more deletion vectors than the budget can list are matched to their files in waves', async () => {
+  const COUNT = 1500
+  const folder = 'a-long-name-'.repeat(15)
+  const file = index => ({ name: `${folder}${index}`, rows: range(3).map(version => ({ id: `${index}`, version })) })
+  const vector = index => ({ name: `${folder}${index}.puffin`, vector: [`${folder}${index}`, [index % 2]] })
+  const equality = { name: 'e', rows: [{ version: 2 }], columns: [VERSION], equality_ids: [2] }
+  const manifests = [{ files: range(COUNT).map(file) }, { files: [...range(COUNT).map(vector), equality] }]
+  const location = await craft({ fields: [ID, VERSION], manifests, metadata: { 'format-version': 3 } })
+
+  await withBudget(MB, async () => {
+    const table = await openTable(location)
+    const expected = range(COUNT).map(index => ({ id: `${index}`, version: 1 - (index % 2) }))
+    assert.deepEqual(await table.scan().toArray(), expected)
+    assert.deepEqual(await table.scan({ limit: 2 }).toArray(), expected.slice(0, 2))
+  })
+})

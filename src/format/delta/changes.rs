@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use futures::future::join_all;
-use futures::stream::LocalBoxStream;
+use futures::stream::{LocalBoxStream, TryStreamExt};
 
 use super::actions::{Action, Detail, FileAction};
 use super::files::{self, FileKey};
-use super::log::commits::Commit;
+use super::log::commits::{self, Commit};
 use super::snapshot::{DeltaSnapshot, parse_version};
 use super::table_config::{MAX_KEY_COLUMNS, Partitioning};
 use super::timing;
@@ -18,7 +18,7 @@ use crate::error::{Code, Error, Result};
 use crate::format::CommitFiles;
 use crate::io::{Io, Reservation, Share};
 use crate::model::{Field, Slice};
-use crate::read::generate;
+use crate::read::{Emitter, generate};
 use crate::{bail, err};
 
 /// The most commits that are fetched at once.
@@ -53,10 +53,17 @@ pub fn commits(
         let mut next = from;
         let mut most = MOST_IN_A_WAVE;
         while next <= to {
+            let is_large = snapshot.commit_file(next).size > io.share(Share::MetadataWave) as u64;
+            if is_large && feed.emit_in_parts(next, &out).await? {
+                next += 1;
+                continue;
+            }
+
             let wave = wave(&snapshot, &io, next..=to.min(next.saturating_add(most - 1)));
             for read in join_all(wave.map(|version| read(&snapshot, &io, version))).await {
                 // Commits whose sizes were unknown may not fit together.
-                if most > 1 && read.as_ref().is_err_and(|error| error.code() == Code::Limit) {
+                let is_too_large = read.as_ref().is_err_and(|error| error.code() == Code::Limit);
+                if is_too_large && most > 1 {
                     most = 1;
                     break;
                 }
@@ -111,13 +118,52 @@ struct ChangeFeed<'a> {
 }
 
 impl ChangeFeed<'_> {
+    /// Gives a large commit as it is read, if it only adds rows or has change files. Otherwise it gives nothing, and false.
+    async fn emit_in_parts(&mut self, version: u64, out: &Emitter<CommitFiles>) -> Result<bool> {
+        let io = self.io;
+        let log = self.snapshot.log.clone();
+        let file = self.snapshot.commit_file(version);
+        let read = || commits::read(io, &log, vec![file.clone()], Detail::Everything);
+
+        let mut outline = Commit::default();
+        let mut has_change_files = false;
+        let mut removes_rows = false;
+        let mut batches = read();
+        while let Some(batch) = batches.try_next().await? {
+            outline.modified_ms = batch.modified_ms;
+            for action in batch.actions {
+                match action {
+                    Action::Cdc(_) => has_change_files = true,
+                    Action::Remove(file) => removes_rows |= file.data_change != Some(false),
+                    Action::Protocol(protocol) => protocol.check_readable()?,
+                    Action::CommitInfo(_) => outline.actions = vec![action],
+                    _ => {}
+                }
+            }
+        }
+        if removes_rows && !has_change_files {
+            return Ok(false);
+        }
+
+        let timestamp_ms = timing::time_of(self.snapshot, self.io, version, &outline).await?;
+        let mut batches = read();
+        while let Some(mut batch) = batches.try_next().await? {
+            batch.actions.retain(|action| !has_change_files || !matches!(action, Action::Add(_) | Action::Remove(_)));
+            out.emit(self.files_in(version, timestamp_ms, batch.actions).await?).await;
+        }
+        Ok(true)
+    }
+
     async fn files_of(&mut self, version: u64, commit: Commit) -> Result<CommitFiles> {
         let timestamp_ms = timing::time_of(self.snapshot, self.io, version, &commit).await?;
+        self.files_in(version, timestamp_ms, commit.actions).await
+    }
 
+    async fn files_in(&mut self, version: u64, timestamp_ms: i64, actions: Vec<Action>) -> Result<CommitFiles> {
         let mut recorded = Vec::new();
         let mut removed = Vec::new();
         let mut added = Vec::new();
-        for action in commit.actions {
+        for action in actions {
             match action {
                 Action::Cdc(file) => recorded.push(file),
                 Action::Remove(file) if file.data_change != Some(false) => removed.push(file),

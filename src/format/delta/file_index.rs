@@ -4,12 +4,14 @@
 //! A later filter on the same columns is judged here, and only the actions of the files that are left are fetched.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::{Rc, Weak};
 
 use roaring::RoaringTreemap;
 
+use super::log::index::{FileKind, classify};
 use super::log::place::{Place, Wanted};
-use super::log::{LogFile, LogSegment};
+use super::log::{Log, LogFile, LogSegment};
 use super::snapshot::DeltaSnapshot;
 use super::stored_bounds::{read_bounds, write_bounds};
 use super::table_config::TableConfig;
@@ -17,7 +19,7 @@ use crate::codec::packed::Packed;
 use crate::codec::varint;
 use crate::error::Result;
 use crate::format::Selection;
-use crate::io::{Io, Reservation, Share};
+use crate::io::{Io, Reservation, Share, path};
 use crate::model::{Bounds, ColumnBounds, Slice, Value};
 
 /// The files that are packed together, and skipped together if their bounds allow.
@@ -37,10 +39,41 @@ pub struct FileIndex {
     checkpoint: Option<String>,
     /// The columns whose bounds it has. There are none if they took too much room.
     columns: Vec<i32>,
-    places: Vec<Place>,
+    places: Vec<StoredPlace>,
     partitions: Vec<Vec<Value>>,
     chunks: Vec<Chunk>,
     bytes: usize,
+}
+
+/// A [`Place`] in few bytes, as a log may have tens of thousands.
+enum StoredPlace {
+    /// Of the commit of this version.
+    Commit(u64, Option<Range<u64>>),
+    Checkpoint(Box<Place>),
+}
+
+impl StoredPlace {
+    fn new(log: &Log, place: &Place) -> StoredPlace {
+        // A sidecar is in another folder, and may have any name.
+        match path::relative(&log.folder(), &place.file.path).and_then(classify) {
+            Some((version, FileKind::Commit)) => StoredPlace::Commit(version, place.lines.clone()),
+            _ => StoredPlace::Checkpoint(Box::new(place.clone())),
+        }
+    }
+
+    fn memory_size(&self) -> usize {
+        match self {
+            StoredPlace::Commit(..) => size_of::<StoredPlace>(),
+            StoredPlace::Checkpoint(place) => size_of::<StoredPlace>() + size_of::<Place>() + place.file.path.len(),
+        }
+    }
+
+    fn to_place(&self, snapshot: &DeltaSnapshot) -> Place {
+        match self {
+            StoredPlace::Commit(version, lines) => Place { file: snapshot.commit_file(*version), lines: lines.clone() },
+            StoredPlace::Checkpoint(place) => Place::clone(place),
+        }
+    }
 }
 
 /// Files in the order of a replay.
@@ -92,7 +125,8 @@ impl FileIndex {
     }
 
     /// All the files that `selection` keeps, and perhaps others.
-    pub async fn candidates(&self, io: &Io, table: &TableConfig, selection: &Selection) -> Result<Candidates> {
+    pub async fn candidates(&self, io: &Io, snapshot: &DeltaSnapshot, selection: &Selection) -> Result<Candidates> {
+        let table = &snapshot.table;
         let mut kept_partitions = Vec::with_capacity(self.partitions.len());
         for values in &self.partitions {
             io.pace(256).await?;
@@ -114,7 +148,7 @@ impl FileIndex {
             found.skipped += (chunk.files - kept.len()) as u64;
             for Location { place, number, .. } in kept {
                 if last_place.replace(place) != Some(place) {
-                    let place = self.places[place as usize].clone();
+                    let place = self.places[place as usize].to_place(snapshot);
                     found.wanted.push(Wanted { place, numbers: RoaringTreemap::new() });
                 }
                 if let Some(wanted) = found.wanted.last_mut() {
@@ -157,6 +191,8 @@ impl Chunk {
 /// Makes an index from all the live files of a version, in the order of its replay.
 pub struct IndexBuilder {
     index: FileIndex,
+    log: Log,
+    last_place: Option<Place>,
     partition_numbers: HashMap<Vec<u8>, i64>,
     /// The chunk that is not full yet.
     open: OpenChunk,
@@ -190,6 +226,8 @@ impl IndexBuilder {
         };
         IndexBuilder {
             index,
+            log: snapshot.log.clone(),
+            last_place: None,
             partition_numbers: HashMap::new(),
             open: OpenChunk::default(),
             bounds_bytes: 0,
@@ -245,16 +283,18 @@ impl IndexBuilder {
     /// After the last file.
     pub fn finish(mut self) -> FileIndex {
         self.end_chunk();
+        self.index.places.shrink_to_fit();
         self.index
     }
 
     fn place_number(&mut self, place: &Place) -> i64 {
-        let places = &mut self.index.places;
-        if places.last().is_none_or(|last| last.lines != place.lines || last.file.path != place.file.path) {
-            self.index.bytes += 2 * size_of::<Place>() + place.file.path.len();
-            places.push(place.clone());
+        if self.last_place.as_ref().is_none_or(|last| last.lines != place.lines || last.file.path != place.file.path) {
+            let stored = StoredPlace::new(&self.log, place);
+            self.index.bytes += stored.memory_size();
+            self.index.places.push(stored);
+            self.last_place = Some(place.clone());
         }
-        places.len() as i64 - 1
+        self.index.places.len() as i64 - 1
     }
 
     fn partition_number(&mut self, slice: &Slice) -> i64 {

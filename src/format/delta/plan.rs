@@ -112,8 +112,13 @@ impl Planner<'_> {
         }
         let Some((later, index)) = cached() else { return self.run(self.replay(), Some(indexing), Some(out)).await };
 
-        let Candidates { wanted, skipped } = index.candidates(self.io, &self.snapshot.table, self.selection).await?;
+        let Candidates { wanted, skipped } = index.candidates(self.io, self.snapshot, self.selection).await?;
         drop(index);
+        // Where most files are wanted, the whole log takes fewer requests than its pieces.
+        if wanted.iter().map(|wanted| wanted.numbers.len()).sum::<u64>() > skipped {
+            return self.run(self.replay(), None, Some(out)).await;
+        }
+
         self.io.metrics().files_skipped += skipped;
         let replay = replay::wanted_actions(self.io, &self.snapshot.log, wanted, &later, self.projection());
         self.run(replay, None, Some(out)).await

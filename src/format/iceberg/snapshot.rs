@@ -10,7 +10,7 @@ use futures::stream::LocalBoxStream;
 
 use super::locate::{catalog, file_names, file_system, pin};
 use super::metadata::properties::{PRIVATE_PREFIX, app_property};
-use super::metadata::snapshot::{MAIN, TextReader};
+use super::metadata::snapshot::MAIN;
 use super::metadata::table_metadata::TableMetadata;
 use super::scan::{changes, plan};
 use super::state::TableState;
@@ -80,10 +80,9 @@ impl format::Snapshot for TableState {
 
         let mut history = Vec::new();
         let mut held = io.reservation("the table's history; a limit would shorten it");
-        let mut texts = TextReader::default();
         for snapshot in ancestors.into_iter().take(limit) {
-            io.pause().await?;
-            let mut summary = texts.summary_of(snapshot);
+            io.pace(1024).await?;
+            let mut summary = snapshot.summary();
             held.grow(summary.iter().map(|(key, value)| key.len() + value.len() + SUMMARY_ENTRY_BYTES).sum())?;
             let operation = summary.remove("operation").unwrap_or_default();
             history.push(HistoryEntry::new(snapshot.id.to_string(), snapshot.timestamp_ms, operation, summary));

@@ -27,9 +27,16 @@ const STEP_ROWS: usize = 4096;
 /// An equality delete file.
 #[derive(Clone, PartialEq)]
 pub struct DeleteFile {
-    pub file: DataFile,
+    pub file: Rc<DataFile>,
     /// The columns that it compares.
     pub keys: Rc<Schema>,
+}
+
+impl DeleteFile {
+    /// Whether both compare the same columns.
+    pub fn is_like(&self, other: &DeleteFile) -> bool {
+        Rc::ptr_eq(&self.keys, &other.keys) || self.keys == other.keys
+    }
 }
 
 /// Some keys of one delete file.
@@ -71,10 +78,11 @@ pub fn deleted_keys(
     let hasher = hasher.clone();
     generate(|out| async move {
         let mut first = 0;
-        for alike in files.chunk_by(|a, b| a.keys == b.keys) {
+        for alike in files.chunk_by(DeleteFile::is_like) {
             let keys = &alike[0].keys;
             let leaves = leaves_of(keys);
-            let slices = alike.iter().map(|delete| Slice { file: Some(delete.file.clone()), ..Slice::default() });
+            let slices =
+                alike.iter().map(|delete| Slice { file: Some(DataFile::clone(&delete.file)), ..Slice::default() });
 
             let mut batches = read_numbered(&io, slices.collect(), Schema::clone(keys));
             while let Some(batch) = batches.try_next().await? {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use arrow_array::RecordBatch;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
 use super::delete_keys::{DeleteFile, DeletedKeys, StoredKeys, deleted_keys, is_filtered, leaves_of, stored_keys};
@@ -19,6 +19,7 @@ use crate::error::Result;
 use crate::expr::Predicate;
 use crate::io::{Io, Reservation, Share};
 use crate::model::{Overlay, Schema, Slice};
+use crate::read::Stream;
 
 /// The deletes of later slices are fetched along with a slice's own until the table is full by this fraction.
 const AHEAD_DIVISOR: usize = 4;
@@ -78,7 +79,7 @@ impl FileFilter {
         for number in target.deletes.iter().filter_map(|delete| table.number_of(&delete.file.path)) {
             filter.applies[number] = true;
         }
-        for alike in target.deletes.chunk_by(|a, b| a.keys == b.keys) {
+        for alike in target.deletes.chunk_by(DeleteFile::is_like) {
             let leaves = leaves_of(&alike[0].keys);
             if !filter.keys.contains(&leaves) {
                 filter.keys.push(leaves);
@@ -187,7 +188,7 @@ impl EqualityDeletes {
         if let Some(table) = table {
             return Ok(Resolved::ByKey(Probe { filter: FileFilter::new(&table, target), table, hasher }));
         }
-        loader.find_positions(target, self.others(target)).await.map(Resolved::ByPosition)
+        loader.find_positions(target, &|| self.others(target)).await.map(Resolved::ByPosition)
     }
 
     fn forget_those_before(&self, target: &Rc<Target>) {
@@ -257,28 +258,39 @@ impl Loader<'_> {
 
     /// The deleted positions of `target`. They are left with it, and so are those of the `others` that share a delete
     /// file with it.
-    async fn find_positions(&self, target: &Rc<Target>, mut others: Vec<Rc<Target>>) -> Result<RoaringTreemap> {
+    async fn find_positions(
+        &self,
+        target: &Rc<Target>,
+        others: &dyn Fn() -> Vec<Rc<Target>>,
+    ) -> Result<RoaringTreemap> {
         let mut table = KeyTable::new(self.io);
         let mut files = Vec::new();
         target.enlist(&mut table, &mut files);
+        let mut keys = deleted_keys(self.io, files, self.predicate, self.hasher);
+        self.fill(&mut table, &mut keys).await?;
+
+        // More slices have been opened by now, and none has missed a pass.
+        let mut others = others();
         others.retain(|other| other.missing_from(&table).count() < other.deletes.len());
+        let first_number = table.file_count();
+        let mut files = Vec::new();
         for other in &others {
             other.enlist(&mut table, &mut files);
         }
+        let more_keys = deleted_keys(self.io, files, self.predicate, self.hasher);
+        let renumbered = move |keys: DeletedKeys| DeletedKeys { file: first_number + keys.file, ..keys };
+        let mut keys = keys.chain(more_keys.map_ok(renumbered)).fuse().boxed_local();
 
-        let mut searches: Vec<Search> =
-            [target].into_iter().chain(&others).map(|of| Search::new(self.io, &table, of)).collect();
-        let mut keys = deleted_keys(self.io, files, self.predicate, self.hasher);
-        while let Some(DeletedKeys { file, hashes }) = keys.try_next().await? {
-            // The delete files that are open hold memory beside the data files, so a pass takes half of the room.
-            if table.len() * KEY_BYTES > self.room / 2 {
-                self.pass(&table, &mut searches).await?;
-                table.clear_keys();
+        let targets = [target].into_iter().chain(&others);
+        let mut searches: Vec<Search> = targets.map(|of| Search::new(self.io, &table, of)).collect();
+        loop {
+            self.fill(&mut table, &mut keys).await?;
+            if table.len() == 0 {
+                break;
             }
-            table.add_keys(file, &hashes)?;
+            self.pass(&table, &mut searches).await?;
+            table.clear_keys();
         }
-        drop(keys);
-        self.pass(&table, &mut searches).await?;
 
         let own = searches[0].positions.clone();
         for Search { target, positions, held, .. } in searches {
@@ -288,6 +300,16 @@ impl Loader<'_> {
         Ok(own)
     }
 
+    /// Adds keys for one pass. The delete files that are open hold memory beside the data files, so it takes half the room.
+    async fn fill(&self, table: &mut KeyTable, keys: &mut Stream<DeletedKeys>) -> Result<()> {
+        while table.len() * KEY_BYTES <= self.room / 2
+            && let Some(DeletedKeys { file, hashes }) = keys.try_next().await?
+        {
+            table.add_keys(file, &hashes)?;
+        }
+        Ok(())
+    }
+
     /// Marks the rows whose keys are in `table`.
     async fn pass(&self, table: &KeyTable, searches: &mut [Search<'_>]) -> Result<()> {
         let mut affected: Vec<&mut Search> =
@@ -295,7 +317,7 @@ impl Loader<'_> {
         let Some(first) = affected.first() else { return Ok(()) };
 
         let mut schema = Schema::new(Vec::new(), first.target.deletes[0].keys.matching);
-        for alike in affected.iter().flat_map(|search| search.target.deletes.chunk_by(|a, b| a.keys == b.keys)) {
+        for alike in affected.iter().flat_map(|search| search.target.deletes.chunk_by(DeleteFile::is_like)) {
             for field in &alike[0].keys.fields {
                 schema.include(&[field]);
             }

@@ -48,7 +48,8 @@ impl DeleteFiles {
     pub async fn hidden_positions(&self, io: &Io, slice: &Slice) -> Result<(RoaringTreemap, Reservation)> {
         let mut hidden = RoaringTreemap::new();
         let mut held = io.reservation("deleted positions");
-        let loads = stream::iter(&slice.overlays).map(|overlay| self.positions_of(io, overlay).boxed_local());
+        let by_position = slice.overlays.iter().filter(|overlay| !matches!(overlay, Overlay::Equality { .. }));
+        let loads = stream::iter(by_position).map(|overlay| self.positions_of(io, overlay).boxed_local());
         let mut loads = loads.buffer_unordered(LOADS_AT_ONCE);
         while let Some(positions) = loads.try_next().await? {
             if !positions.is_empty() {
@@ -108,6 +109,7 @@ impl<'a> Hidden<'a> {
         predicate: &'a Rc<Predicate>,
         turn: &Turn,
     ) -> Result<Hidden<'a>> {
+        io.pace(256 * slice.overlays.len()).await?;
         let target = files.equalities.register(slice);
         let early = async {
             let Some(target) = target.as_ref().filter(|_| turn.within(0).now_or_never().is_some()) else {

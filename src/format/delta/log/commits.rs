@@ -16,7 +16,7 @@ use crate::io::{Io, Object, Reservation, Share};
 use crate::read::generate;
 use crate::{bail, limits};
 
-/// A larger file is fetched in ranges of this size.
+/// A larger file is fetched in ranges of this size, or of less under a small budget.
 const PIECE_BYTES: u64 = 1 << 20;
 /// What is parsed between two turns of the event loop.
 const STEP_BYTES: usize = 256 << 10;
@@ -51,10 +51,10 @@ struct Piece {
 
 impl Piece {
     /// A file of unknown size is one piece.
-    fn split(file: LogFile) -> impl Iterator<Item = Piece> {
-        (0..file.size.div_ceil(PIECE_BYTES).max(1)).map(move |index| {
-            let range = index * PIECE_BYTES..file.size.min((index + 1).saturating_mul(PIECE_BYTES));
-            Piece { file: file.clone(), range: (file.size > PIECE_BYTES).then_some(range) }
+    fn split(file: LogFile, piece_bytes: u64) -> impl Iterator<Item = Piece> {
+        (0..file.size.div_ceil(piece_bytes).max(1)).map(move |index| {
+            let range = index * piece_bytes..file.size.min((index + 1).saturating_mul(piece_bytes));
+            Piece { file: file.clone(), range: (file.size > piece_bytes).then_some(range) }
         })
     }
 
@@ -158,7 +158,9 @@ pub fn read(io: &Io, log: &Log, files: Vec<LogFile>, detail: Detail) -> LocalBox
     let log = log.clone();
     generate(|out| async move {
         let caching = Caching::of(&io, &mut files.iter().map(|file| file.size));
-        let pieces: Box<dyn Iterator<Item = Piece>> = Box::new(files.into_iter().flat_map(Piece::split));
+        let piece_bytes = (io.share(Share::MetadataWave) as u64).clamp(LEAST_BYTES, PIECE_BYTES);
+        let split = move |file| Piece::split(file, piece_bytes);
+        let pieces: Box<dyn Iterator<Item = Piece>> = Box::new(files.into_iter().flat_map(split));
         let mut waves = Waves { io: &io, log: &log, pieces: pieces.peekable(), caching };
         let mut parser = LineParser::new(detail);
         let mut long_line = io.reservation("a line of the Delta log");

@@ -11,7 +11,8 @@ use futures::try_join;
 use super::checkpoint::{self, ADD, DOMAIN, METADATA, PROTOCOL, Projection, REMOVE, TXN};
 use super::place::{PlacedActions, Wanted};
 use super::{Checkpoint, Log, LogFile, LogSegment, commits};
-use crate::error::Result;
+use crate::codec::json::tree_bytes;
+use crate::error::{Context, Result};
 use crate::format::delta::actions::{Action, Detail, FileAction, Metadata};
 use crate::format::delta::files::{self, FileKey};
 use crate::format::delta::protocol::Protocol;
@@ -39,11 +40,12 @@ impl LatestMetadata {
             LatestMetadata::of_commits(io, log, commits),
             LatestMetadata::of_checkpoint(io, log, checkpoint)
         )?;
-        Ok(LatestMetadata {
-            protocol: newer.protocol.or(older.protocol),
-            metadata: newer.metadata.or(older.metadata),
-            ..newer
-        })
+        let metadata = newer.metadata.or(older.metadata);
+
+        // The caller parses the schema at once, which takes many times the memory of its text.
+        let schema = metadata.as_ref().map_or("", |metadata| &metadata.schema_string);
+        io.reservation("the fields of the table's schema").grow(tree_bytes(schema.as_bytes())).within(&log.root)?;
+        Ok(LatestMetadata { protocol: newer.protocol.or(older.protocol), metadata, ..newer })
     }
 
     async fn of_commits(io: &Io, log: &Log, commits: &[LogFile]) -> Result<LatestMetadata> {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use crate::codec::avro::{Container, Decoder, Schema as AvroSchema};
+use crate::codec::json::tree_bytes;
 use crate::error::Result;
 use crate::io::{Io, Share};
 use crate::model::{Field, Value};
@@ -32,6 +33,8 @@ pub fn open(io: &Io, bytes: Bytes) -> Result<Container> {
         if let Some(schema) = io.cached::<AvroSchema>(text) {
             return Ok((*schema).clone());
         }
+        let mut held = io.reservation("the schema of a manifest");
+        held.grow(tree_bytes(text.as_bytes()))?;
         let schema = AvroSchema::parse(text)?;
         io.cache(text, Rc::new(schema.clone()), text.len() * 2);
         Ok(schema)

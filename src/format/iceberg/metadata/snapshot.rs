@@ -1,5 +1,6 @@
 //! Snapshots, and the branches and tags that name them ("Snapshots" and "Snapshot References" in the specification).
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -52,6 +53,11 @@ pub struct TextReader {
     unpacked: Vec<u8>,
 }
 
+thread_local! {
+    /// Callers mostly walk the snapshots in order.
+    static TEXTS: RefCell<TextReader> = RefCell::default();
+}
+
 impl TextReader {
     /// The JSON of `snapshot`.
     pub fn text_of<'a>(&'a mut self, snapshot: &'a Snapshot) -> &'a str {
@@ -66,11 +72,6 @@ impl TextReader {
                 str::from_utf8(&self.unpacked[place.clone()]).unwrap_or_default()
             }
         }
-    }
-
-    /// [`Snapshot::summary`], for a caller that walks many snapshots.
-    pub fn summary_of(&mut self, snapshot: &Snapshot) -> Properties {
-        json::strings(&json::parse(self.text_of(snapshot)).unwrap_or_default()["summary"])
     }
 }
 
@@ -102,7 +103,7 @@ impl Snapshot {
 
     /// All its members, parsed anew at each call.
     pub fn json(&self) -> Json {
-        json::parse(TextReader::default().text_of(self)).unwrap_or_default()
+        TEXTS.with_borrow_mut(|texts| json::parse(texts.text_of(self)).unwrap_or_default())
     }
 
     /// The length of its JSON.
@@ -131,7 +132,7 @@ impl Snapshot {
 
     /// Its `operation`, and the figures that its writer recorded.
     pub fn summary(&self) -> Properties {
-        TextReader::default().summary_of(self)
+        json::strings(&self.json()["summary"])
     }
 }
 

@@ -13,7 +13,7 @@ use crate::format::iceberg::locate::file_system;
 use crate::format::iceberg::manifest::file::{EntryStatus, ManifestFile, Manifests};
 use crate::format::iceberg::metadata::history::Focus;
 use crate::format::iceberg::metadata::schema::ROW_ID;
-use crate::format::iceberg::metadata::snapshot::{Snapshot, SnapshotId, TextReader};
+use crate::format::iceberg::metadata::snapshot::{Snapshot, SnapshotId};
 use crate::format::iceberg::metadata::table_metadata::TableMetadata;
 use crate::format::iceberg::state::{TableState, find_version};
 use crate::io::{Io, Reservation, Share};
@@ -23,6 +23,9 @@ use crate::read::Emitter;
 /// The snapshots that are compared at once. Waves start smaller, as the size of a manifest list is not known yet.
 const FIRST_WAVE: usize = 8;
 const MOST_IN_A_WAVE: usize = 64;
+
+/// An append of more files is given in parts of this many.
+const PART_FILES: usize = 1024;
 
 /// Gives the changes of each snapshot from `from` to `to`, both included, oldest first.
 pub async fn commits(
@@ -59,12 +62,10 @@ pub async fn commits(
                 most = 1;
                 break;
             }
-            let Difference { mut files, held: _held } = difference?;
-            files.version = step.snapshot.id.to_string();
-            files.timestamp_ms = step.snapshot.timestamp_ms;
-            files.verbatim = files.removed.is_empty() || files.added.is_empty();
-            files.identity = row_identity(table, &files);
-            out.emit(files).await;
+            match difference? {
+                Change::Whole(Difference { files, held: _held }) => out.emit(step.complete(table, files)).await,
+                Change::Append(manifests) => emit_appended(table, io, step, &manifests, &out).await?,
+            }
             steps = &steps[1..];
         }
     }
@@ -109,11 +110,10 @@ async fn steps<'a>(
     };
 
     let mut steps = Vec::new();
-    let mut texts = TextReader::default();
     for index in (0..=start).rev() {
         io.pace(1024).await?;
         let snapshot = ancestors[index];
-        let operation = texts.summary_of(snapshot).remove("operation").unwrap_or_default();
+        let operation = snapshot.summary().remove("operation").unwrap_or_default();
         // A `replace` changes files, but no rows ("Snapshots" in the specification).
         if operation != "replace" {
             steps.push(Step {
@@ -126,18 +126,43 @@ async fn steps<'a>(
     Ok(steps)
 }
 
+/// What a step did.
+enum Change {
+    Whole(Difference),
+    /// An append that is large or has lost its parent: the manifests that it added.
+    Append(Manifests),
+}
+
 impl Step<'_> {
-    async fn difference(&self, table: &TableState, io: &Io, lists: &Lists) -> Result<Difference> {
+    async fn difference(&self, table: &TableState, io: &Io, lists: &Lists) -> Result<Change> {
         let snapshot = self.snapshot;
         let old = lists.of(self.previous)?;
         let new = lists.of(Some(snapshot))?;
-        if self.previous.is_some() || !had_parent(snapshot, &new) {
-            return compare(table, io, old, new).await;
+        let has_lost_parent = self.previous.is_none() && had_parent(snapshot, &new);
+
+        // An append marks its own files, so it needs no earlier snapshot.
+        let is_own =
+            |manifest: &&Rc<ManifestFile>| !manifest.holds_deletes && manifest.added_snapshot_id == snapshot.id as i64;
+        let own: Manifests = new.iter().filter(is_own).cloned().collect();
+        let added = own.iter().filter_map(|manifest| manifest.files.added).fold(0, u64::saturating_add);
+        if self.is_append && (has_lost_parent || added > PART_FILES as u64) {
+            return Ok(Change::Append(own));
         }
-        if !self.is_append {
+        if has_lost_parent {
             bail!(NotFound, "the changes of version {} need the version before it, which has expired", snapshot.id);
         }
-        appended(table, io, snapshot, new).await
+        compare(table, io, old, new).await.map(Change::Whole)
+    }
+
+    /// Adds what the snapshot says to the files that it changed.
+    fn complete(&self, table: &TableState, files: CommitFiles) -> CommitFiles {
+        CommitFiles {
+            version: self.snapshot.id.to_string(),
+            timestamp_ms: self.snapshot.timestamp_ms,
+            verbatim: files.removed.is_empty() || files.added.is_empty(),
+            identity: row_identity(table, &files),
+            ..files
+        }
     }
 }
 
@@ -212,18 +237,27 @@ fn row_identity(table: &TableState, files: &CommitFiles) -> Vec<i32> {
     if has_row_ids && is_top_level(&ROW_ID) { vec![ROW_ID] } else { Vec::new() }
 }
 
-/// An append marks its own files, so it needs no earlier snapshot.
-async fn appended(table: &TableState, io: &Io, snapshot: &Snapshot, mut manifests: Manifests) -> Result<Difference> {
-    manifests.retain(|manifest| !manifest.holds_deletes && manifest.added_snapshot_id == snapshot.id as i64);
-
-    let mut files = LiveDataFiles::new(table, io, &manifests, &[]);
-    let mut difference = Difference::new(io);
+/// Gives the files that an append added in `manifests`, in parts.
+async fn emit_appended(
+    table: &TableState,
+    io: &Io,
+    step: &Step<'_>,
+    manifests: &Manifests,
+    out: &Emitter<CommitFiles>,
+) -> Result<()> {
+    let mut files = LiveDataFiles::new(table, io, manifests, &[]);
+    let mut part = Difference::new(io);
     while let Some(entry) = files.next().await? {
-        if entry.status == EntryStatus::Added && entry.snapshot_id == snapshot.id as i64 {
-            difference.note(None, to_slice(table, &entry, &files.deletes)?)?;
+        if entry.status == EntryStatus::Added && entry.snapshot_id == step.snapshot.id as i64 {
+            part.note(None, to_slice(table, &entry, &files.deletes)?)?;
+        }
+        if part.files.added.len() == PART_FILES {
+            out.emit(step.complete(table, part.files)).await;
+            part = Difference::new(io);
         }
     }
-    Ok(difference)
+    out.emit(step.complete(table, part.files)).await;
+    Ok(())
 }
 
 /// The slices that differ between two snapshots. It reads only the manifests that may hold such a slice.
@@ -253,6 +287,7 @@ async fn compare(table: &TableState, io: &Io, mut old: Manifests, mut new: Manif
     let mut new_files = LiveDataFiles::new(table, io, &new, &old_files.deletes.key_columns());
     while let Some(entry) = new_files.next().await? {
         let after = to_slice(table, &entry, &new_files.deletes)?;
+        io.pace(512 * after.overlays.len()).await?;
         let before = match is_shared(&entry.manifest) {
             true => Some(to_slice(table, &entry, &old_files.deletes)?),
             false => old_slices.remove(after.path()),

@@ -5,19 +5,22 @@
 //! must be the same in every plan.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use crate::error::Result;
 use crate::format::iceberg::manifest::entry::{Column, ContentFile, FileContent, ManifestEntry, lookup};
 use crate::format::iceberg::manifest::file::ManifestFile;
 use crate::format::iceberg::state::TableState;
-use crate::io::{Io, Reservation};
+use crate::io::{Io, Reservation, Share};
 use crate::model::{Bounds, DataFile, Overlay, Schema, Value};
 use crate::{bail, err};
 
 /// The id of the `file_path` column of a position delete file ("Reserved Field IDs").
 const FILE_PATH: i32 = 2_147_483_546;
+
+/// What a delete takes beside its text: its `DataFile`, and its part of a hash table.
+const ENTRY_BYTES: usize = 112;
 
 /// A delete file or a deletion vector in the index.
 #[cfg_attr(not(feature = "write"), allow(dead_code, reason = "only writers read some of the fields"))]
@@ -26,7 +29,7 @@ pub struct DeleteFile {
     pub manifest: Rc<ManifestFile>,
     /// Whether it has applied to any data file so far.
     pub used: Cell<bool>,
-    pub file: DataFile,
+    pub file: Rc<DataFile>,
     sequence_number: i64,
     scope: Scope,
 }
@@ -101,7 +104,19 @@ pub struct DeleteIndex {
     global: Vec<DeleteFile>,
     /// Each set of key columns, once.
     keys: Vec<Rc<EqualityKeys>>,
+    coverage: Coverage,
     held: Reservation,
+}
+
+/// Which of the deletes that it is given an index keeps.
+enum Coverage {
+    All,
+    /// All, while they take no more than this many bytes.
+    AllUpTo(usize),
+    /// None, as they took more.
+    Overflowed,
+    /// Those that may apply to some data files, whose recorded paths and partition keys these are.
+    Only(HashSet<Vec<u8>>),
 }
 
 impl DeleteIndex {
@@ -113,8 +128,25 @@ impl DeleteIndex {
             by_partition: HashMap::new(),
             global: Vec::new(),
             keys: Vec::new(),
+            coverage: Coverage::All,
             held,
         }
+    }
+
+    /// An empty index that answers for these data files alone.
+    pub fn for_files<'a>(io: &Io, files: impl Iterator<Item = &'a ManifestEntry>) -> DeleteIndex {
+        let keys = files.flat_map(|entry| [entry.file.path.clone().into_bytes(), entry.partition_key()]);
+        DeleteIndex { coverage: Coverage::Only(keys.collect()), ..DeleteIndex::new(io) }
+    }
+
+    /// Makes it give up, rather than fail, if the deletes take more than their share of the budget.
+    pub fn allow_overflow(&mut self, io: &Io) {
+        self.coverage = Coverage::AllUpTo(io.share(Share::Deletes));
+    }
+
+    /// Whether it has given up, and so knows nothing but the key columns.
+    pub fn has_overflowed(&self) -> bool {
+        matches!(self.coverage, Coverage::Overflowed)
     }
 
     /// Adds the entry of a delete file.
@@ -156,7 +188,14 @@ impl DeleteIndex {
             None if is_equality && entry.spec.is_unpartitioned() => (None, Vec::new()),
             None => (Some(&mut self.by_partition), entry.partition_key()),
         };
-        self.held.grow(size_of::<DeleteFile>() + file.path.len() + key.len() + scope.memory_size() + 32)?;
+        let bytes = size_of::<DeleteFile>() + file.path.len() + key.len() + scope.memory_size() + ENTRY_BYTES;
+        match &self.coverage {
+            Coverage::AllUpTo(most) if self.held.bytes() + bytes > *most => return self.overflow(),
+            Coverage::Only(wanted) if lists.is_some() && !wanted.contains(&key) => return Ok(()),
+            Coverage::Overflowed => return Ok(()),
+            _ => self.held.grow(bytes)?,
+        }
+
         let list = match lists {
             Some(lists) => lists.entry(key).or_insert_with(|| Vec::with_capacity(1)),
             None => &mut self.global,
@@ -165,10 +204,18 @@ impl DeleteIndex {
             manifest: entry.manifest.clone(),
             used: Cell::new(false),
             sequence_number: entry.sequence_number,
-            file,
+            file: Rc::new(file),
             scope,
         });
         Ok(())
+    }
+
+    fn overflow(&mut self) -> Result<()> {
+        self.coverage = Coverage::Overflowed;
+        self.by_file = HashMap::new();
+        self.by_partition = HashMap::new();
+        self.global = Vec::new();
+        self.held.resize(0)
     }
 
     /// The key columns of an equality delete file. They apply even after being dropped ("Equality Delete Files").
@@ -200,6 +247,9 @@ impl DeleteIndex {
 
     /// The deletes that apply to a data file, which it marks as used. The entry needs the metrics of every key column.
     pub fn overlays(&self, data: &ManifestEntry) -> Result<Vec<Overlay>> {
+        if self.has_overflowed() {
+            bail!(Limit, "the table has more delete files than the memory budget has room for");
+        }
         let of_file = self.by_file.get(data.file.path.as_bytes());
         let of_partition =
             if self.by_partition.is_empty() { None } else { self.by_partition.get(&data.partition_key()) };
@@ -259,13 +309,13 @@ impl DeleteFile {
     }
 
     fn overlay(&self, target: &str) -> Overlay {
-        let file = self.file.clone();
+        let file = &self.file;
         match &self.scope {
             &Scope::Vector { offset, length } => {
-                Overlay::Vector { path: file.path, offset, length, cardinality: file.rows.unwrap_or(0) }
+                Overlay::Vector { path: file.path.clone(), offset, length, cardinality: file.rows.unwrap_or(0) }
             }
-            Scope::Positions(_) => Overlay::Positions { file, target: target.to_owned() },
-            Scope::Equality(keys, _) => Overlay::Equality { file, keys: keys.schema.clone() },
+            Scope::Positions(_) => Overlay::Positions { file: DataFile::clone(file), target: target.to_owned() },
+            Scope::Equality(keys, _) => Overlay::Equality { file: file.clone(), keys: keys.schema.clone() },
         }
     }
 }

@@ -14,14 +14,21 @@ use crate::format::iceberg::manifest::file::{ManifestFile, Manifests, total_dele
 use crate::format::iceberg::manifest::reader::EntryReader;
 use crate::format::iceberg::metadata::schema::{LAST_UPDATED_SEQUENCE, ROW_ID};
 use crate::format::iceberg::state::TableState;
-use crate::io::Io;
-use crate::model::{Bounds, Inherited, Slice, Transform};
+use crate::io::{Io, Share};
+use crate::model::{Bounds, ColumnBounds, Inherited, Slice, Transform};
 use crate::read::Emitter;
 
 /// Slices are given in waves, so that the few files of a selective scan are fetched side by side. A wave
 /// ends with this many slices, or after this many skipped files.
 const WAVE_SLICES: usize = 16;
 const WAVE_SKIPPED: u64 = 20_000;
+
+/// Where the deletes are too many to index, each wave reads the delete manifests again for its own. So a wave is then
+/// as long as memory allows, or starts at this length and grows by this factor if the caller may stop early.
+const FIRST_LONG_WAVE: usize = 256;
+const LONG_WAVE_GROWTH: usize = 8;
+/// What a file takes in such a wave, with its deletes in the wave's index.
+const WAVE_FILE_BYTES: usize = 1536;
 
 /// The live data files of some manifests, oldest first, and the deletes that apply to them.
 pub struct LiveDataFiles<'a> {
@@ -80,34 +87,73 @@ pub async fn plan(table: &TableState, io: &Io, selection: &Selection, out: Emitt
         files.entries.start_slowly();
     }
 
-    let wave_slices = if selection.expect_few { 1 } else { WAVE_SLICES };
+    files.deletes.allow_overflow(io);
+
+    let mut short_wave = WAVE_SLICES;
+    let most_in_wave = (io.share(Share::Deletes) / WAVE_FILE_BYTES).max(1);
+    let mut long_wave = most_in_wave;
+    if selection.expect_few {
+        short_wave = 1;
+        long_wave = long_wave.min(FIRST_LONG_WAVE);
+    }
+
     let mut wave = Vec::new();
+    let mut held = io.reservation("the files that are being planned");
     let mut skipped = 0;
     loop {
         let entry = files.next().await?;
-        if let Some(entry) = &entry {
+        let is_last = entry.is_none();
+        if let Some(entry) = entry {
             let bounds = entry.file.column_bounds(&columns);
             seen.add(&entry.manifest, &bounds);
             let partition: Vec<Bounds> = entry.file.partition.iter().map(Bounds::exactly).collect();
             if selection.may_match(&bounds, &entry.spec.fields, &partition) {
-                let exact = entry.file.exact_stats(&columns);
-                wave.push(Slice { bounds, exact, ..to_slice(table, entry, &files.deletes)? });
+                held.grow(WAVE_FILE_BYTES / 2)?;
+                wave.push(Match { entry, bounds });
             } else {
                 skipped += 1;
             }
         }
 
-        if entry.is_none() || wave.len() == wave_slices || skipped == WAVE_SKIPPED {
+        let has_overflowed = files.deletes.has_overflowed();
+        let is_full = match has_overflowed {
+            true => wave.len() == long_wave,
+            false => wave.len() == short_wave || skipped == WAVE_SKIPPED,
+        };
+        if is_last || is_full {
             count_skipped(io, std::mem::take(&mut skipped));
-            for slice in wave.drain(..) {
-                out.emit(slice).await;
+            let own_deletes = match has_overflowed && !wave.is_empty() {
+                true => Some(deletes_of(table, io, &manifests, &wave).await?),
+                false => None,
+            };
+            for Match { entry, bounds } in wave.drain(..) {
+                let slice = to_slice(table, &entry, own_deletes.as_ref().unwrap_or(&files.deletes))?;
+                io.pace(64 * slice.overlays.len()).await?;
+                out.emit(Slice { bounds, exact: entry.file.exact_stats(&columns), ..slice }).await;
             }
+            held.resize(0)?;
+            long_wave = most_in_wave.min(long_wave * LONG_WAVE_GROWTH);
         }
-        if entry.is_none() {
+        if is_last {
             seen.end_manifest();
             return Ok(());
         }
     }
+}
+
+/// A data file that may have selected rows.
+struct Match {
+    entry: ManifestEntry,
+    bounds: ColumnBounds,
+}
+
+/// Reads the delete manifests again, for the deletes of one wave.
+async fn deletes_of(table: &TableState, io: &Io, manifests: &Manifests, wave: &[Match]) -> Result<DeleteIndex> {
+    let of_deletes: Manifests = manifests.iter().filter(|manifest| manifest.holds_deletes).cloned().collect();
+    let mut files = LiveDataFiles::new(table, io, &of_deletes, &[]);
+    files.deletes = DeleteIndex::for_files(io, wave.iter().map(|found| &found.entry));
+    files.next().await?;
+    Ok(files.deletes)
 }
 
 /// The manifests whose summaries do not rule the selection out.
