@@ -12,7 +12,7 @@ use super::keys::KeyPart;
 use super::options::BoundScan;
 use super::scan::{Rows, read_rows, skip_and_take};
 use super::sort::{Extent, SortInput, Sorter, sorted};
-use super::workspace::{Passes, evaluate, pieces};
+use super::workspace::{Passes, Pieces, evaluate};
 use crate::error::{Context, Result};
 use crate::expr::{Expression, Grouping, OrderKey, Predicate, Select};
 use crate::format::TableView;
@@ -121,7 +121,8 @@ impl SortInput for OrderedGroups {
         let expressions: Vec<&Expression> = self.order.iter().map(|key| &key.expression).collect();
         let mut batches = self.groups.batches();
         while let Some(batch) = batches.try_next().await? {
-            for piece in pieces(io, &batch, self.order.len()) {
+            let mut pieces = Pieces::new(io, batch, self.order.len());
+            while let Some(piece) = pieces.next().await? {
                 let keys = evaluate(io, &expressions, &piece, &grouping.schema)?;
                 sorter.add(piece, &keys).await?;
             }
@@ -146,9 +147,9 @@ fn computed(io: Io, rows: Rows, expressions: Vec<Expression>, schema: &Schema) -
                 out.emit(compute(batch)?).await;
                 continue;
             }
-            for piece in pieces(&io, &batch, new_columns) {
+            let mut pieces = Pieces::new(&io, batch, new_columns);
+            while let Some(piece) = pieces.next().await? {
                 out.emit(compute(piece)?).await;
-                io.pause().await?;
             }
         }
         Ok(())

@@ -82,17 +82,41 @@ impl Passes {
     }
 }
 
-/// Cuts a batch into pieces, each of whose `columns` keys or arguments are computed in a moment and in little memory.
-pub fn pieces<'a>(io: &Io, batch: &'a RecordBatch, columns: usize) -> impl Iterator<Item = RecordBatch> + use<'a> {
-    /// A cell's rank and its words.
-    const BYTES_PER_CELL: usize = 32;
-    const MOST_BYTES: usize = 512 << 10;
-    const MOST_ROWS: usize = 4096;
+/// A batch in pieces, each of which is handled in a moment and in little memory.
+pub struct Pieces<'a> {
+    io: &'a Io,
+    batch: RecordBatch,
+    piece_rows: usize,
+    next_row: usize,
+}
 
-    let bytes = io.share(Share::Batch).min(MOST_BYTES);
-    let size = (bytes / BYTES_PER_CELL / columns.max(1)).clamp(1, MOST_ROWS);
-    let rows = batch.num_rows();
-    (0..rows).step_by(size).map(move |first| batch.slice(first, size.min(rows - first)))
+impl<'a> Pieces<'a> {
+    /// For a caller who makes `columns` arrays or parts of a key from each piece.
+    pub fn new(io: &'a Io, batch: RecordBatch, columns: usize) -> Pieces<'a> {
+        /// A cell's rank and its words.
+        const BYTES_PER_CELL: usize = 32;
+        const MOST_BYTES: usize = 512 << 10;
+        const MOST_ROWS: usize = 4096;
+
+        let bytes = io.share(Share::Batch).min(MOST_BYTES);
+        let piece_rows = (bytes / BYTES_PER_CELL / columns.max(1)).clamp(1, MOST_ROWS);
+        Pieces { io, batch, piece_rows, next_row: 0 }
+    }
+
+    /// Gives the event loop a turn between two pieces, but not before the first: whatever made the batch has had its
+    /// own turns, and a reader that is kept waiting loses its decoder to other calls.
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let first = self.next_row;
+        let rows = self.piece_rows.min(self.batch.num_rows() - first);
+        if rows == 0 {
+            return Ok(None);
+        }
+        if first > 0 {
+            self.io.pause().await?;
+        }
+        self.next_row += rows;
+        Ok(Some(self.batch.slice(first, rows)))
+    }
 }
 
 /// An array for each expression. It fails if they are together too large for the budget.

@@ -157,7 +157,6 @@ impl Groups {
         }
 
         self.workspace.hold(group_bytes + value_bytes).await?;
-        self.io.pause().await?;
         Ok(None)
     }
 

@@ -18,7 +18,7 @@ use futures::TryStreamExt;
 
 pub use table_input::table_input;
 
-use super::workspace::{Passes, lending, pieces};
+use super::workspace::{Passes, Pieces, lending};
 use crate::error::Result;
 use crate::expr::{Aggregate, AggregateFunction, Expression, Grouping};
 use crate::io::Io;
@@ -81,7 +81,12 @@ impl Grouped {
 
     /// Aggregates the input, with a pass for each range of distinct values from `first_values` on.
     async fn fill(&self, groups: &mut Groups, first_values: HashRange) -> Result<Option<Overflow>> {
-        let columns = self.grouping.keys.len() + self.grouping.aggregates.len();
+        // An aggregate of a plain column makes no array and no key.
+        let is_computed = |argument: &Expression| argument.as_column().is_none();
+        let is_costly =
+            |aggregate: &&Aggregate| aggregate.distinct || aggregate.argument.as_ref().is_some_and(is_computed);
+        let columns = self.grouping.keys.len() + self.grouping.aggregates.iter().filter(is_costly).count();
+
         let mut values = Some(first_values);
         while let Some(range) = values {
             self.passes.add(1.0)?;
@@ -97,7 +102,8 @@ impl Grouped {
                         }
                     }
                     Input::Rows(batch) => {
-                        for piece in pieces(&self.io, &batch, columns) {
+                        let mut pieces = Pieces::new(&self.io, batch, columns);
+                        while let Some(piece) = pieces.next().await? {
                             groups.add(&Columns::of_rows(&self.io, &self.grouping, &piece, &self.input.schema)?)?;
                             if self.has_enough(groups) {
                                 break;

@@ -198,7 +198,7 @@ impl Sorter {
             self.runs.push(Run { batch: picks.copy(&[batch])?, keys: kept });
             self.make_room().await?;
         }
-        self.io.pause().await?;
+        self.io.pace(keys.memory_size()).await?;
         Ok(self.excludes(keys.get(last_row)))
     }
 
@@ -242,9 +242,10 @@ impl Sorter {
         while kept.bytes < most_bytes
             && let Some(run) = self.runs.merge_next(wanted - kept.rows, run_bytes)?
         {
+            let bytes_before = kept.bytes;
             kept.push(run);
             self.workspace.hold(self.runs.bytes + kept.bytes).await?;
-            self.io.pause().await?;
+            self.io.pace(kept.bytes - bytes_before).await?;
         }
 
         if kept.rows < self.runs.rows || kept.rows == wanted {

@@ -18,7 +18,7 @@ use crate::io::Share;
 use crate::model::arrow::column_of;
 use crate::model::{Field, FileKind, Schema, Type};
 use crate::query::keys::{KeyPart, Keys};
-use crate::query::workspace::{Passes, Workspace, evaluate, pieces};
+use crate::query::workspace::{Passes, Pieces, Workspace, evaluate};
 use crate::read::{ParquetFile, Part, ReadSpec, project, read_parts};
 
 /// The most candidates that are read under one threshold.
@@ -299,7 +299,8 @@ impl TableRows {
         let key_expressions: Vec<&Expression> = self.order.iter().map(|key| &key.expression).collect();
         let mut batches = read_parts(io.clone(), parts, spec.without_file_counts(), in_order);
         while let Some(batch) = batches.try_next().await? {
-            for piece in pieces(io, &batch, self.order.len() + 1) {
+            let mut pieces = Pieces::new(io, batch, self.order.len() + 1);
+            while let Some(piece) = pieces.next().await? {
                 let output = project(&piece, &schema, &self.output)?;
                 let mut keys = evaluate(io, &key_expressions, &piece, &schema)?;
                 let ids = column_of(&piece, &schema, ROW_ID)?;

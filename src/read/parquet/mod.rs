@@ -23,7 +23,6 @@ mod pages;
 mod prune;
 mod requests;
 mod room;
-#[allow(dead_code)]
 mod row_groups;
 mod runs;
 mod sanitize;
