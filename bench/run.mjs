@@ -16,6 +16,7 @@ import { toolsFolder } from '../scripts/lib/tools.mjs'
 import { Bench } from './bench.mjs'
 import { Report } from './report.mjs'
 import { appends } from './sections/appends.mjs'
+import { edits } from './sections/edits.mjs'
 import { lookups } from './sections/lookups.mjs'
 import { maintenance } from './sections/maintenance.mjs'
 import { memory } from './sections/memory.mjs'
@@ -37,6 +38,7 @@ const SECTIONS = {
   memory,
   lookups,
   appends,
+  edits,
   maintenance,
   shapes,
   soak,

@@ -166,6 +166,18 @@ impl Io {
         self.call.memory.budget.get()
     }
 
+    /// Whether the two are clones of one call's.
+    #[cfg(feature = "write")]
+    pub(crate) fn is_same_call(&self, other: &Io) -> bool {
+        Rc::ptr_eq(&self.call, &other.call)
+    }
+
+    /// Whether the two calls have one [`Memory`].
+    #[cfg(feature = "write")]
+    pub(crate) fn shares_budget_with(&self, other: &Io) -> bool {
+        Rc::ptr_eq(&self.call.memory, &other.call.memory)
+    }
+
     /// An empty reservation, to grow.
     pub(crate) fn reservation(&self, what: &'static str) -> Reservation {
         Reservation { call: self.call.clone(), bytes: 0, what }

@@ -20,6 +20,8 @@ mod loans;
 mod pacing;
 pub(crate) mod path;
 mod policy;
+#[cfg(feature = "write")]
+mod ration;
 mod reading;
 mod store;
 #[cfg(any(test, feature = "testing"))]
@@ -58,6 +60,9 @@ pub struct Io {
     call: Rc<Call>,
     /// See [`Io::embedded`].
     embedded: Option<Rc<reading::Embedded>>,
+    /// See [`Io::rationed`].
+    #[cfg(feature = "write")]
+    ration: Option<Rc<ration::Ration>>,
 }
 
 /// What the clones of an [`Io`] share.
@@ -89,12 +94,23 @@ impl Io {
             denied_listing: RefCell::default(),
             background: RefCell::default(),
         };
-        Io { host, call: Rc::new(call), embedded: None }
+        Io {
+            host,
+            call: Rc::new(call),
+            embedded: None,
+            #[cfg(feature = "write")]
+            ration: None,
+        }
     }
 
     /// The same call, deaf to an abort: for publishing and cleaning up.
     pub fn shielded(&self) -> Io {
-        Io { host: self.host.shielded(), ..self.clone() }
+        Io {
+            host: self.host.shielded(),
+            #[cfg(feature = "write")]
+            ration: None,
+            ..self.clone()
+        }
     }
 
     /// Waits for background requests, which an edge runtime would cancel once the call returns.
@@ -183,6 +199,8 @@ impl Io {
     /// The store, for one more request.
     fn store(&self) -> Result<&dyn Store> {
         self.check_abort()?;
+        #[cfg(feature = "write")]
+        self.ration.as_ref().map_or(Ok(()), |ration| ration.take())?;
         Ok(self.host.store())
     }
 }

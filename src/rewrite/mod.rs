@@ -27,7 +27,7 @@ use crate::format::{ChangeSet, OverlaidSlice, Selection, TableView};
 use crate::io::Reservation;
 use crate::model::{Overlay, Slice, Transform, Value};
 use crate::read::keep_rows;
-use crate::write::{EditStrategy, EditedRows, RowsNeeded, SliceOutcome};
+use crate::write::{Admission, EditStrategy, EditedRows, RowsNeeded, SliceOutcome};
 use find::WholeMatch;
 use verb::Verb;
 
@@ -134,6 +134,8 @@ impl<'a> Rewriter<'a> {
     }
 
     async fn run(&mut self, mut slices: Vec<Rc<Slice>>, verb: &Verb<'_>) -> Result<()> {
+        let stored_bytes = slices.iter().map(|slice| slice.size()).fold(0, u64::saturating_add);
+        let _admission = Admission::to_rewrite(&self.table.io, stored_bytes, false).await?;
         while let Some(first) = slices.first() {
             let needed = self.strategy.rows_needed(first);
             let alike: Vec<_> = slices.extract_if(.., |slice| self.strategy.rows_needed(slice) == needed).collect();
@@ -218,22 +220,23 @@ impl<'a> Rewriter<'a> {
             return Ok(());
         }
         let selection = self.select_partitions(&partitions)?;
-        let plan = self.table.plan(&selection).await?;
+        let mut slices = self.table.slices(selection.clone());
 
         // The first slice that has room takes all new rows of its partition.
         let removed: HashSet<&str> = self.staged.changes.removed.iter().map(|slice| slice.path()).collect();
         let mut filled_partitions = HashSet::new();
         let mut to_fill = Vec::new();
-        for slice in &plan.slices {
+        while let Some(slice) = slices.try_next().await? {
             if removed.contains(slice.path()) {
                 continue;
             }
-            let has_room = self.strategy.would_fill(&self.staged.writer, slice);
+            let has_room = self.strategy.would_fill(&self.staged.writer, &slice);
             let is_filled = has_room && filled_partitions.insert(Value::key(&slice.partition));
-            if is_filled || self.strategy.hides_new_key(slice).await? {
-                to_fill.push(slice.clone());
+            if is_filled || self.strategy.hides_new_key(&slice).await? {
+                to_fill.push(Rc::new(slice));
             }
         }
+        drop(slices);
 
         self.staged.reads.require_live(selection, &to_fill);
         self.copy(to_fill).await

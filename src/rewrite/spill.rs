@@ -78,6 +78,9 @@ impl Spill {
 
         let upload = self.upload.get_or_insert_with(|| self.io.upload(&self.path));
         upload.write(message).await?;
+        if !self.memory.try_resize(self.index_bytes + upload.buffered()) {
+            upload.wait_for_part().await?;
+        }
         self.memory.resize(self.index_bytes + upload.buffered())
     }
 

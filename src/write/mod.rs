@@ -4,6 +4,7 @@
 //! [`DataWriter`] then splits the rows by partition and fills one [`ParquetSink`] for each file. A format has its say
 //! through a [`Layout`], which includes its [`EditStrategy`], and a [`FileNaming`].
 
+mod admission;
 mod blocks;
 mod checksum;
 mod edit;
@@ -29,6 +30,7 @@ pub(crate) mod tests;
 mod uploads;
 mod writer;
 
+pub use admission::Admission;
 pub use edit::{EditStrategy, EditedRows, HidePositions, RewriteFile, RowsNeeded, SliceOutcome, SucceedFileGroup};
 pub use encode::{ChunkEncoder, ChunkOutline, PAGE_BYTES};
 #[cfg(target_arch = "wasm32")]

@@ -9,7 +9,7 @@ use futures::stream::LocalBoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::ORDER_KEY;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::format::{Selection, TableView};
 use crate::io::{Reservation, Share};
 use crate::model::{DataFile, FileKind, Schema, Slice, Type, Value};
@@ -140,7 +140,15 @@ impl Packer<'_> {
             let mut shelves = Shelves { partitions: BTreeMap::new(), has_worthwhile_bin: false, memory };
             let mut candidates = self.candidates();
             let unshelved = loop {
-                let Some(candidate) = candidates.try_next().await? else {
+                let next = match candidates.try_next().await {
+                    Err(error)
+                        if error.code() == Code::Limit && io.requests_left() == 0 && shelves.has_worthwhile_bin =>
+                    {
+                        return Ok(shelves.into_packed(false));
+                    }
+                    next => next?,
+                };
+                let Some(candidate) = next else {
                     let is_complete = wanted.is_none() || !shelves.has_worthwhile_bin;
                     return Ok(shelves.into_packed(is_complete));
                 };

@@ -18,9 +18,11 @@ const TINY_FILE_BYTES: u64 = 256 << 10;
 const TIER_RATIO: u64 = 4;
 
 /// A commit in the format that takes most requests, with a checkpoint or a lock.
-const COMMIT_REQUESTS: u64 = 16;
+const COMMIT_REQUESTS: u64 = 12;
 /// A small file, and in Hudi its marker, which is later removed.
 const OUTPUT_REQUESTS: u64 = 3;
+/// Merging two small files.
+pub const LEAST_STEP_REQUESTS: u64 = 2 + OUTPUT_REQUESTS + COMMIT_REQUESTS;
 const PART_BYTES: u64 = 5 << 20;
 /// A large file is read in windows of about this size, at worst.
 const WINDOW_BYTES: u64 = 320 << 10;

@@ -18,7 +18,7 @@ use crate::format::{Definition, Operation, Selection, TableView};
 use crate::model::{Schema, Slice};
 use crate::query::bind_filter;
 use crate::rewrite::{Order, Rewriter, write_sorted};
-use crate::write::{OutputKind, Presorted};
+use crate::write::{Admission, OutputKind, Presorted};
 use bins::{Bin, Due, Packed, Packer};
 
 /// The footer key that names the order which a compaction gave a file.
@@ -106,6 +106,8 @@ impl Change for Compact {
             footer_entry: order_name.map(|name| (ORDER_KEY.to_owned(), name)),
         });
 
+        let stored_bytes = bins.iter().map(|bin| bin.bytes).fold(0, u64::saturating_add);
+        let _admission = Admission::to_rewrite(&table.io, stored_bytes, order.is_some()).await?;
         let mut batches = table.read_each(slices.clone(), layout.schema.clone(), Rc::default());
         for bin in &bins {
             staged.writer.copy_from(bin.slices.first());
@@ -178,7 +180,9 @@ impl Compact {
         let target_size = target_file_size.min(max_bytes);
         let capacity = if order_name.is_some() { max_bytes } else { target_size };
         let enough_requests = max_requests.map_or(u64::MAX, |most| most / 2);
-        let mut packed = Packer { table, selection, due, target_size, capacity, enough_requests }.pack().await?;
+        let rationed = TableView { io: table.io.rationed(max_requests, limits::LEAST_STEP_REQUESTS), ..table.clone() };
+        let mut packed =
+            Packer { table: &rationed, selection, due, target_size, capacity, enough_requests }.pack().await?;
 
         let found = slice_count(&packed.bins);
         if self.is_automatic {

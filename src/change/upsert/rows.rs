@@ -12,12 +12,15 @@ use super::set::Setter;
 use crate::error::{Context, Result};
 use crate::expr::Predicate;
 use crate::format::TableView;
-use crate::io::Reservation;
+use crate::io::{Reservation, Share};
 use crate::model::{Field, Schema, arrow};
-use crate::write::{Fitter, Rules, Source, batch_bytes};
+use crate::write::{Admission, Fitter, Rules, Source, batch_bytes, buffer_limit};
 
 /// Names the memory of an upsert in a `LIMIT` error.
 pub const MEMORY: &str = "the rows of an upsert (send fewer at a time)";
+
+/// About what matching takes for each row.
+const KEY_BYTES: usize = 160;
 
 /// The rows that the caller gave, fitted to the table and checked.
 pub struct NewRows {
@@ -30,6 +33,7 @@ pub struct NewRows {
     /// The fields of structs that no row has, though some row has the struct.
     pub omitted_fields: Vec<i32>,
     memory: Reservation,
+    admission: Admission,
 }
 
 /// What the columns of a batch do not tell.
@@ -60,6 +64,11 @@ impl NewRows {
         rules: &Rules,
         options: &UpsertOptions,
     ) -> Result<NewRows> {
+        // Until the rows are known, a piece of them is expected.
+        let piece_bytes = table.io.share(Share::Batch);
+        let admission = Admission::new(&table.io);
+        admission.resize(piece_bytes).await?;
+
         let (given_schema, delete_where) = bind_options(source, options, schema).await?;
         let mut rows = NewRows {
             given_schema: given_schema.clone(),
@@ -68,6 +77,7 @@ impl NewRows {
             details: Vec::new(),
             omitted_fields: Vec::new(),
             memory: table.io.reservation(MEMORY),
+            admission,
         };
         // Without rows there are no fields for the options to name, and nothing for them to do.
         let delete_where = match delete_where {
@@ -77,6 +87,7 @@ impl NewRows {
 
         let stored_schema = arrow::arrow_schema(schema);
         let width = schema.fields.len();
+        let mut expected_bytes = 0;
         let mut fitter = Fitter::new(&given_schema).noting_fields();
         while let Some((given, first_row)) = fitter.next(source).await? {
             let mut deletes = delete_where.matches(&given, &given_schema)?;
@@ -94,10 +105,15 @@ impl NewRows {
                 given.num_rows(),
             )?;
 
-            rows.memory.grow(batch_bytes(&given) + width * batch.num_rows().div_ceil(8))?;
+            let bytes = batch_bytes(&given) + width * batch.num_rows().div_ceil(8);
+            expected_bytes += bytes + KEY_BYTES * batch.num_rows();
+            rows.admission.resize(expected_bytes + piece_bytes).await?;
+            rows.memory.grow(bytes)?;
             rows.batches.push(batch);
             rows.details.push(BatchDetails { first_row, given, deletes, named: fitter.named()[..width].to_vec() });
         }
+        // The rows that are inserted wait for their file as a copy.
+        rows.admission.resize(expected_bytes + expected_bytes.min(buffer_limit(&table.io))).await?;
         rows.omitted_fields = fitter.omitted_fields();
         Ok(rows)
     }

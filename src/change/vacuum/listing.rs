@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use futures::TryStreamExt;
 
-use super::allowance::Allowance;
 use crate::error::Result;
 use crate::io::{Entry, Io, Reservation, path};
 use crate::{bail, err};
@@ -21,13 +20,12 @@ pub struct Listing {
 
 impl Listing {
     /// Lists, and writes nothing.
-    pub async fn read(io: &Io, root: &str, allowance: Allowance) -> Result<Listing> {
+    pub async fn read(io: &Io, root: &str) -> Result<Listing> {
         let mut entries = Vec::new();
         let mut memory = io.reservation("the list of the table's files");
         let mut found = io.walk(root);
         while let Some(entry) = found.try_next().await? {
             io.pace(entry.path.len()).await?;
-            allowance.require(io, Allowance::AFTER_LISTING, "to list the table's files")?;
             // Each is listed, and then indexed.
             memory.grow(entry.path.len() + 2 * size_of::<Entry>())?;
             entries.push(entry);
@@ -37,10 +35,10 @@ impl Listing {
 
     /// A device's clock can be wrong by any amount, and no store has a call that tells its own. So this
     /// writes a scratch file first, and takes the time that the listing shows for it.
-    pub async fn read_with_time(io: &Io, root: &str, allowance: Allowance) -> Result<Listing> {
+    pub async fn read_with_time(io: &Io, root: &str) -> Result<Listing> {
         let scratch = path::join(root, &format!("{CLOCK_PREFIX}{}", io.uuid()));
         let listed = match io.put(&scratch, Bytes::from_static(b"0")).await {
-            Ok(()) => Listing::read(io, root, allowance).await,
+            Ok(()) => Listing::read(io, root).await,
             Err(error) => Err(error),
         };
         // If it stays behind, it harms nothing.

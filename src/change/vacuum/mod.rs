@@ -1,7 +1,6 @@
 //! Deletes the files that no retained version needs. It lists first and decides after, on a snapshot
 //! newer than the listing, so a listed file that has been committed meanwhile is seen to be live.
 
-mod allowance;
 mod files;
 mod listing;
 
@@ -14,7 +13,6 @@ use crate::commit::{self, WriteOptions};
 use crate::error::Result;
 use crate::format::{Expiry, Format, FormatWriter, Operation, Snapshot, TableView};
 use crate::io::{Io, path};
-use allowance::Allowance;
 use files::{Deletable, Files};
 use listing::Listing;
 
@@ -26,6 +24,9 @@ const UPLOAD_AGE_MS: i64 = 24 * HOUR_MS;
 
 /// Progress is reported after each of these. It is what S3 deletes in one request.
 const FILES_PER_STEP: usize = 1000;
+
+/// The commit that expires versions, in the format that takes most requests, a second look at the table, and a delete.
+const EXPIRY_REQUESTS: u64 = 17;
 
 /// How much a vacuum keeps.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -104,28 +105,28 @@ pub async fn vacuum(
 ) -> Result<(Rc<dyn Snapshot>, VacuumResult)> {
     let io = &table.io;
     let root = &table.info().root;
-    let allowance = Allowance(options.max_requests);
+    // Deleting can stop anywhere, but deciding what to delete cannot.
+    let reading = &io.rationed(options.max_requests, if options.dry_run { 0 } else { EXPIRY_REQUESTS });
 
     // A dry run writes nothing, not even the file that tells the store's time.
     let listing = if options.dry_run || options.asked_retention_ms() == Some(0) {
-        Listing::read(io, root, allowance).await?
+        Listing::read(reading, root).await?
     } else {
-        Listing::read_with_time(io, root, allowance).await?
+        Listing::read_with_time(reading, root).await?
     };
     if !table.info().mirrored {
         files::require_sole_table(io, root, own, formats, &listing.entries).await?;
     }
 
-    let mut snapshot = table.snapshot.clone().refresh(io).await?;
+    let mut snapshot = table.snapshot.clone().refresh(reading).await?;
     let retention = Retention::new(options, snapshot.info().retention_ms)?;
     let expiry = retention.expiry(io, &listing);
     let files = Files::new(io, root, formats, &listing.entries, (retention.ms > 0).then_some(expiry.cutoff_ms)).await?;
 
-    let mut retained = writer.retained(io, &snapshot, expiry, &listing.entries).await?;
+    let mut retained = writer.retained(reading, &snapshot, expiry, &listing.entries).await?;
     let mut deletable = files.deletable(io, &retained).await?;
     let deletes_files = !deletable.is_empty();
     if !options.dry_run && (deletes_files || retained.versions_expired > 0) {
-        allowance.require(io, Allowance::TO_EXPIRE, "to find the files that the table needs")?;
         let fence = deletes_files && (retention.forced || retention.ms < UPLOAD_AGE_MS);
         let mut expire = Operation::Expire { expiry, fence };
         snapshot =
@@ -134,7 +135,7 @@ pub async fn vacuum(
         // What to keep is decided anew, since a restore or a clone may have come first. What to release is
         // added to, since the new snapshot may no longer know of what only expired versions needed.
         retained.keep = Default::default();
-        let after = writer.retained(io, &snapshot, expiry, &listing.entries).await?;
+        let after = writer.retained(&io.rationed(options.max_requests, 1), &snapshot, expiry, &listing.entries).await?;
         retained.keep = after.keep;
         retained.release.extend(after.release);
         retained.release_in_order.extend(after.release_in_order);
@@ -142,7 +143,7 @@ pub async fn vacuum(
     }
 
     let all = [&deletable.any_order[..], &deletable.in_order[..]].concat();
-    let count = if options.dry_run { all.len() } else { delete(io, &deletable, allowance).await? };
+    let count = if options.dry_run { all.len() } else { delete(io, &deletable, options.max_requests).await? };
     let mut result = VacuumResult {
         files: Vec::new(),
         bytes: 0,
@@ -157,8 +158,8 @@ pub async fn vacuum(
     Ok((snapshot, result))
 }
 
-/// Deletes the files in their order while the allowance lasts, and gives how many went.
-async fn delete(io: &Io, deletable: &Deletable<'_>, allowance: Allowance) -> Result<usize> {
+/// Deletes the files in their order while `max_requests` allows, and gives how many went.
+async fn delete(io: &Io, deletable: &Deletable<'_>, max_requests: Option<u64>) -> Result<usize> {
     io.metrics().files_total = (deletable.any_order.len() + deletable.in_order.len()) as u64;
     io.metrics().files_done = 0;
 
@@ -167,7 +168,7 @@ async fn delete(io: &Io, deletable: &Deletable<'_>, allowance: Allowance) -> Res
     let mut deletes_in_bulk = false;
     for (mut entries, step) in [(&deletable.any_order[..], FILES_PER_STEP), (&deletable.in_order[..], 1)] {
         while !entries.is_empty() {
-            let left = allowance.left(io);
+            let left = max_requests.map_or(u64::MAX, |most| most.saturating_sub(io.metrics().requests));
             let affordable = match left {
                 0 | 1 => left,
                 _ if deletes_in_bulk => u64::MAX,

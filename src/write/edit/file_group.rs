@@ -8,7 +8,7 @@ use super::{EditStrategy, EditedRows, SliceOutcome};
 use crate::error::Result;
 use crate::model::{Slice, Value};
 use crate::read::keep_rows;
-use crate::write::{DataWriter, OutputKind};
+use crate::write::{DataWriter, Destination, OutputKind};
 
 /// New rows fill a file group only up to this size, since each filling copies the whole group.
 const MAX_FILLED_BYTES: u64 = 16 << 20;
@@ -28,6 +28,10 @@ impl SucceedFileGroup {
 
 #[async_trait(?Send)]
 impl EditStrategy for SucceedFileGroup {
+    fn destination(&self, _: &Slice) -> Option<Destination> {
+        Some(Destination::Successor)
+    }
+
     async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()> {
         // A group lies in one partition, so a row that changes partition is a new row there.
         let leaving = rows.changes_partition(writer.layout())?;

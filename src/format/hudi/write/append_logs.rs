@@ -28,7 +28,7 @@ use crate::model::arrow::tuples_of;
 use crate::model::{DataFile, Overlay, Schema, Slice, Value};
 use crate::read::{ReadSpec, keep_rows, read_slice};
 use crate::write::{
-    DataWriter, EditStrategy, EditedRows, FileStamp, OutputKind, RowsNeeded, SliceOutcome, batch_bytes,
+    DataWriter, Destination, EditStrategy, EditedRows, FileStamp, OutputKind, RowsNeeded, SliceOutcome, batch_bytes,
 };
 
 /// Up to this many keys are looked for in a base file by its statistics.
@@ -253,6 +253,10 @@ fn is_no_lower(new: &[Value], old: &[Value]) -> bool {
 impl EditStrategy for AppendLogs {
     fn rows_needed(&self, slice: &Slice) -> RowsNeeded {
         if self.is_copied(slice) { RowsNeeded::All } else { RowsNeeded::Changed }
+    }
+
+    fn destination(&self, slice: &Slice) -> Option<Destination> {
+        self.copying.destination(slice).filter(|_| self.is_copied(slice))
     }
 
     async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()> {

@@ -234,9 +234,24 @@ impl FileStamp for WriteHandle {
     fn stamp(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
         let batch = self.fill_meta_fields(batch)?;
         if self.context.write_config.table_config.has_meta_fields() {
-            batch.column(KEY).as_string::<i32>().iter().flatten().for_each(|key| self.index.add(key));
+            self.index(batch.column(KEY));
         }
         Ok(batch)
+    }
+
+    fn constants(&self) -> Vec<(usize, Value)> {
+        if !self.context.write_config.table_config.has_meta_fields() {
+            return Vec::new();
+        }
+        vec![(FOLDER, Value::Str(self.folder.clone())), (FILE_NAME, Value::Str(self.file_name.clone()))]
+    }
+
+    fn indexed_column(&self) -> Option<usize> {
+        self.context.write_config.table_config.has_meta_fields().then_some(KEY)
+    }
+
+    fn index(&mut self, keys: &ArrayRef) {
+        keys.as_string::<i32>().iter().flatten().for_each(|key| self.index.add(key));
     }
 
     fn footer(&mut self) -> Result<Vec<(String, String)>> {

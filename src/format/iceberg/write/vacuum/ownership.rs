@@ -21,7 +21,7 @@ use crate::{bail, err};
 /// Every Paimon table has this file.
 const PAIMON_SCHEMA: &str = "schema/schema-0";
 
-const DATA_SUFFIXES: [&str; 4] = [".parquet", ".avro", ".orc", ".puffin"];
+pub const DATA_SUFFIXES: [&str; 4] = [".parquet", ".avro", ".orc", ".puffin"];
 
 /// Refuses a table that Paimon publishes: it numbers the versions itself, and would overwrite ours.
 pub async fn require_not_exported(io: &Io, table: &TableState) -> Result<()> {

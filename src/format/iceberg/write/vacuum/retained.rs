@@ -20,6 +20,9 @@ use crate::format::iceberg::state::TableState;
 use crate::format::{Expiry, Retained};
 use crate::io::{Entry, Io, Reservation, path};
 
+/// Its manifest list, and its own manifests.
+const REQUESTS_PER_SNAPSHOT: u64 = 4;
+
 /// Manifest lists fetched side by side.
 const LISTS_AT_ONCE: usize = 16;
 
@@ -40,15 +43,25 @@ pub async fn retained(table: &TableState, io: &Io, expiry: Expiry, listing: &[En
     // The manifests that stay need not be read again.
     let mut once_needed =
         ReachableFiles { manifests: std::mem::take(&mut needed.manifests), ..ReachableFiles::new(table, io) };
-    let expiring: Vec<_> =
+    let mut expiring: Vec<_> =
         table.metadata.snapshots.iter().filter(|snapshot| expired.snapshots.contains(&snapshot.id)).collect();
+    let own_files = OwnFiles::new(io, table).await?;
+
+    // Short of requests, only the oldest is read, for the table's age. The other snapshots' files then go as orphans, so
+    // none of them may be one that only a snapshot shows to be the table's.
+    if io.requests_left() / REQUESTS_PER_SNAPSHOT <= expiring.len() as u64 {
+        let mut below_root = listing.iter().filter_map(|file| path::relative(&table.paths.root, &file.path));
+        let is_data = |below: &str| ownership::DATA_SUFFIXES.iter().any(|suffix| below.ends_with(suffix));
+        if below_root.all(|below| !is_data(below) || needed.inside.contains(below) || own_files.may_be_orphan(below)) {
+            expiring.truncate(1);
+        }
+    }
     match once_needed.add_snapshots(&expiring).await {
         // What an expired snapshot no longer shows goes later, as an orphan.
         Err(error) if !matches!(error.code(), Code::NotFound | Code::Corrupt) => return Err(error),
         _ => {}
     }
 
-    let own_files = OwnFiles::new(io, table).await?;
     let created_ms = table.metadata.long_property(CREATED).into_iter().chain(earlier.created_ms).min();
     let mut findings = Findings { cutoff_ms: expiry.cutoff_ms, times, created_ms, imported: HashSet::new() };
     let mut retained = Retained { versions_expired: expired.snapshots.len() as u64, ..Retained::default() };
