@@ -288,8 +288,9 @@ fn an_old_version_does_not_take_a_listing_from_after_its_clean() {
 #[test]
 fn a_slow_scan_notices_a_clean() {
     let table = Table::new(8, "hoodie.table.partition.fields=city");
-    let file = |n: u32| format!("{n:03}/g_0-0-0_{}.parquet", time(1));
-    (0..200).for_each(|n| table.put(&file(n), "rows"));
+    let file = |n: u32| format!("{n:04}/g_0-0-0_{}.parquet", time(1));
+    // More files than one part of a walk has.
+    (0..5000).for_each(|n| table.put(&file(n), "rows"));
     table.commit(1);
     table.complete(2, 2, "clean", json!({ "earliestCommitToRetain": time(1) }));
     let (snapshot, io) = (table.open(&At::Newest).unwrap(), table.world.io());
@@ -298,7 +299,7 @@ fn a_slow_scan_notices_a_clean() {
     block_on(slices.try_next()).unwrap();
     table.commit(3);
     table.complete(4, 4, "clean", json!({ "earliestCommitToRetain": time(3) }));
-    block_on(io.delete(&format!("{ROOT}/{}", file(199)))).unwrap();
+    block_on(io.delete(&format!("{ROOT}/{}", file(4999)))).unwrap();
     block_on(io.sleep(60_000)).unwrap();
     assert_fails(block_on(slices.try_collect::<Vec<_>>()), Code::NotFound, "cleaned");
 }

@@ -70,8 +70,10 @@ impl Walk {
     pub async fn fetch(&mut self) -> Result<()> {
         let meta_prefix = format!("{}/", path::join(&self.root, META_FOLDER));
         let goal = self.waiting.len() + PART_FILES;
+        // In a store that does not sort, `.hoodie` cannot be skipped, so its files count towards the part.
+        let meta_goal = self.meta_files + PART_FILES;
         while self.waiting.len() < goal
-            && (self.is_sorted || self.meta_files < PART_FILES)
+            && (self.is_sorted || self.meta_files < meta_goal)
             && let Some(entries) = &mut self.entries
         {
             let Some(entry) = entries.try_next().await? else {
