@@ -126,6 +126,8 @@ class Run {
   }
 
   start(body: (tx: Transaction) => unknown): void {
+    // The call may have been aborted while the run before this one wound up.
+    if (this.#ended) return
     const run = async () => {
       try {
         this.returned = { value: await body(new Transaction(this)) }

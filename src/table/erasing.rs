@@ -47,7 +47,8 @@ impl Table {
         // A table that cannot be vacuumed says so now, before any row has gone.
         self.vacuum(&VacuumOptions { dry_run: true, ..everything_old.clone() }).await?;
 
-        let write = WriteOptions { mode: Some(WriteMode::CopyOnWrite), ..write.clone() };
+        // Each commit needs the one before it to have released the format's lock.
+        let write = WriteOptions { mode: Some(WriteMode::CopyOnWrite), follow_up: None, ..write.clone() };
         let deleted = self.commit(&mut Delete { filter: filter.to_owned() }, &write).await?;
         let write = WriteOptions { txn: None, if_version: None, ..write };
         let writer = self.format.writer();

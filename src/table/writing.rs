@@ -130,6 +130,7 @@ impl Table {
 
         let claim = auto_compact::should_look(self.io()).then(|| auto_compact::Claim::take(self.location()));
         let Some(claim) = claim.flatten() else { return Ok(()) };
+        let write = &WriteOptions { follow_up: None, ..write.clone() };
         let mut is_for_others = false;
         for _ in 0..MAX_ROUNDS {
             let is_due = auto_compact::is_due(&self.view).await?;
