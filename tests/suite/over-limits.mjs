@@ -86,7 +86,24 @@ export const OVER_LIMITS = {
     says: /block holds more than/,
     call: () => readHudiCommit('bytes', avroBytes(Buffer.alloc(33 * MB))),
   },
-  'gzipped Iceberg metadata': {
+  'one block of an Iceberg manifest': {
+    says: /block holds more than/,
+    call() {
+      const schema = { type: 'record', name: 'manifest_entry', fields: [{ name: 'padding', type: 'bytes' }] }
+      return readEdited('iceberg', /^(?!.*snap-).*\.avro$/, () => avroFile(schema, avroBytes(Buffer.alloc(25 * MB))))
+    },
+  },
+  'the compressed snapshots of an Iceberg table': {
+    says: /too many snapshots/,
+    async call() {
+      const { edit, open } = await stored('iceberg')
+      const earlier = range(6000).map(n => `{"snapshot-id":${n + 1},"timestamp-ms":1},`)
+      edit(/metadata\.json$/, text => `${text}`.replace('"snapshots":[', `$&${earlier.join('')}`))
+      configure({ memoryBudget: 2 * MB })
+      await (await open()).append([{ id: 2 }])
+    },
+  },
+  'an Iceberg metadata file, before and after decompression': {
     says: /metadata\.json/,
     call: () =>
       readEdited('iceberg', /metadata\.json$/, () =>

@@ -88,7 +88,7 @@ impl TableMetadata {
         err!(
             Limit,
             "{} has too many snapshots to {action} within the memory budget. Raise it with \
-             configure({{ memoryBudget }}), and then expire old snapshots with vacuum",
+             configure({{ memoryBudget }}), open the table again, and expire old snapshots with vacuum",
             self.path
         )
     }
