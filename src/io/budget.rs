@@ -20,6 +20,8 @@ pub struct Memory {
     reserved: Cell<usize>,
     /// Counts the times that memory was given back, which tells a waiter that others make progress.
     pub(super) releases: Cell<u64>,
+    /// The part of `reserved` that is not held by small calls.
+    pub(super) held_by_large: Cell<usize>,
     /// How many calls hold some of the budget.
     pub(super) holders: Cell<usize>,
     pub(super) waiters: RefCell<Vec<Weak<Waiter>>>,
@@ -34,6 +36,7 @@ impl Memory {
             budget: Cell::new(budget),
             reserved: Cell::new(0),
             releases: Cell::new(0),
+            held_by_large: Cell::new(0),
             holders: Cell::new(0),
             waiters: RefCell::default(),
             loans: RefCell::default(),
@@ -58,7 +61,9 @@ impl Memory {
     }
 
     pub(super) fn cache_capacity(&self) -> usize {
-        self.free().min(Share::Cache.of(self.budget.get()))
+        // In a crowd the budget is often full. Without the cache, each lookup would then load its table again.
+        let ceiling = if self.holders.get() > 1 { self.with_overdraft() } else { self.budget.get() };
+        ceiling.saturating_sub(self.reserved.get()).min(Share::Cache.of(self.budget.get()))
     }
 
     /// What calls may hold together when one of them would otherwise fail.
@@ -72,6 +77,21 @@ impl Memory {
 
     fn trim_cache(&self) {
         self.cache.borrow_mut().shrink_to(self.cache_capacity());
+    }
+}
+
+impl Call {
+    /// Whether it is still a small call, such as a lookup, once it has taken `more` bytes.
+    pub(super) fn is_small(&self, more: usize) -> bool {
+        let most = Share::SmallCall.of(self.memory.budget.get());
+        !self.is_streaming.get() && self.reserved.get().saturating_add(more) <= most
+    }
+
+    /// Brings [`Memory::held_by_large`] up to date.
+    fn classify(&self) {
+        let bytes = if self.is_small(0) { 0 } else { self.reserved.get() };
+        let of_others = self.memory.held_by_large.get() - self.reserved_as_large.replace(bytes);
+        self.memory.held_by_large.set(of_others + bytes);
     }
 }
 
@@ -125,6 +145,7 @@ impl Reservation {
         self.bytes += bytes;
         self.call.reserved.set(self.call.reserved.get() + bytes);
         memory.reserved.set(memory.reserved.get() + bytes);
+        self.call.classify();
         memory.trim_cache();
     }
 
@@ -136,6 +157,7 @@ impl Reservation {
         self.bytes -= bytes;
         self.call.reserved.set(self.call.reserved.get() - bytes);
         memory.reserved.set(memory.reserved.get() - bytes);
+        self.call.classify();
         memory.releases.set(memory.releases.get() + 1);
         memory.holders.set(memory.holders.get() - usize::from(self.call.reserved.get() == 0));
     }
@@ -176,6 +198,12 @@ impl Io {
     #[cfg(feature = "write")]
     pub(crate) fn shares_budget_with(&self, other: &Io) -> bool {
         Rc::ptr_eq(&self.call.memory, &other.call.memory)
+    }
+
+    /// The call turns out to be a long scan, so from now on lookups pass it when it waits for room.
+    pub(crate) fn note_streaming(&self) {
+        self.call.is_streaming.set(true);
+        self.call.classify();
     }
 
     /// An empty reservation, to grow.

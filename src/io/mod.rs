@@ -72,6 +72,10 @@ struct Call {
     scope: u32,
     /// This call's share of the budget.
     reserved: Cell<usize>,
+    /// That again while the call is a large one, and else zero.
+    reserved_as_large: Cell<usize>,
+    /// Whether it hands on batch after batch, which makes it large however little it holds.
+    is_streaming: Cell<bool>,
     /// The work that [`Io::pace`] has added up.
     bytes_since_pause: Cell<usize>,
     metrics: RefCell<Metrics>,
@@ -88,6 +92,8 @@ impl Io {
             memory,
             scope,
             reserved: Cell::new(0),
+            reserved_as_large: Cell::new(0),
+            is_streaming: Cell::new(false),
             bytes_since_pause: Cell::new(0),
             metrics: RefCell::default(),
             denied_read: RefCell::default(),

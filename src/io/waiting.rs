@@ -13,17 +13,20 @@ use crate::error::Result;
 /// Waiting is by timer, because workerd lets no request wake another.
 const POLL_MS: u64 = 5;
 
+/// Those further back in a long line look less often, or looking would take all of the processor.
+const SLOWEST_POLL_MS: u64 = 60;
+
 /// A reader whose consumer has asked for nothing in this long gives its room to a call that waits.
 const IDLE_MS: i64 = 25;
 
 /// A waiter that has not looked for this long belongs to a paused call, and holds up no one.
-const ABSENT_MS: i64 = 250;
+const ABSENT_MS: i64 = 500;
 
 /// After this long as the first in line, a waiter may take the headroom,
-const HEADROOM_AFTER_MS: i64 = 250;
+const HEADROOM_AFTER_MS: i64 = 1000;
 
 /// and after this long it may overdraw.
-const OVERDRAFT_AFTER_MS: i64 = 2000;
+const OVERDRAFT_AFTER_MS: i64 = 3000;
 
 /// After this long without a release, the holders have been abandoned.
 const PATIENCE_MS: u64 = 10_000;
@@ -34,15 +37,29 @@ pub(super) struct Waiter {
     bytes: usize,
     /// When it last looked for room.
     seen_ms: Cell<i64>,
+    /// How many were to be served before it then.
+    place: Cell<u64>,
     first_since_ms: Cell<Option<i64>>,
 }
 
 impl Memory {
-    /// The waiters that are still looking for room, oldest first.
+    /// The waiters that are still looking for room, oldest first. But those that are under way come before the others,
+    /// since what they hold is freed only once they have been served.
     pub(super) fn line(&self, now_ms: i64) -> Vec<Rc<Waiter>> {
         let mut waiters = self.waiters.borrow_mut();
         waiters.retain(|waiter| waiter.strong_count() > 0);
-        waiters.iter().filter_map(Weak::upgrade).filter(|waiter| now_ms - waiter.seen_ms.get() < ABSENT_MS).collect()
+        let present =
+            waiters.iter().filter_map(Weak::upgrade).filter(|waiter| now_ms - waiter.seen_ms.get() < ABSENT_MS);
+        let (mut line, beginners): (Vec<_>, Vec<_>) = present.partition(|waiter| waiter.is_under_way());
+        line.extend(beginners);
+        line
+    }
+}
+
+impl Waiter {
+    /// Whether its call holds a fair part of what it asks for already.
+    fn is_under_way(&self) -> bool {
+        self.call.reserved.get() > self.bytes / 8
     }
 }
 
@@ -68,15 +85,22 @@ impl Io {
             return Ok(reservation);
         }
 
-        let waiter = Waiter { call: self.call.clone(), bytes, seen_ms: Cell::new(0), first_since_ms: Cell::new(None) };
+        let waiter = Waiter {
+            call: self.call.clone(),
+            bytes,
+            seen_ms: Cell::new(0),
+            place: Cell::new(0),
+            first_since_ms: Cell::new(None),
+        };
         let waiter = Rc::new(waiter);
         memory.waiters.borrow_mut().push(Rc::downgrade(&waiter));
 
         let mut releases = memory.releases.get();
         let mut stalled_ms = 0;
         while !self.ends_wait(&waiter) && stalled_ms < PATIENCE_MS {
-            self.sleep(POLL_MS).await?;
-            stalled_ms = if releases == memory.releases.get() { stalled_ms + POLL_MS } else { 0 };
+            let delay_ms = (POLL_MS + 2 * waiter.place.get()).min(SLOWEST_POLL_MS);
+            self.sleep(delay_ms).await?;
+            stalled_ms = if releases == memory.releases.get() { stalled_ms + delay_ms } else { 0 };
             releases = memory.releases.get();
         }
         reservation.grow(bytes)?;
@@ -90,7 +114,7 @@ impl Io {
         if memory.reserved() > target {
             memory.recall(&self.call, target, self.now_ms() - IDLE_MS);
         }
-        memory.reserved() <= target && held.try_resize(held.bytes() + bytes)
+        memory.reserved() <= target && bytes <= self.bytes_left_to_call() && held.grow(bytes).is_ok()
     }
 
     /// For optional read-ahead: succeeds only while no call waits, and half of the budget stays free.
@@ -143,16 +167,20 @@ impl Io {
         let with_overdraft = memory.with_overdraft();
         let goes_first = |other: &&Rc<Waiter>| {
             let can_be_served = held_by_waiters.saturating_add(other.bytes) <= with_overdraft;
-            let can_be_passed = self.is_small(&self.call, bytes) && !self.is_small(&other.call, other.bytes);
+            let can_be_passed = self.call.is_small(bytes) && !other.call.is_small(other.bytes);
             can_be_served && !can_be_passed && !Rc::ptr_eq(&other.call, &self.call)
         };
         let earlier = line.iter().take_while(|other| !Rc::ptr_eq(other, waiter)).filter(goes_first);
-        let bytes_before = earlier.fold(0, |sum: usize, other| sum.saturating_add(other.bytes));
+        let sizes_before: Vec<usize> = earlier.map(|other| other.bytes).collect();
+        waiter.place.set(sizes_before.len() as u64);
 
         let mut ceiling = self.ceiling(&self.call, bytes);
-        if bytes_before > 0 {
+        if !sizes_before.is_empty() {
             waiter.first_since_ms.set(None);
-            return memory.reserved().saturating_add(bytes_before).saturating_add(bytes) <= ceiling;
+            let for_all = sizes_before.into_iter().fold(bytes, usize::saturating_add);
+            let Some(target) = ceiling.checked_sub(for_all) else { return false };
+            memory.recall(&self.call, target, now_ms - IDLE_MS);
+            return memory.reserved() <= target;
         }
 
         let first_since_ms = waiter.first_since_ms.get().unwrap_or(now_ms);
@@ -161,9 +189,9 @@ impl Io {
         // Calls that wait release nothing, so there is no point in waiting for what they hold.
         let least_possible = held_by_waiters.saturating_add(bytes);
         if least_possible > ceiling || first_for_ms >= HEADROOM_AFTER_MS {
-            ceiling = budget;
+            ceiling = ceiling.max(budget);
         }
-        memory.recall(&self.call, ceiling.saturating_sub(bytes), now_ms - IDLE_MS);
+        memory.recall(&self.call, ceiling.min(budget).saturating_sub(bytes), now_ms - IDLE_MS);
         if least_possible > budget || first_for_ms >= OVERDRAFT_AFTER_MS {
             ceiling = with_overdraft;
         }
@@ -172,13 +200,16 @@ impl Io {
 
     /// What all calls together may hold once `call` has taken `bytes` more.
     fn ceiling(&self, call: &Call, bytes: usize) -> usize {
-        let is_alone = call.reserved.get() == call.memory.reserved();
-        let headroom = if is_alone || self.is_small(call, bytes) { 0 } else { self.share(Share::Headroom) };
-        self.budget() - headroom
-    }
-
-    fn is_small(&self, call: &Call, more: usize) -> bool {
-        call.reserved.get().saturating_add(more) <= self.share(Share::SmallCall)
+        let memory = &call.memory;
+        let headroom = self.share(Share::Headroom);
+        if call.reserved.get() == memory.reserved() {
+            self.budget()
+        } else if call.is_small(bytes) {
+            // Small calls keep their headroom even when large ones have overdrawn.
+            memory.held_by_large.get().saturating_add(headroom).clamp(self.budget(), memory.with_overdraft())
+        } else {
+            self.budget() - headroom
+        }
     }
 }
 

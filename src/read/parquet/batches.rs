@@ -149,12 +149,15 @@ impl Batches {
         Ok(None)
     }
 
+    /// Whether the last batch has been given.
+    pub fn is_done(&self) -> bool {
+        self.rows_left == 0
+    }
+
     /// After the last batch, only that still takes memory.
-    pub fn shrink_if_done(&mut self) {
-        if self.rows_left == 0 {
-            self.fetched.held = Held::default();
-            self.fetched.room.shrink();
-        }
+    pub fn shrink(&mut self) {
+        self.fetched.held = Held::default();
+        self.fetched.room.shrink();
     }
 
     /// Gives all memory to a call that needs it, between two batches. From then on it asks for less.
@@ -180,7 +183,7 @@ impl Batches {
 
     fn has_had_its_time(&self) -> bool {
         let io = &self.scan.io;
-        self.fetched.room.reserved.bytes() > io.share(Share::SmallCall)
+        self.fetched.room.reserved.bytes() > io.fair_share(Share::SmallCall)
             && io.has_waiters()
             && io.now_ms() - self.has_room_since_ms >= TIME_SLICE_MS
     }

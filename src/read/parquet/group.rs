@@ -131,7 +131,11 @@ async fn emit_all(scan: &FileScan, mut batches: Box<Batches>, first_row: u64, ou
 
     while let Some(mut rows) = batches.next().await? {
         rows.positions.iter_mut().for_each(|range| *range = range.start + first_row..range.end + first_row);
-        batches.shrink_if_done();
+        if batches.is_done() {
+            batches.shrink();
+        } else if scan.query.counted {
+            scan.io.note_streaming();
+        }
 
         idle.set(Some(batches));
         loan.set_idle(&scan.io);
