@@ -3,6 +3,7 @@
 
 use std::cmp::Ordering;
 
+use super::functions::{DatePart, Function};
 use super::like::Pattern;
 use super::{Comparison, Expr, Predicate, as_stored, scalar};
 use crate::model::{Bounds, ColumnBounds, PartitionField, Slice, Transform, Type, Value};
@@ -152,16 +153,20 @@ fn possible(expr: &Expr, evidence: &dyn Evidence) -> Possible {
     }
 }
 
-/// One column against literals.
+/// One column, or a function that keeps the order of its times, against literals.
 fn by_bounds(expr: &Expr, evidence: &dyn Evidence) -> Option<Possible> {
     let subject = match expr {
         Expr::Compare(subject, ..) | Expr::In(subject, _) | Expr::IsNull(subject) | Expr::Like(subject, _) => subject,
         _ => expr,
     };
-    let Expr::Column(id, ty) = subject else { return None };
-    let mut bounds = evidence.bounds(*id);
-    bounds.may_be_nan &= ty.is_float();
-    let column = Column { id: *id, ty, bounds, evidence };
+    let column = match subject {
+        Expr::Column(id, ty) => {
+            let mut bounds = evidence.bounds(*id);
+            bounds.may_be_nan &= ty.is_float();
+            Column { field: Some((*id, ty)), bounds, evidence }
+        }
+        _ => Column { field: None, bounds: time_bounds(subject, evidence)?, evidence },
+    };
     Some(match expr {
         Expr::IsNull(_) => {
             let Bounds { may_be_null, may_be_ordinary, may_be_nan, .. } = column.bounds;
@@ -176,6 +181,30 @@ fn by_bounds(expr: &Expr, evidence: &dyn Evidence) -> Option<Possible> {
         Expr::Like(_, pattern) => column.like(pattern),
         _ => column.compared(Comparison::EQUAL, &Value::Bool(true)),
     })
+}
+
+/// The bounds of a date or timestamp column, or of a function of one that never gives less for a later time.
+fn time_bounds(expr: &Expr, evidence: &dyn Evidence) -> Option<Bounds> {
+    use Function::{AddDays, AddMicros, DateTrunc, Extract, Trunc, UnixMillis, UnixSeconds};
+    match expr {
+        Expr::Column(id, Type::Date | Type::Timestamp { .. }) => {
+            return Some(Bounds { may_be_nan: false, ..evidence.bounds(*id) });
+        }
+        Expr::Cast(_, Type::Date | Type::Timestamp { .. }) => {}
+        Expr::Call(Extract(DatePart::Year) | DateTrunc | Trunc | AddDays | AddMicros | UnixSeconds | UnixMillis, _) => {}
+        _ => return None,
+    }
+
+    let is_constant = |operand: &Expr| matches!(operand, Expr::Literal(value) if !value.is_null());
+    let mut varying = expr.operands().filter(|operand| !is_constant(operand));
+    let (Some(time), None) = (varying.next(), varying.next()) else { return None };
+    let bounds = time_bounds(time, evidence)?;
+    let result_at = |bound: &Option<Value>| {
+        let bound = bound.as_ref().filter(|bound| bound.as_instant().is_some())?;
+        let of = |operand: &Expr| Ok(if let Expr::Literal(value) = operand { value.clone() } else { bound.clone() });
+        scalar::evaluate_node(expr, &of).ok()
+    };
+    Some(Bounds { min: result_at(&bounds.min), max: result_at(&bounds.max), ..bounds })
 }
 
 /// Any expression, where each of its columns has one value, as partition columns do.
@@ -223,8 +252,8 @@ fn encloses(bounds: &Bounds, value: &Value) -> bool {
 
 /// A column with its bounds, to be tested against literals.
 struct Column<'a> {
-    id: i32,
-    ty: &'a Type,
+    /// Its id and type, unless the values are computed from it.
+    field: Option<(i32, &'a Type)>,
     bounds: Bounds,
     evidence: &'a dyn Evidence,
 }
@@ -236,8 +265,8 @@ impl Column<'_> {
     }
 
     fn may_equal(&self, literal: &Value) -> bool {
-        let indexed = || as_stored(literal, self.ty).is_none_or(|value| self.evidence.may_contain(self.id, &value));
-        encloses(&self.bounds, literal) && indexed()
+        let indexed = |(id, ty)| as_stored(literal, ty).is_none_or(|value| self.evidence.may_contain(id, &value));
+        encloses(&self.bounds, literal) && self.field.is_none_or(indexed)
     }
 
     fn compared(&self, comparison: Comparison, literal: &Value) -> Possible {
@@ -277,7 +306,7 @@ impl Column<'_> {
 
     fn like(&self, pattern: &Pattern) -> Possible {
         let mut result = self.start();
-        if let Some(Value::Str(text)) = sole_value(self.bounds.clone(), self.ty) {
+        if let Some(Value::Str(text)) = sole_value(self.bounds.clone(), &Type::String) {
             result.allow(pattern.matches(&text));
         } else if self.bounds.may_be_ordinary {
             let (prefix, enough) = pattern.prefix();

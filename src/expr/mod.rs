@@ -41,6 +41,7 @@ pub use terms::resolve_column;
 pub use transforms::{parse_partition_field, parse_sort_key};
 
 use crate::error::Result;
+use crate::io::Io;
 use crate::model::{Schema, Type, Value};
 use binder::Standard;
 use functions::Function;
@@ -267,6 +268,11 @@ impl Predicate {
     /// The rows for which it is true, in a batch of `schema`.
     pub fn matches(&self, batch: &RecordBatch, schema: &Schema) -> Result<BooleanBuffer> {
         vector::Rows { batch, schema }.truth(&self.root).map(|truth| truth.yes)
+    }
+
+    /// [`Predicate::matches`] for a scan, in which a filter of thousands of tests must not hold the thread.
+    pub async fn matches_with_pauses(&self, io: &Io, batch: &RecordBatch, schema: &Schema) -> Result<BooleanBuffer> {
+        vector::Rows { batch, schema }.truth_with_pauses(&self.root, io).await.map(|truth| truth.yes)
     }
 }
 

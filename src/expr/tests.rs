@@ -26,7 +26,7 @@ fn matching(filter: &str) -> Vec<usize> {
     Predicate::parse(filter, &schema()).unwrap().matches(&batch, &schema()).unwrap().set_indices().collect()
 }
 
-const CASES: [(&str, &[usize]); 27] = [
+const CASES: [(&str, &[usize]); 31] = [
     ("i = 9007199254740993", &[3]),
     ("i = 9007199254740992", &[]),
     ("i > 1.5", &[1, 3]),
@@ -54,6 +54,10 @@ const CASES: [(&str, &[usize]); 27] = [
     ("t = TIMESTAMP '2024-03-05 12:00:00+02:00'", &[1]),
     ("CAST(t AS date) = '2024-03-05' AND hour(t) = 0", &[3]),
     ("coalesce(f, 1) = 1", &[2]),
+    ("year(t) IN (1969, 2024)", &[0, 1, 3]),
+    ("date_trunc('month', t + INTERVAL 1 HOUR) <= '1970-01-01'", &[0, 4]),
+    ("to_date(t) != '2024-03-05'", &[0, 4]),
+    ("date_add(t, NULL) IS NULL", &[0, 1, 2, 3, 4]),
 ];
 
 #[test]
@@ -139,6 +143,8 @@ fn filters_pass_through_partition_transforms() {
     let day = Value::Date(19787);
     assert_eq!(verdict("t >= '2024-03-05' AND t < '2024-03-06'", "day(t)", day.clone()), Verdict::All);
     assert_eq!(verdict("t != '2024-03-05'", "day(t)", day.clone()), Verdict::Maybe);
+    assert_eq!(verdict("to_date(t) = '2024-03-05' AND year(t) = 2024", "day(t)", day.clone()), Verdict::All);
+    assert_eq!(verdict("t - INTERVAL 1 DAY >= '2024-03-05'", "day(t)", day.clone()), Verdict::None);
     assert_eq!(verdict("t >= '2024-03-06'", "day(t)", day), Verdict::None);
     assert_eq!(verdict("i = 34", "bucket(16, i)", Value::Int(3)), Verdict::Maybe);
     assert_eq!(verdict("i = 34", "bucket(16, i)", Value::Int(4)), Verdict::None);
@@ -197,4 +203,19 @@ fn trunc_takes_a_month_or_more() {
     let refusal_of = |unit| refusal(&format!("trunc(day, '{unit}') = day"), &schema);
     assert_eq!(["year", "quarter", "mm"].map(refusal_of), [None; 3]);
     assert!(["day", "hour"].map(refusal_of).iter().all(Option::is_some));
+}
+
+#[test]
+fn a_long_filter_pauses_between_its_parts() {
+    let schema = schema();
+    let batch = batch_from_rows(&schema, &rows(&CELLS)).unwrap();
+    let parts: Vec<String> = (2..2000).map(|n| format!("(i = {n} AND s <> 'a')")).collect();
+    let predicate = Predicate::parse(&format!("NOT ({})", parts.join(" OR ")), &schema).unwrap();
+    let sandbox = crate::io::testing::Sandbox::new();
+    let run = || futures::executor::block_on(predicate.matches_with_pauses(&sandbox.io(), &batch, &schema));
+    assert_eq!(run().unwrap().set_indices().collect::<Vec<_>>(), [0, 3, 4]);
+
+    // Only a pause notices an abort.
+    sandbox.abort();
+    assert_eq!(run().unwrap_err().code(), Code::Aborted);
 }

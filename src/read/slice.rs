@@ -322,7 +322,10 @@ impl Reader {
 
     /// Applies the filter, drops the columns that only reading needed, and hands on what is left.
     async fn emit(&self, batch: RecordBatch, schema: &Rc<Schema>) -> Result<()> {
-        let matches = self.tests_rows.then(|| self.spec.predicate.matches(&batch, schema)).transpose()?;
+        let mut matches = None;
+        if self.tests_rows {
+            matches = Some(self.spec.predicate.matches_with_pauses(&self.io, &batch, schema).await?);
+        }
         let output = &self.spec.output;
         let mut batch = if Rc::ptr_eq(schema, output) { batch } else { project(&batch, schema, output)? };
         if let Some(matches) = matches {

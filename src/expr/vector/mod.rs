@@ -21,7 +21,8 @@ use arrow_buffer::BooleanBufferBuilder;
 use super::functions::check_text_bytes;
 use super::{Expr, scalar};
 use crate::err;
-use crate::error::Result;
+use crate::error::{Code, Result};
+use crate::io::Io;
 use crate::model::arrow::column_of;
 use crate::model::{Schema, Type, Value};
 use array::ArrayBuilder;
@@ -33,6 +34,9 @@ const CHUNK_ROWS: usize = 4096;
 
 /// What the operands of one chunk may take together. A larger expression is evaluated row by row.
 const CHUNK_BYTES: usize = 16 << 20;
+
+/// Starting on a part of a condition is about as much work as decoding this many bytes, and each row as one more.
+const PART_BYTES: usize = 1 << 10;
 
 /// A batch of `schema`, to evaluate expressions over.
 pub struct Rows<'a> {
@@ -53,8 +57,7 @@ impl Rows<'_> {
                     // A part may fail only on rows that an earlier one has decided.
                     let Ok(part) = self.truth(part) else { return self.truth_by_chunk(expr) };
                     truth = truth.join(&part, is_and);
-                    let decided = if is_and { &truth.no } else { &truth.yes };
-                    if decided.count_set_bits() == rows {
+                    if truth.is_decided(is_and) {
                         break;
                     }
                 }
@@ -70,6 +73,30 @@ impl Rows<'_> {
             _ => {}
         }
         self.truth_by_chunk(expr)
+    }
+
+    /// [`Rows::truth`], which lets other work run between the parts of an `AND` or an `OR`.
+    pub async fn truth_with_pauses(&self, expr: &Expr, io: &Io) -> Result<Truth> {
+        let rows = self.batch.num_rows();
+        let parts = match expr {
+            Expr::And(parts) | Expr::Or(parts) => parts,
+            Expr::Not(inner) => return Box::pin(self.truth_with_pauses(inner, io)).await.map(Truth::not),
+            _ => return self.truth(expr),
+        };
+        let is_and = matches!(expr, Expr::And(_));
+        let mut truth = Truth::constant(Some(is_and), rows);
+        for part in parts {
+            match Box::pin(self.truth_with_pauses(part, io)).await {
+                Ok(part) => truth = truth.join(&part, is_and),
+                Err(error) if error.code() == Code::Aborted => return Err(error),
+                Err(_) => return self.truth_by_chunk(expr),
+            }
+            if truth.is_decided(is_and) {
+                break;
+            }
+            io.pace(PART_BYTES + rows).await?;
+        }
+        Ok(truth)
     }
 
     fn truth_by_chunk(&self, expr: &Expr) -> Result<Truth> {

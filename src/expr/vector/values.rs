@@ -141,6 +141,12 @@ impl Truth {
         Truth { yes: self.no, no: self.yes }
     }
 
+    /// Whether no further part of an `AND`, or else of an `OR`, can change any row.
+    pub fn is_decided(&self, is_and: bool) -> bool {
+        let decisive = if is_and { &self.no } else { &self.yes };
+        decisive.count_set_bits() == decisive.len()
+    }
+
     /// SQL's `AND`, or else its `OR`.
     pub fn join(&self, other: &Truth, is_and: bool) -> Truth {
         if is_and {
