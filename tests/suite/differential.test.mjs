@@ -5,7 +5,7 @@ import { test } from 'node:test'
 import { arrow, oracle } from '../support/oracle.mjs'
 import { Random, seeds } from '../support/random.mjs'
 import { rowsOf, spell } from '../support/rows.mjs'
-import { FORMATS, localSite } from '../support/sites.mjs'
+import { FORMATS, siteAt } from '../support/sites.mjs'
 import { CITIES, CLOCKS, DAYS, NOTES } from './random-expressions.mjs'
 import { randomQuery } from './random-queries.mjs'
 
@@ -64,7 +64,7 @@ function randomRows(random, commit) {
 async function makeTable(random, format, mode) {
   const commits = random.array(5, commit => randomRows(random, commit))
   const asFirstStored = ({ note, added: _, ...row }) => ({ ...row, remark: note })
-  const table = await localSite(format).create({
+  const table = await siteAt(format, `memory://differential/${crypto.randomUUID()}`).create({
     schema: FIRST_SCHEMA,
     primaryKey: 'id',
     partitionBy: ['city'],
@@ -119,16 +119,21 @@ function comparable(value, { kind, isRounded }) {
   return kind === 'timestamp' ? value.replace('Z', '') : value
 }
 
-/** A quotient has six places at least. */
-const isClose = (a, b) =>
-  Object.is(a, b) || (a !== null && b !== null && Math.abs(a - b) <= 1e-6 * Math.max(1, Math.abs(a)))
+/** Whether our quotient, a double or a decimal with the places of `sample`, is DuckDB's double as those would round it. */
+function closeness(sample) {
+  const halfPlace = typeof sample === 'string' ? 0.5 * 10 ** -sample.split('.')[1].length : 0
+  const isNear = (a, b) => Math.abs(a - b) <= halfPlace + 1e-12 * Math.abs(a)
+  return (a, b) => Object.is(a, b) || (Number.isFinite(a) && Number.isFinite(b) && isNear(a, b))
+}
 
 /** Says how two results differ, if they do. */
 function difference({ results, ordered, isCut }, ourRows, duckRows) {
   if (ourRows.length !== duckRows.length) return `${ourRows.length} rows, not ${duckRows.length}`
   const tuples = rows => rows.map(row => results.map((result, index) => comparable(row[`c${index}`], result)))
+  const sample = index => ourRows.map(row => row[`c${index}`]).find(value => value !== null)
+  const isSame = results.map((result, index) => (result.isRounded ? closeness(sample(index)) : Object.is))
   const firstMismatch = (ours, ducks, columns) => {
-    const matches = (row, other) => index => (results[index].isRounded ? isClose : Object.is)(row[index], other[index])
+    const matches = (row, other) => index => isSame[index](row[index], other[index])
     const at = ours.findIndex((row, index) => !columns.every(matches(row, ducks[index])))
     return at < 0 ? undefined : `row ${at} is ${spell(ours[at])}, not ${spell(ducks[at])}`
   }
@@ -147,7 +152,7 @@ function difference({ results, ordered, isCut }, ourRows, duckRows) {
   const compareRows = (a, b) => {
     for (const index of exactFirst) {
       const [left, right] = [a[index], b[index]]
-      if (results[index].isRounded ? isClose(left, right) : Object.is(left, right)) continue
+      if (isSame[index](left, right)) continue
       if (Number.isFinite(left) && Number.isFinite(right)) return left - right
       const rank = value => (Number.isFinite(value) ? '' : spell(value))
       return rank(left) < rank(right) ? -1 : 1
