@@ -191,7 +191,8 @@ fn time_bounds(expr: &Expr, evidence: &dyn Evidence) -> Option<Bounds> {
             return Some(Bounds { may_be_nan: false, ..evidence.bounds(*id) });
         }
         Expr::Cast(_, Type::Date | Type::Timestamp { .. }) => {}
-        Expr::Call(Extract(DatePart::Year) | DateTrunc | Trunc | AddDays | AddMicros | UnixSeconds | UnixMillis, _) => {}
+        Expr::Call(Extract(DatePart::Year) | DateTrunc | Trunc | AddDays | AddMicros | UnixSeconds | UnixMillis, _) => {
+        }
         _ => return None,
     }
 

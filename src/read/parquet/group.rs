@@ -157,7 +157,9 @@ async fn candidate_rows(
     let mut seen = 0;
     while let Some(Positioned { batch, positions }) = batches.next().await? {
         // A row that the filter fails on may be a deleted one, so leave the error to the exact test.
-        let Ok(matches) = scan.query.predicate.matches_with_pauses(&scan.io, &batch, &filter.schema).await else { return Ok(plan.rows.clone()) };
+        let Ok(matches) = scan.query.predicate.matches_with_pauses(&scan.io, &batch, &filter.schema).await else {
+            return Ok(plan.rows.clone());
+        };
         let mut offset = 0;
         for range in positions {
             let rows = (range.end - range.start) as usize;
