@@ -96,10 +96,8 @@ pub(crate) enum Share {
     /// The files that a compaction or a restore considers at once.
     ChangedFiles,
     /// The columns, or the changed rows, that are held while a row group is copied.
-    #[allow(dead_code)]
     DecodedChunks,
     /// One stretch of the column chunks that are copied as bytes.
-    #[allow(dead_code)]
     CopyWindow,
     /// One row group before it is encoded.
     RowGroup,

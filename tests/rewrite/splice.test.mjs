@@ -246,13 +246,16 @@ with open(f'{location}/_delta_log/{0:020}.json', 'w') as log:
     assert.deepEqual(await idsOf(table, 'id = 2999'), [2999])
   })
 
-  test('loses a deleted value from the dictionary that all its row groups share', async () => {
-    const columns = "dict(name=pa.array(['secret' if i == 5 else 'plain' for i in ids]).dictionary_encode())"
-    const { table } = await foreign(columns, "compression='none'")
-    await table.delete("name = 'secret'")
-    const [{ path }] = await table.files()
-    assert.equal(await oracle.run("return b'secret' in open(path, 'rb').read()", { path: fileURLToPath(path) }), false)
-  })
+  for (const storeSchema of ['True', 'False']) {
+    test(`loses a deleted value from a dictionary that its row groups share; store_schema=${storeSchema}`, async () => {
+      const columns = "dict(name=pa.array(['secret' if i == 5 else 'plain' for i in ids]).dictionary_encode())"
+      const { table } = await foreign(columns, `compression='none', store_schema=${storeSchema}`)
+      await table.delete("name = 'secret'")
+      const [{ path }] = await table.files()
+      const code = "return b'secret' in open(path, 'rb').read()"
+      assert.equal(await oracle.run(code, { path: fileURLToPath(path) }), false)
+    })
+  }
 
   test('keeps its row groups when a row is deleted from a wide one', async () => {
     const columns = "{f'c{c}': [None if (i + c) % 9 == 0 else f'{i * c % 50:040}' for i in ids] for c in range(150)}"

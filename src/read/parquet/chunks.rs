@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use futures::stream::LocalBoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::basic::CompressionCodec;
+use parquet::basic::{CompressionCodec, Encoding, Type as Physical};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
@@ -21,6 +21,7 @@ use crate::io::{Io, Reservation, Share};
 use crate::model::{DataFile, Field, Matching, Schema, Type, arrow};
 use crate::read::conform::{find_stored, is_converted};
 
+const ARROW_SCHEMA: &str = "ARROW:schema";
 const INDEXES: &str = "a Parquet file's indexes";
 
 /// One is stored while the next is fetched.
@@ -136,7 +137,7 @@ impl StoredChunks {
             field.dictionary().is_some() || field.children().into_iter().flatten().any(has_dictionary)
         }
         let columns = self.file.footer.schema.fields.len();
-        let Some(encoded) = self.file.key_value("ARROW:schema") else { return vec![false; columns] };
+        let Some(encoded) = self.file.key_value(ARROW_SCHEMA) else { return vec![false; columns] };
 
         // An encapsulated message starts with a marker, which old writers left out, and a length.
         let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
@@ -160,7 +161,22 @@ impl StoredChunks {
             && chunk.encodings().next().is_some()
             && chunk_range(chunk).contains(&(chunk.data_page_offset() as u64))
             && !has_old_bounds
+            && !self.may_hold_other_values(chunk)
             && statistics::vouches_for_order(&self.file.footer, leaf, false)
+    }
+
+    /// Whether the chunk's dictionary may have the values of other row groups, in a file without an Arrow schema to say
+    /// so. Only these writers are known to build each dictionary from the chunk's own values.
+    fn may_hold_other_values(&self, chunk: &ColumnChunkMetaData) -> bool {
+        const INTERNING_WRITERS: [&str; 3] = ["parquet-mr", "parquet-rs", "delta-rs"];
+        let metadata = &self.file.footer.metadata;
+        let writer = metadata.file_metadata().created_by().unwrap_or_default();
+        let is_dictionary = |encoding| matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY);
+        matches!(chunk.column_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY)
+            && chunk.encodings().any(is_dictionary)
+            && metadata.num_row_groups() > 1
+            && !INTERNING_WRITERS.iter().any(|name| writer.starts_with(name))
+            && self.file.key_value(ARROW_SCHEMA).is_none()
     }
 
     /// Where the chunk's offset index and its column index lie.
