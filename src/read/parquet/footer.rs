@@ -68,7 +68,8 @@ pub async fn open(io: &Io, file: &DataFile, turn: &Turn, whole: bool) -> Result<
         let (footer, held) = Rc::unwrap_or_clone(cached);
         let footer_bytes = if footer.charge.borrow().strong_count() == 0 { footer.memory_size } else { 0 };
         let reserved = turn.reserve(io, (footer_bytes + held.bytes()) as u64, FOOTER).await?;
-        let unfetched_size = (is_small && !bulky).then_some(file.size);
+        // The size that the table records may be wrong.
+        let unfetched_size = Some(footer.start).filter(|size| is_small && !bulky && *size <= at_once);
         return opened(io, path, footer, held, reserved, unfetched_size);
     }
 

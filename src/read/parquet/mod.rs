@@ -59,7 +59,7 @@ pub struct ParquetFile {
     footer: Rc<Footer>,
     /// What came along with the footer.
     held: Kept,
-    /// The size of a small file that would have come whole with its footer, had that not been in the cache.
+    /// For a small file that would have come whole, had its footer not been in the cache: its size without that.
     unfetched_size: Option<u64>,
     /// Calls that have the same footer open share its charge.
     _footer_memory: Option<Rc<Reservation>>,
