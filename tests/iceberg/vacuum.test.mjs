@@ -156,7 +156,7 @@ test("a writer's slow clock expires nothing early", async () => {
     await made.table.alter({ action: 'setProperties', properties: { 'history.expire.max-ref-age-ms': `${DAY_MS}` } })
     return { ...made, versions }
   })
-  assert.deepEqual(await table.vacuum(), { files: [], bytes: 0, versionsExpired: 0 })
+  assert.deepEqual(await table.vacuum(), { files: [], bytes: 0, versionsExpired: 0, done: true })
   for (const [index, version] of versions.entries())
     assert.deepEqual(await ids(await table.at({ version })), [index + 1])
 

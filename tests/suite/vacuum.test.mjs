@@ -84,7 +84,7 @@ for (const format of FORMATS) {
         const { states } = await later(writerMs, () => writeHistory(site))
         const before = filesUnder(site.location)
         const result = await later(deviceMs, async () => (await site.open()).vacuum())
-        assert.deepEqual(result, { files: [], bytes: 0, versionsExpired: 0 })
+        assert.deepEqual(result, { files: [], bytes: 0, versionsExpired: 0, done: true })
         assert.deepEqual(filesUnder(site.location), before)
         for (const { version, rows } of states) await assertSameRows((await site.open()).at({ version }), rows)
       }
