@@ -1,12 +1,15 @@
 //! Literals and type names as Spark's parser (`AstBuilder`) reads them.
 
+#[cfg(feature = "write")]
 use super::cast;
 use super::types::is_decimal;
+#[cfg(feature = "write")]
+use crate::bail;
+use crate::err;
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::expr::bind::Typed;
 use crate::model::{Type, Value, decimal};
-use crate::{bail, err};
 
 const MAX_DIGITS: usize = 38;
 
@@ -64,6 +67,7 @@ pub fn narrow_literal(operand: &mut Typed, other: &Typed) {
 }
 
 /// `offset` is the session zone's, in seconds.
+#[cfg(feature = "write")]
 pub fn typed(keyword: &str, text: &str, offset: i32) -> Result<Typed> {
     let ty = match keyword {
         "DATE" => Type::Date,
@@ -78,6 +82,7 @@ pub fn typed(keyword: &str, text: &str, offset: i32) -> Result<Typed> {
 }
 
 /// The type that a `CAST` names, in Spark's spelling.
+#[cfg(feature = "write")]
 pub fn type_named(text: &str) -> Result<Type> {
     let name = text.trim().to_ascii_lowercase();
     let ty = match name.as_str() {
