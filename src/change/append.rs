@@ -52,9 +52,9 @@ impl Change for Append {
         insert_all(&mut self.source, staged).await?;
         // Filling a slice can conflict, and needs its file to have the columns that the new one has.
         if self.source.can_rewind() && staged.layout.schema == *table.schema() {
-            fill_small_slices(table, staged).await?;
+            return fill_small_slices(table, staged).await;
         }
-        Ok(())
+        Rewriter::new(table, staged, false).copy_slices_hiding_new_keys().await
     }
 
     fn restart(&mut self) -> bool {
@@ -68,10 +68,11 @@ impl Change for Append {
 
 /// Moves appended rows into small stored files, unless that may make a transaction which has read those run again.
 pub async fn fill_small_slices(table: &TableView, staged: &mut StagedCommit) -> Result<()> {
+    let mut rewriter = Rewriter::new(table, staged, false);
     if is_in_transaction(&table.info().root) {
-        return Ok(());
+        return rewriter.copy_slices_hiding_new_keys().await;
     }
-    Rewriter::new(table, staged, false).fill_small_slices().await
+    rewriter.fill_small_slices().await
 }
 
 /// Fits each row to the table, checks it against the table's rules, and adds it.
@@ -79,7 +80,9 @@ pub async fn insert_all(source: &mut Source, staged: &mut StagedCommit) -> Resul
     let rules = Rules::new(&staged.layout)?;
     let mut fitter = Fitter::new(&staged.layout.schema);
     while let Some((batch, first_row)) = fitter.next(source).await? {
-        staged.insert(&rules.apply(batch, Some(first_row), None)?).await?;
+        let checked = rules.apply(batch, Some(first_row), None)?;
+        staged.layout.edits.note_inserts(&checked)?;
+        staged.insert(&checked).await?;
     }
     Ok(())
 }

@@ -49,7 +49,8 @@ impl Change for Overwrite {
         while let Some((batch, first_row)) = fitter.next(&mut self.source).await? {
             rewriter.insert(&rules.apply(batch, Some(first_row), None)?).await?;
         }
-        rewriter.delete(matches, &predicate, WholeSlices::Drop).await
+        rewriter.delete(matches, &predicate, WholeSlices::Drop).await?;
+        rewriter.copy_slices_hiding_new_keys().await
     }
 
     fn restart(&mut self) -> bool {

@@ -72,6 +72,8 @@ impl Change for Update {
         let matches = Matches::find(table, &predicate, &mut staged.reads).await?;
         let slices = matches.wholly.into_iter().map(|whole| whole.slice).chain(matches.partly).collect();
         let targets = Targets { slices, may_change: predicate.clone() };
-        Rewriter::new(table, staged, true).rewrite(targets, &edit).await
+        let mut rewriter = Rewriter::new(table, staged, true);
+        rewriter.rewrite(targets, &edit).await?;
+        rewriter.copy_slices_hiding_new_keys().await
     }
 }

@@ -216,6 +216,15 @@ impl<'a> Rewriter<'a> {
     /// Moves the new rows that are still in memory into a small slice of their partition, if the strategy does that.
     pub async fn fill_small_slices(&mut self) -> Result<()> {
         let partitions = self.strategy.partitions_to_fill(&self.staged.writer);
+        self.copy_for_new_rows(partitions, true).await
+    }
+
+    /// Copies the slices that hide a key which the write brings in. [`Rewriter::fill_small_slices`] does that too.
+    pub async fn copy_slices_hiding_new_keys(&mut self) -> Result<()> {
+        self.copy_for_new_rows(self.strategy.partitions_with_new_keys(), false).await
+    }
+
+    async fn copy_for_new_rows(&mut self, partitions: Vec<Vec<Value>>, may_fill: bool) -> Result<()> {
         if partitions.is_empty() {
             return Ok(());
         }
@@ -230,7 +239,7 @@ impl<'a> Rewriter<'a> {
             if removed.contains(slice.path()) {
                 continue;
             }
-            let has_room = self.strategy.would_fill(&self.staged.writer, &slice);
+            let has_room = may_fill && self.strategy.would_fill(&self.staged.writer, &slice);
             let is_filled = has_room && filled_partitions.insert(Value::key(&slice.partition));
             if is_filled || self.strategy.hides_new_key(&slice).await? {
                 to_fill.push(Rc::new(slice));

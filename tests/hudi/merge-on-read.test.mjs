@@ -114,11 +114,37 @@ test('a row that gets another key or partition leaves its file group', async () 
 })
 
 test('a deleted key that comes back is in one base file only', async () => {
-  const { table } = await mergeOnRead({ data: [row(1, 'v', 9), row(2)], properties: BY_SEEN })
-  await table.delete('id = 1')
-  await table.upsert([row(1, 'back', 1)])
-  await assertSameRows(table, [row(1, 'back', 1), row(2)])
-  await assertSameRows(table.scan({ baseFilesOnly: true }), table)
+  const back = row(1, 'back', 1)
+  const data = [row(1, 'v', 9), row(2), row(7, 'back', 1, 'Rome'), row(8, 'v', 1, 'Rome')]
+  const ways = [
+    table => table.upsert([back]),
+    table => table.append([back]),
+    (_, stale) => stale.append([back]),
+    table => table.overwrite([back], { filter: 'id = 1' }),
+    table => table.update({ set: { id: 1, city: 'Oslo' }, filter: 'id = 7' }),
+  ]
+  for (const bringBack of ways) {
+    const { table, folder } = await mergeOnRead({ data, partitionBy: ['city'], properties: BY_SEEN })
+    const stale = await openTable(folder)
+    await table.delete('id = 1')
+    await bringBack(table, stale)
+    await table.refresh()
+    await assertSameRows(table.scan({ filter: 'id = 1' }), [back], String(bringBack))
+    await assertSameRows(table.scan({ filter: 'id = 1', baseFilesOnly: true }), [back], String(bringBack))
+  }
+})
+
+test('a row that moves back, beside an update of the file group that it left, is in one base file there', async () => {
+  const data = [row(1), row(2), row(3, 'v', 1, 'Rome')]
+  const { table } = await mergeOnRead({
+    data,
+    partitionBy: ['city'],
+    properties: { 'hoodie.parquet.small.file.limit': '0' },
+  })
+  await table.upsert([row(1, 'away', 1, 'Rome')])
+  const rows = [row(1, 'back'), row(2, 'updated')]
+  await table.upsert(rows)
+  await assertSameRows(table.scan({ filter: "city = 'Oslo'", baseFilesOnly: true }), rows)
 })
 
 test('a mode that the table cannot take is refused by name', async () => {

@@ -71,6 +71,10 @@ impl EditStrategy for StepEdits {
         if may_hide_keys { self.format.partitions_to_fill(writer) } else { Vec::new() }
     }
 
+    fn partitions_with_new_keys(&self) -> Vec<Vec<Value>> {
+        self.format.partitions_with_new_keys()
+    }
+
     async fn hides_new_key(&self, slice: &Slice) -> Result<bool> {
         Ok(self.staging.role_of(slice).is_none() && self.format.hides_new_key(slice).await?)
     }

@@ -1,9 +1,10 @@
 //! Brings a long timeline up to date by listing only its end.
 //!
 //! Instants are named after the time at which they began, so a new one is normally at the end of the listing, or was
-//! pending in the last one. That fails only for a writer that is far behind, by its clock or by a pause. So the whole
-//! timeline is listed again now and then, and whenever there is a sign of anything but our own commits. A write does
-//! not rely on signs: it lists everything unless the lock shows that each holder since has kept to the end.
+//! pending in the last one. That fails for a writer that is far behind, by its clock or by a pause. So this is only for
+//! tables to which no other engine has ever committed, and any sign of one makes the listing whole. Spark's first write
+//! gives such a sign before it commits: it records its metadata table in the properties. A write also lists everything
+//! unless the lock shows that each holder since has kept to the end.
 
 use std::rc::Rc;
 
@@ -12,7 +13,7 @@ use futures::join;
 use super::config::{self, TableConfig};
 use super::instant::{self, Instant};
 use super::instant_reader;
-use super::metadata::{self, PARENT};
+use super::metadata::{self, HAS_ALL_APPS, PARENT};
 use super::timeline::Timeline;
 use crate::error::Result;
 use crate::io::Io;
@@ -113,12 +114,21 @@ fn tail_start<'a>(io: &Io, known: &'a Known) -> Option<&'a str> {
     (lead_ms < MAX_LEAD_MS).then_some(start)
 }
 
+/// Whether no other engine has ever committed to the table. Our commits pass a key on from its first, which theirs drop.
+async fn has_only_our_commits(io: &Io, timeline: &Timeline) -> Result<bool> {
+    let last = instant_reader::read_intact(io, &Vec::from_iter(timeline.commits.last())).await?.pop().flatten();
+    Ok(last.is_some_and(|body| body.extra.contains_key(HAS_ALL_APPS)))
+}
+
 /// A known timeline with its end listed again, from `own_time` at the latest. `None` if that is not enough.
 async fn extend(io: &Io, known: &Known, own_time: Option<&str>) -> Result<Option<Rc<Timeline>>> {
     let Some(start) = tail_start(io, known) else { return Ok(None) };
     let start = own_time.map_or(start, |own_time| own_time.min(start));
     let old = &known.timeline;
     let config = &old.config;
+    if !has_only_our_commits(io, old).await? {
+        return Ok(None);
+    }
     // A vacuum goes on to delete old instants after its clean.
     let is_service = |other: &Instant| !other.action.writes_files() && *other.time >= *start;
     if old.others.iter().any(is_service) {

@@ -57,9 +57,14 @@ pub trait EditStrategy {
         false
     }
 
-    /// Sees each batch of rows that an upsert inserts.
+    /// Sees each batch of rows that a write inserts.
     fn note_inserts(&self, _batch: &RecordBatch) -> Result<()> {
         Ok(())
+    }
+
+    /// The partitions whose slices [`EditStrategy::hides_new_key`] must be asked about.
+    fn partitions_with_new_keys(&self) -> Vec<Vec<Value>> {
+        Vec::new()
     }
 
     /// Whether the slice must be copied, as its file still holds a deleted row whose key is being inserted.

@@ -4,7 +4,7 @@
 //! not do what the write asked, the file group gets a new base file instead, as in a copy-on-write table.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use arrow_array::{RecordBatch, StringArray};
@@ -14,10 +14,9 @@ use futures::stream::TryStreamExt;
 
 use super::log_files::NewLogFile;
 use super::log_writer::LogWriter;
-use super::new_keys::NewKeys;
+use super::new_keys::{NewKeys, hash_of};
 use super::write_handle::{WriteContext, WriteHandle, check_follows, file_slice_of};
 use crate::codec::avro;
-use crate::err;
 use crate::error::{Error, Result};
 use crate::expr::Predicate;
 use crate::format::WriteMode;
@@ -30,6 +29,7 @@ use crate::read::{ReadSpec, keep_rows, read_slice};
 use crate::write::{
     DataWriter, Destination, EditStrategy, EditedRows, FileStamp, OutputKind, RowsNeeded, SliceOutcome, batch_bytes,
 };
+use crate::{bail, err};
 
 /// Up to this many keys are looked for in a base file by its statistics.
 const MAX_PRUNING_KEYS: usize = 1000;
@@ -49,8 +49,8 @@ pub struct AppendLogs {
     copying: Rc<dyn EditStrategy>,
     /// The paths of those.
     copied: RefCell<HashSet<String>>,
-    /// The paths of the slices that have got a log file.
-    logged: RefCell<HashSet<String>>,
+    /// By path, the slices that have got a log file, with the [`hash_of`] each key that it deletes.
+    logged: RefCell<HashMap<String, Vec<u64>>>,
     new_keys: RefCell<NewKeys>,
     /// The changes to the slice at hand, once it has some.
     current: RefCell<Option<SliceChanges>>,
@@ -62,7 +62,9 @@ struct SliceChanges {
     handle: WriteHandle,
     /// The keys that the log has.
     keys: HashSet<String>,
-    /// Updated rows that have another key or partition now, and so are new rows.
+    /// The [`hash_of`] each that it deletes.
+    deleted: Vec<u64>,
+    /// Updated rows that have another partition now, and so are new rows.
     moved: Vec<RecordBatch>,
     /// Of `keys` and `moved`.
     bytes: usize,
@@ -104,7 +106,7 @@ impl AppendLogs {
 
     /// Says whether the slice has no log of this commit, and if so makes sure that it gets none.
     fn reserve_for_copy(&self, slice: &Slice) -> bool {
-        let is_free = !self.logged.borrow().contains(slice.path());
+        let is_free = !self.logged.borrow().contains_key(slice.path());
         if is_free {
             self.copied.borrow_mut().insert(slice.path().to_owned());
         }
@@ -119,6 +121,7 @@ impl AppendLogs {
             log: LogWriter::default(),
             handle: WriteHandle::for_log(&self.context, files),
             keys: HashSet::new(),
+            deleted: Vec::new(),
             moved: Vec::new(),
             bytes: 0,
             needs_copy: false,
@@ -127,11 +130,14 @@ impl AppendLogs {
     }
 
     /// Adds the changes of one batch to the log. It gives false if a log cannot hold them.
-    async fn record(&self, changes: &mut SliceChanges, folder: &str, rows: EditedRows) -> Result<bool> {
+    async fn record(&self, changes: &mut SliceChanges, slice: &Slice, rows: EditedRows) -> Result<bool> {
+        let folder = &file_slice_of(slice)?.folder;
         let io = &self.context.io;
         let updated_keys = self.rules.keys.column(&rows.before, self.schema())?;
         let stays = self.stays_in_group(&rows, &updated_keys)?;
-        if !self.updates_win(&rows, &stays)? {
+        // Another row may be about to take the key that a row gives up.
+        let keeps_keys = self.rules.keys.column(&rows.after, self.schema())?.iter().eq(&updated_keys);
+        if !keeps_keys || !self.updates_win(&rows, &stays)? {
             return Ok(false);
         }
 
@@ -145,6 +151,7 @@ impl AppendLogs {
             changes.bytes += key.len() + ENTRY_BYTES;
             if is_deleted {
                 changes.log.delete(key, folder);
+                changes.deleted.push(hash_of(key, &slice.partition));
             }
             io.pace(ENTRY_BYTES).await?;
         }
@@ -210,9 +217,21 @@ impl AppendLogs {
         Ok(false)
     }
 
+    /// Whether the slice's logs delete a key that this write brings in. `also_deleted` are the hashes of our own log.
+    async fn deletes_new_key(&self, slice: &Slice, also_deleted: &[u64]) -> Result<bool> {
+        if !self.new_keys.borrow().may_be_hidden_in(slice) {
+            return Ok(false);
+        }
+        let is_new = |hash: u64| self.new_keys.borrow().may_have(hash);
+        if also_deleted.iter().copied().any(is_new) {
+            return Ok(true);
+        }
+        merge::deletes_any(&self.context.io, slice, &|key| is_new(hash_of(key, &slice.partition))).await
+    }
+
     /// Hands the finished log file to the commit.
     async fn add_log_file(&self, slice: &Slice, changes: SliceChanges) -> Result<Overlay> {
-        let SliceChanges { log, handle, .. } = changes;
+        let SliceChanges { log, handle, deleted: deleted_keys, .. } = changes;
         let WriteContext { io, write_config, pending, logs, .. } = &*self.context;
         let files = file_slice_of(slice)?;
         let path = handle.path().to_owned();
@@ -225,9 +244,14 @@ impl AppendLogs {
         let base_file = files.base.as_ref().map(|base| base.name.clone());
         logs.add(io, pending, NewLogFile { path: below, size, base_file, updated, deleted }, bytes).await?;
 
-        self.logged.borrow_mut().insert(slice.path().to_owned());
+        self.logged.borrow_mut().insert(slice.path().to_owned(), deleted_keys);
         Ok(Overlay::Keyed { files: vec![DataFile { path, size, ..DataFile::default() }], recipe: String::new() })
     }
+}
+
+/// Marks in the cache a slice that an earlier attempt gave a log, and then found that it had to copy.
+fn copy_next_time_key(slice: &Slice) -> String {
+    format!("hudi copy {}", slice.path())
 }
 
 /// Whether every reader takes these ordering values for no lower than the `old` ones. Java compares text by UTF-16,
@@ -256,10 +280,15 @@ impl EditStrategy for AppendLogs {
     }
 
     fn destination(&self, slice: &Slice) -> Option<Destination> {
-        self.copying.destination(slice).filter(|_| self.is_copied(slice))
+        // Updated rows must pass through `write_batch`, as they may bring a key into a partition.
+        self.copying.destination(slice).filter(|_| self.is_copied(slice) && self.context.keys.is_none())
     }
 
     async fn write_batch(&self, writer: &mut DataWriter, slice: &Rc<Slice>, rows: EditedRows) -> Result<()> {
+        if rows.after.num_rows() > 0 {
+            let stays = self.stays_in_group(&rows, &self.rules.keys.column(&rows.before, self.schema())?)?;
+            self.note_inserts(&keep_rows(rows.after.clone(), !&stays)?)?;
+        }
         if self.is_copied(slice) {
             return self.copying.write_batch(writer, slice, rows).await;
         }
@@ -269,7 +298,7 @@ impl EditStrategy for AppendLogs {
 
         let mut changes = self.current.take().map_or_else(|| self.start(slice), Ok)?;
         if !changes.needs_copy {
-            changes.needs_copy = !self.record(&mut changes, &file_slice_of(slice)?.folder, rows).await?;
+            changes.needs_copy = !self.record(&mut changes, slice, rows).await?;
         }
         self.current.replace(Some(changes));
         Ok(())
@@ -280,7 +309,12 @@ impl EditStrategy for AppendLogs {
             return self.copying.finish_slice(writer, slice).await;
         }
         let Some(changes) = self.current.take() else { return Ok(SliceOutcome::Unchanged) };
-        if changes.needs_copy || self.hides_new_key(slice).await? || self.has_duplicate(slice, &changes.keys).await? {
+        let is_remembered = self.context.io.cached::<()>(&copy_next_time_key(slice)).is_some();
+        if changes.needs_copy
+            || is_remembered
+            || self.deletes_new_key(slice, &changes.deleted).await?
+            || self.has_duplicate(slice, &changes.keys).await?
+        {
             self.reserve_for_copy(slice);
             return Ok(SliceOutcome::EditAgain);
         }
@@ -301,8 +335,12 @@ impl EditStrategy for AppendLogs {
 
     fn partitions_to_fill(&self, writer: &DataWriter) -> Vec<Vec<Value>> {
         let mut partitions = self.copying.partitions_to_fill(writer);
-        partitions.extend(self.new_keys.borrow().partitions().cloned());
+        partitions.extend(self.partitions_with_new_keys());
         partitions
+    }
+
+    fn partitions_with_new_keys(&self) -> Vec<Vec<Value>> {
+        self.new_keys.borrow().partitions()
     }
 
     /// Filling is the last step of a write, and it copies the slice.
@@ -311,13 +349,15 @@ impl EditStrategy for AppendLogs {
     }
 
     async fn hides_new_key(&self, slice: &Slice) -> Result<bool> {
-        // A compaction that Spark has planned will drop the key.
-        let is_planned = file_slice_of(slice).is_ok_and(|files| self.context.planned.check(files).is_err());
-        if is_planned || !self.new_keys.borrow().may_be_hidden_in(slice) {
+        let deleted_by_us = self.logged.borrow().get(slice.path()).cloned().unwrap_or_default();
+        if !self.deletes_new_key(slice, &deleted_by_us).await? {
             return Ok(false);
         }
-        let is_new = |key: &str| self.new_keys.borrow().may_have(key);
-        Ok(merge::deletes_any(&self.context.io, slice, &is_new).await? && self.reserve_for_copy(slice))
+        if !self.reserve_for_copy(slice) {
+            self.context.io.cache(&copy_next_time_key(slice), Rc::new(()), 0);
+            bail!(Conflict, "a key that {} has deleted comes back, so the next attempt copies it", slice.path());
+        }
+        Ok(true)
     }
 
     fn compacts_in_place(&self) -> bool {

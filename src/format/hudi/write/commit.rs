@@ -29,10 +29,12 @@ use crate::format::hudi::file_group::FileName;
 use crate::format::hudi::instant::{Action, Instant};
 use crate::format::hudi::internal_schema::{self, HISTORY_FOLDER, HISTORY_SUFFIX};
 use crate::format::hudi::inventory::{self, Inventory};
-use crate::format::hudi::metadata::{APP_VERSION, HAS_ALL_APPS, INTERNAL_SCHEMA, INVENTORY, PARENT, SCHEMA};
+use crate::format::hudi::metadata::{
+    APP_VERSION, HAS_ALL_APPS, INTERNAL_SCHEMA, INVENTORY, Metadata, PARENT, SCHEMA, WriteStat,
+};
 use crate::format::hudi::state::HudiSnapshot;
 use crate::format::hudi::timeline::Timeline;
-use crate::format::hudi::{history, merge_spec};
+use crate::format::hudi::{history, instant_reader, merge_spec};
 use crate::format::{ChangeSet, CommitNote, Intent, Operation, Properties, WriteMode};
 use crate::io::{Io, path};
 use crate::write::{EditStrategy, FileRole, Layout, SucceedFileGroup, WrittenFile};
@@ -40,6 +42,9 @@ use crate::{bail, err};
 
 /// With more applications' versions than this, commits stop carrying them forward.
 const MAX_APP_BYTES: usize = 16 << 10;
+
+/// With more commits to look through than this, an append just runs again.
+const MAX_MISSED_COMMITS: usize = 16;
 
 /// A commit, from the request of its instant until its completion is ready.
 pub struct Commit {
@@ -50,6 +55,8 @@ pub struct Commit {
     app_version: Option<(String, i64)>,
     note: CommitNote,
     changes_definition: bool,
+    /// For an append to a merge-on-read table, the timeline that it is staged on, which may be a stale handle's.
+    appended_on: Option<Rc<Timeline>>,
     /// Files besides the instant's that an abort removes.
     files_to_undo: Vec<String>,
     replaced_properties: Option<ReplacedProperties>,
@@ -108,6 +115,8 @@ impl Commit {
             None => PendingInstant::reserve_first(io, &config, action).await?,
         };
 
+        let may_be_stale =
+            config.is_merge_on_read() && matches!(intent.operation, Operation::Append) && intent.reruns == 0;
         let logs = LogFiles::new(io, &config.root);
         let context =
             Rc::new(WriteContext { io: io.clone(), write_config, pending, keys, planned, logs, count: Cell::new(0) });
@@ -122,6 +131,7 @@ impl Commit {
             operation,
             app_version: intent.app_version.clone(),
             note: intent.note.clone(),
+            appended_on: base.filter(|_| may_be_stale).map(|base| base.version.timeline.clone()),
             changes_definition: intent.definition.is_some(),
             files_to_undo: Vec::new(),
             replaced_properties: None,
@@ -171,11 +181,27 @@ impl Commit {
         for overlaid in &changes.overlaid {
             planned.check_for_log(file_slice_of(&overlaid.slice)?, &pending.time)?;
         }
+        self.check_no_missed_delete(io, timeline).await?;
         // Layout 1 orders commits by the time they began, and so does the choice of the newest schema.
         let must_be_last = self.changes_definition || !timeline.config.has_completion_times();
         let is_overtaken = must_be_last && timeline.commits.iter().any(|other| other.time > pending.time);
         if pending.time < timeline.start || is_overtaken {
             bail!(Conflict, "another writer committed at a later instant");
+        }
+        Ok(())
+    }
+
+    /// An append must have seen each delete that was logged before it began: see `new_keys.rs`.
+    async fn check_no_missed_delete(&self, io: &Io, timeline: &Timeline) -> Result<()> {
+        let Some(seen) = &self.appended_on else { return Ok(()) };
+        let own_time = self.context.pending.time.as_str();
+        let unseen = timeline.commits.iter().rev().take_while(|commit| seen.position(&commit.time).is_none());
+        let missed: Vec<&Instant> = unseen.filter(|commit| commit.last_time() < own_time).collect();
+
+        let logs_deletes = |stat: &WriteStat| stat.deleted > 0 && path::name(&stat.path).starts_with('.');
+        let has_deletes = |body: &Rc<Metadata>| body.written.iter().any(logs_deletes);
+        if missed.len() > MAX_MISSED_COMMITS || instant_reader::read_all(io, &missed).await?.iter().any(has_deletes) {
+            bail!(Conflict, "another writer may have deleted keys that this write appends");
         }
         Ok(())
     }
