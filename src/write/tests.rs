@@ -303,11 +303,14 @@ fn input_waits_for_room_that_another_call_holds() {
         let world = Sandbox::new();
         world.interleave();
         let other = block_on(world.io().reserve(world.io().budget() - 4000, "a test")).unwrap();
+        // A small call could otherwise have its headroom beyond the budget.
+        let mut overdraft = world.io().reservation("a test");
+        overdraft.grow(world.io().share(crate::io::Share::Overdraft)).unwrap();
         let mut source = Source::new(&world.io(), feed(vec![ipc_of_longs(1000)]));
         let mut fitter = Fitter::new(&Schema::parse("n: long").unwrap());
         let mut next = fitter.next(&mut source).boxed_local();
         assert!((0..20).all(|_| (&mut next).now_or_never().is_none()));
-        drop(other);
+        drop((other, overdraft));
         assert_eq!(block_on(next).unwrap().unwrap().0.num_rows(), 1000);
     }
 }
