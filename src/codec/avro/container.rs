@@ -15,6 +15,9 @@ pub(super) const MAGIC: &[u8] = b"Obj\x01";
 pub(super) const SYNC_BYTES: usize = 16;
 const MAX_HEADER_ENTRIES: usize = 10_000;
 
+/// The buffer for a block of the usual 64 kB. Like the decompressor's own state, it is needed under any budget.
+const USUAL_BUFFER_BYTES: usize = 256 << 10;
+
 /// A file whose header has been parsed.
 #[derive(Clone)]
 pub struct Container {
@@ -58,9 +61,9 @@ impl Container {
         Ok(container)
     }
 
-    /// Refuses a block as soon as it has grown to more than `bytes`.
+    /// Refuses a block as soon as it has grown to more than `bytes`, unless it is of the usual size.
     pub fn limit_blocks(mut self, bytes: usize) -> Container {
-        self.block_limit = self.block_limit.min(bytes);
+        self.block_limit = self.block_limit.min(bytes.max(USUAL_BUFFER_BYTES));
         self
     }
 
@@ -134,9 +137,9 @@ impl Records {
         Ok(Some(record))
     }
 
-    /// The memory of the decompressed block, for the caller to charge.
+    /// What the decompressed block takes beyond the usual, for the caller to charge.
     pub fn held_bytes(&self) -> usize {
-        self.buffer.capacity()
+        self.buffer.capacity().saturating_sub(USUAL_BUFFER_BYTES)
     }
 
     /// For a file that comes in parts: whether the next record, if there is one, lies beyond the bytes given so far.
