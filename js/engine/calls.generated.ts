@@ -100,15 +100,47 @@ export type WhenMatched = "replace" | "patch" | "ignore" | { "set": { [key in st
 
 export type WhenNotMatched = "insert" | "ignore"
 
+export type WhenLate = "ignore" | "insert"
+
 export type Step = { "write": { change: RowChange, scanned: ScanOrigin | null, } } | "commit" | "rollBack"
 
-export type Batch = { id: string, on: Array<string> | null, isResumed: boolean, since: string | null, }
+export type Batch = { 
+/**
+ * No other batch has it.
+ */
+id: string, 
+/**
+ * A row is left out if the table, or an earlier row, has its values in these columns.
+ */
+on: Array<string> | null, 
+/**
+ * Whether an earlier try was cut off, and so may have committed.
+ */
+isResumed: boolean, 
+/**
+ * A version from before the first try.
+ */
+since: string | null, }
 
 export type CallOutcome = { "added": number } | { "refused": { code: Code, message: string, } }
 
-export type EraseResult = { version: string | null, rowsRemoved: number, filesDeleted: number, versionsExpired: number, }
-
-export type WhenLate = "ignore" | "insert"
+export type EraseResult = { 
+/**
+ * The table's version afterwards.
+ */
+version: string | null, 
+/**
+ * The live rows that it deleted.
+ */
+rowsRemoved: number, 
+/**
+ * The data and metadata files that it deleted from storage.
+ */
+filesDeleted: number, 
+/**
+ * How many versions can no longer be read.
+ */
+versionsExpired: number, }
 
 export type Reply = { "kind": "done" } | { "kind": "table", table: TableState, } | { "kind": "count", rows: number, } | { "kind": "history", history: History, } | { "kind": "refs", refs: Array<RefInfo>, } | { "kind": "health", health: Health, } | { "kind": "written", table: TableState, result: WriteResult, } | { "kind": "appended", table: TableState, version: string | null, outcomes: Array<CallOutcome>, } | { "kind": "erased", table: TableState, result: EraseResult, } | { "kind": "compacted", table: TableState, result: CompactResult, } | { "kind": "vacuumed", table: TableState, result: VacuumResult, }
 
@@ -330,7 +362,7 @@ filesRemoved: number,
  */
 filesAdded: number, 
 /**
- * False while [`CompactOptions::max_bytes`] leaves work for another call.
+ * False while a limit, or the number of files, may leave work for another call.
  */
 done: boolean, }
 
@@ -346,7 +378,11 @@ bytes: number,
 /**
  * How many versions can no longer be read.
  */
-versionsExpired: number, done: boolean, }
+versionsExpired: number, 
+/**
+ * False while [`VacuumOptions::max_requests`] leaves files for another call.
+ */
+done: boolean, }
 
 export type WriteMode = "copy-on-write" | "merge-on-read"
 
@@ -522,7 +558,11 @@ deleteWhere: string | null,
 /**
  * By default a stored row is replaced, unless that would erase a value in a column that no new row names.
  */
-whenMatched: WhenMatched | null, whenNotMatched: WhenNotMatched, 
+whenMatched: WhenMatched | null, 
+/**
+ * By default a row whose key the table lacks is inserted.
+ */
+whenNotMatched: WhenNotMatched, 
 /**
  * By default a late row is refused.
  */
@@ -544,7 +584,11 @@ zOrderBy: Array<string>,
 /**
  * Rewrites about this many bytes at most.
  */
-maxBytes: number | null, maxRequests: number | null, }>
+maxBytes: number | null, 
+/**
+ * Rewrites only as much as this many requests allow.
+ */
+maxRequests: number | null, }>
 
 export type VacuumOptions = Partial<{ 
 /**
@@ -558,7 +602,11 @@ dryRun: boolean,
 /**
  * Allows a retention below the table's own.
  */
-force: boolean, maxRequests: number | null, }>
+force: boolean, 
+/**
+ * Deletes only as many files as this many requests allow.
+ */
+maxRequests: number | null, }>
 
 export type NewRef = Partial<{ 
 /**
