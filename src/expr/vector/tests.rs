@@ -96,6 +96,9 @@ fn shown(values: Result<Vec<Value>>) -> Option<String> {
     values.ok().map(|values| format!("{values:?}"))
 }
 
+/// Computes a value from one row, given as its value for each field id.
+type RowEvaluator<'a> = dyn Fn(&dyn Fn(i32) -> Value) -> Result<Value> + 'a;
+
 #[test]
 fn arrays_agree_with_single_rows() {
     let schema = Schema::parse(SCHEMA).unwrap();
@@ -105,7 +108,7 @@ fn arrays_agree_with_single_rows() {
         let rows = random.rows(&schema, 70, round % 3 == 0);
         // A batch may be a slice of a larger one.
         let batch = batch_from_rows(&schema, &rows).unwrap().slice(3, 67);
-        let by_row = |value: &dyn Fn(&dyn Fn(i32) -> Value) -> Result<Value>| {
+        let by_row = |value: &RowEvaluator<'_>| {
             shown(rows[3..].iter().map(|row| value(&|id| row[id as usize - 1].clone())).collect())
         };
         let kind = ['N', 'S', 'M', 'C', 'N', 'C'][random.below(6)];
