@@ -181,7 +181,9 @@ export class Appender<R = Untyped> {
   #dueInMs(batch: Batch, waitedMs: number): number {
     const isFull = this.#batches.length > 1 || batch.rows >= this.#maxRows || batch.bytes >= MAX_BATCH_BYTES
     if (isFull || this.#isClosed || batch.started) return 0
-    return this.#maxDelayMs - Math.max(Date.now() - batch.openedAt, waitedMs)
+    const leftMs = this.#maxDelayMs - Math.max(Date.now() - batch.openedAt, waitedMs)
+    // Each caller sleeps once, so calls that are made in one go stay together however long they take to encode.
+    return waitedMs === 0 ? Math.max(1, leftMs) : leftMs
   }
 
   /** Gives each entry its outcome, unless another caller takes the batch over first. */
