@@ -14,7 +14,7 @@ import { ensureBindgen, ensureClang, ensureRust, ensureWasmPack } from './lib/to
 import { chromiumFlags, ensureChromedriver, ensureChromium, ensurePython } from './lib/tools.mjs'
 import { checkWasmSize } from './lib/wasm-size.mjs'
 
-const HUNG_MS = 10 * 60_000
+const HUNG_MS = 15 * 60_000
 const args = process.argv.slice(2)
 const paths = args.filter(arg => arg.startsWith('tests'))
 

@@ -1,0 +1,3 @@
+import { sweepEveryWrite } from '../suite/faults.mjs'
+
+await sweepEveryWrite('delta')
