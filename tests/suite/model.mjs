@@ -132,6 +132,11 @@ class Model {
     for (const each of this.versions) each.current = each.current.map(convert)
   }
 
+  /** Forgets all but the table's version. That keeps its own schema, which in Iceberg may be older than today's. */
+  expire() {
+    this.versions = this.versions.filter(({ version }) => version === this.table.version)
+  }
+
   /** In Iceberg, changing the schema makes no version. */
   record() {
     const { version } = this.table

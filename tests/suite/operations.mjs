@@ -171,7 +171,7 @@ const COMPOUND = {
     const { text, test, matching } = splitting(model)
     assertCounts(await model.table.erase(text), { removed: matching })
     model.rows = model.rows.filter(row => !test(row))
-    model.versions = []
+    model.expire()
   },
 }
 
@@ -275,7 +275,7 @@ const MAINTENANCE = {
 
   async forcedVacuum(model) {
     await model.table.vacuum({ retainHours: 0, force: true })
-    model.versions = []
+    model.expire()
   },
 }
 
