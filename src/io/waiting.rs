@@ -167,7 +167,8 @@ impl Io {
         let with_overdraft = memory.with_overdraft();
         let goes_first = |other: &&Rc<Waiter>| {
             let can_be_served = held_by_waiters.saturating_add(other.bytes) <= with_overdraft;
-            let can_be_passed = self.call.is_small(bytes) && !other.call.is_small(other.bytes);
+            let is_smaller = self.call.is_small(bytes) && !other.call.is_small(other.bytes);
+            let can_be_passed = is_smaller || (other.call.is_streaming.get() && !self.call.is_streaming.get());
             can_be_served && !can_be_passed && !Rc::ptr_eq(&other.call, &self.call)
         };
         let earlier = line.iter().take_while(|other| !Rc::ptr_eq(other, waiter)).filter(goes_first);
@@ -192,7 +193,9 @@ impl Io {
             ceiling = ceiling.max(budget);
         }
         memory.recall(&self.call, ceiling.min(budget).saturating_sub(bytes), now_ms - IDLE_MS);
-        if least_possible > budget || first_for_ms >= OVERDRAFT_AFTER_MS {
+        // A call that has passed others must not use up the overdraft that they need to finish.
+        let may_overdraw = waiter.is_under_way() || !line.iter().any(|other| other.is_under_way());
+        if may_overdraw && (least_possible > budget || first_for_ms >= OVERDRAFT_AFTER_MS) {
             ceiling = with_overdraft;
         }
         memory.reserved().saturating_add(bytes) <= ceiling
@@ -207,6 +210,9 @@ impl Io {
         } else if call.is_small(bytes) {
             // Small calls keep their headroom even when large ones have overdrawn.
             memory.held_by_large.get().saturating_add(headroom).clamp(self.budget(), memory.with_overdraft())
+        } else if !call.is_streaming.get() && call.reserved.get().saturating_add(bytes) <= headroom {
+            // A lookup in large pages is not small, but the headroom is meant for it too.
+            self.budget()
         } else {
             self.budget() - headroom
         }

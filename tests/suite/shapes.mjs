@@ -46,7 +46,8 @@ export const SHAPES = {
     type: 'string',
     python: 'pa.array(["a", "b" * 20000]).take(pa.array([int(i % 50000 >= 49800) for i in ids]))',
     value: id => (id % 50000 >= 49800 ? 'b'.repeat(20000) : 'a'),
-    options: {},
+    // A dictionary of the ids would be larger than any page may be under this budget.
+    options: { use_dictionary: ['c0'] },
   },
   'lists that only some rows have': {
     rows: 10_000,

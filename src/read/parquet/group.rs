@@ -41,8 +41,15 @@ fn first_requests(scan: &FileScan, plan: &GroupPlan, projection: &Projection, wi
     requests
 }
 
-/// Fetches all planned pages if they fit, else the first window of each leaf if those do.
-async fn fetch(scan: &FileScan, plan: &GroupPlan, projection: &Projection, turn: &Turn) -> Result<Fetched> {
+/// Fetches all planned pages if they fit, else the first window of each leaf if those do. `decoded_first` is the
+/// projection, or the part of it that a filter tests, which may leave few rows of the rest to decode.
+async fn fetch(
+    scan: &FileScan,
+    plan: &GroupPlan,
+    projection: &Projection,
+    decoded_first: &Projection,
+    turn: &Turn,
+) -> Result<Fetched> {
     let io = &scan.io;
     let allowances = Allowances::now(scan, 0);
     let total = stored_bytes(scan, plan, projection);
@@ -69,7 +76,7 @@ async fn fetch(scan: &FileScan, plan: &GroupPlan, projection: &Projection, turn:
     let mut bytes = requests.bytes();
     if turn.is_first() {
         let later = if is_whole { 0 } else { allowances.windows };
-        let decoding = sizing::decoding_bytes(scan, plan, projection, allowances);
+        let decoding = sizing::decoding_bytes(scan, plan, decoded_first, allowances);
         bytes = (bytes + later + decoding).min(io.bytes_left_to_call());
     }
     let room = Room::new(io, turn.reserve(io, bytes as u64, PURPOSE).await?);
@@ -90,7 +97,8 @@ pub async fn read(scan: &Rc<FileScan>, mut plan: GroupPlan, turn: &Turn, out: &E
     };
 
     let first = filter.as_ref().filter(|_| total > WORTH_TWO_STEPS);
-    let mut fetched = fetch(scan, &plan, first.unwrap_or(&scan.projection), turn).await?;
+    let decoded_first = filter.as_ref().unwrap_or(&scan.projection);
+    let mut fetched = fetch(scan, &plan, first.unwrap_or(&scan.projection), decoded_first, turn).await?;
     turn.within(0).await;
     if scan.query.counted {
         scan.io.metrics().row_groups_read += 1;
@@ -105,7 +113,7 @@ pub async fn read(scan: &Rc<FileScan>, mut plan: GroupPlan, turn: &Turn, out: &E
         fetched = batches.into_fetched();
         if first.is_some() {
             drop(fetched);
-            fetched = fetch(scan, &plan, &scan.projection, turn).await?;
+            fetched = fetch(scan, &plan, &scan.projection, &scan.projection, turn).await?;
         }
     }
     if scan.query.counted {

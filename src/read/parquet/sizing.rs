@@ -35,6 +35,8 @@ pub struct Guess {
     pub stored_page_bytes: f64,
     /// Of the dictionary and one page, decompressed.
     pub open_bytes: u64,
+    /// How many times larger a page is after decompression.
+    pub expansion: f64,
     /// Decoded.
     pub row_bytes: u64,
 }
@@ -64,7 +66,7 @@ impl Guess {
         let row_bytes = values.saturating_mul(width).max(string_bytes.unwrap_or(0).max(decompressed) / rows);
 
         let open_bytes = (dictionary_bytes + page_bytes) as u64;
-        Guess { data_offset, stored_row_bytes, stored_page_bytes, open_bytes, row_bytes }
+        Guess { data_offset, stored_row_bytes, stored_page_bytes, open_bytes, expansion, row_bytes }
     }
 }
 
@@ -160,8 +162,10 @@ pub fn decoding_bytes(scan: &FileScan, plan: &GroupPlan, projection: &Projection
     for leaf in &projection.leaves {
         let guess = Guess::of(scan, plan.group, *leaf);
         row_bytes = row_bytes.saturating_add(guess.row_bytes);
-        all_open = all_open.saturating_add(guess.open_bytes);
-        largest_open = largest_open.max(guess.open_bytes);
+        let planned_bytes = Runs::of(scan, plan, *leaf).bytes() as f64 * guess.expansion;
+        let open_bytes = guess.open_bytes.min(planned_bytes as u64);
+        all_open = all_open.saturating_add(open_bytes);
+        largest_open = largest_open.max(open_bytes);
     }
 
     // For a single batch, the leaves are open one after the other.
