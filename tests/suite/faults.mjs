@@ -1,12 +1,12 @@
-// Every kind of write, failed at each of its requests. That takes minutes, so each format has a test file of its own.
+// Fails each kind of write at each of its requests. A format's sweeps take minutes, so each runs from a file of its own.
 import { test } from 'node:test'
 import { useSeaweed } from '../support/seaweed.mjs'
 import { forMerging, seaweedSite } from '../support/sites.mjs'
 import { merging, sweepWrite, WRITES } from '../support/sweep.mjs'
 
-const seaweed = await useSeaweed()
+export async function sweepEveryWrite(format) {
+  const seaweed = await useSeaweed()
 
-export function testFaults(format) {
   for (const [name, write] of Object.entries(WRITES)) {
     test(`${format}: ${name}, failed at each request, leaves the old or the new table`, () =>
       sweepWrite(() => seaweedSite(seaweed, format), write))

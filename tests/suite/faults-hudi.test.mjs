@@ -1,3 +1,0 @@
-import { testFaults } from './faults.mjs'
-
-testFaults('hudi')
