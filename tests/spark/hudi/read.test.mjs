@@ -73,7 +73,12 @@ for (const [version, blocks] of [
     const inSpark = await spark.sql(`SELECT id, v, n, seen, city FROM ${name}`)
     await assertSameRows(table, inSpark)
     await assertChangesAddUp(table)
-    await assert.rejects((await openTable(table.location, { hudi: OPTIONS })).delete('id = 1'), /merge-on-read/)
+
+    const writable = await openTable(table.location, { hudi: OPTIONS })
+    await writable.delete('id = 1')
+    const remaining = inSpark.filter(({ id }) => id !== 1)
+    await assertSameRows(writable, remaining)
+    await assertSameRows(spark.read(name), remaining)
   })
 }
 
