@@ -7,6 +7,8 @@ const HEAD_BYTES = 64
 /** `WHOLE_FILE_BYTES` in `src/store/http/reading.rs`. */
 const WHOLE_FILE_BYTES = 26 * 2 ** 20
 
+/** How far a host that ignores `Range` is followed to the end of a file: `STREAMED_METADATA_BYTES` in `src/limits.rs`. */
+const SKIPPED_BYTES = 512 * 2 ** 20
 /** A reply of this size is taken under any budget. */
 const SMALL_BODY_BYTES = 8 * 2 ** 20
 
@@ -72,7 +74,7 @@ export class Body {
 
   /** The stream is left once this much has arrived. */
   get mostWanted(): number {
-    return 'suffix' in this.range ? Infinity : Math.max(this.range.end, this.wholeUpTo)
+    return 'suffix' in this.range ? SKIPPED_BYTES + 1 : Math.max(this.range.end, this.wholeUpTo)
   }
 
   get wantsMore(): boolean {
@@ -134,6 +136,13 @@ export function cannotFit(keep: Keep, status: number, body: Body): boolean {
   if (body.isComplete) return false
   if (keep.kind === 'whole') return keep.limit > largestBody()
   return status === 206 && keep.kind === 'range' && keep.end - keep.start > largestBody()
+}
+
+/** Refuses a whole file that came in place of its last bytes, and was left before its end. */
+export function checkEndReached(path: string, body: Body): void {
+  if (body.isComplete || !('suffix' in body.range)) return
+  const limit = `${SKIPPED_BYTES / 2 ** 20} MB`
+  throw new LakeError('LIMIT', `${path} is larger than the limit of ${limit} for a host that ignores Range`)
 }
 
 /** One byte more than is wanted shows whether the body ends there. */

@@ -3,7 +3,7 @@
 import { type Access, isSigned, Secrets } from './access.js'
 import { type Address, addressOf } from './address.js'
 import { CREATE_AND_SWAP, type Guarantee } from './backend.js'
-import { cannotFit, collector, type Keep, rangeOf, tooLarge } from './body.js'
+import { cannotFit, checkEndReached, collector, type Keep, rangeOf, tooLarge } from './body.js'
 import { type Answer, exchange, type HttpRequest, type Transport, throughHttpCache } from './http.js'
 import { hasUniqueName, isImmutable } from './immutable.js'
 import type { Location, Place } from './location.js'
@@ -123,6 +123,7 @@ export class Remote {
     const answer = this.#mayCache(subject, operation) ? await throughHttpCache(url, sendAs) : await sendAs(undefined)
     // An error here says that nothing changed, so the engine judges the reply to a write.
     if (init.method === 'GET' && answer.ok && cannotFit(keep, answer.status, answer.body)) throw tooLarge(path)
+    checkEndReached(path, answer.body)
     return answer
   }
 

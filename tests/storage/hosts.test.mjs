@@ -114,6 +114,9 @@ test('a metadata file without end is refused', async () => {
     'LIMIT',
     /v1.metadata.json.*48 MB/,
   )
+  // Iceberg's large metadata is read in ranges, which starts with a request for its end.
+  const asIceberg = { format: 'iceberg', storage: { fetch: endless } }
+  await assertRefused(openTable(`${url}/t/v1.metadata.json`, asIceberg), 'LIMIT', /v1.metadata.json.*512 MB/)
 })
 
 test('a static host takes no writes', async () => {
