@@ -158,3 +158,18 @@ test('a schema or a commitInfo is refused by the size of its tree, before that i
     assert.ok(memoryUsage().wasmBytes < 64 * MB)
   }
 })
+
+test('a second lookup takes its lines from the commits that the first one cached', async () => {
+  const random = new Random(1)
+  const schema = { id: 'long', name: 'string', price: 'double', ts: 'timestamp', day: 'int' }
+  const { root } = await newTable({ schema, partitionBy: ['day'] })
+  // Each commit is fetched whole, and is large enough to be parsed in steps.
+  for (const version of [1, 2]) writeCommit(root, version, ...range(1500).map(n => add(2 * n + version, random)))
+
+  const requests = []
+  const table = await openTable(root, { storage: { onRequest: ({ path }) => requests.push(path) } })
+  const first = await planned(table, 'id = 7')
+  requests.length = 0
+  assert.deepEqual(await planned(table, 'id = 7'), first)
+  assert.deepEqual(requests, [])
+})

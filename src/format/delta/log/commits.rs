@@ -74,6 +74,12 @@ impl Piece {
         if let Some(cached) = log.cached(io, path, offset).filter(is_same) {
             return Ok(cached);
         }
+        if let Some(Range { start, end }) = self.range
+            && let Some(whole) = log.cached(io, path, 0).filter(|whole| end <= whole.bytes.len() as u64)
+        {
+            let bytes = whole.bytes.slice(start as usize..end as usize);
+            return Ok(Rc::new(Object { bytes, tag: None, modified_ms: None }));
+        }
 
         let object = match self.range.clone() {
             Some(range) => Object { bytes: io.get_range(path, range).await?, tag: None, modified_ms: None },
